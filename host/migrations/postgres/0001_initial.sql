@@ -1,0 +1,206 @@
+-- Times are milliseconds since the Unix epoch, flags are 0 or 1, and a scope is its text form.
+-- A column named `sealed` is encrypted with the home's master key.
+
+CREATE TABLE counters (name TEXT COLLATE "C" PRIMARY KEY, value BIGINT NOT NULL);
+CREATE TABLE installation (name TEXT COLLATE "C" PRIMARY KEY, value BYTEA NOT NULL);
+
+-- What each node must drop from its cache. `seq` has no gaps.
+CREATE TABLE changes (seq BIGINT PRIMARY KEY, kind TEXT COLLATE "C" NOT NULL, subject TEXT COLLATE "C", scope TEXT COLLATE "C");
+
+CREATE TABLE audit (
+    seq BIGINT PRIMARY KEY,
+    happened_at BIGINT NOT NULL,
+    actor TEXT COLLATE "C" NOT NULL,
+    action TEXT COLLATE "C" NOT NULL,
+    subject TEXT COLLATE "C" NOT NULL,
+    scope TEXT COLLATE "C",
+    detail TEXT COLLATE "C" NOT NULL
+);
+CREATE INDEX audit_by_subject ON audit (subject, seq);
+
+CREATE TABLE publisher_keys (
+    publisher TEXT COLLATE "C" NOT NULL,
+    key_id TEXT COLLATE "C" NOT NULL,
+    pem TEXT COLLATE "C" NOT NULL,
+    added_at BIGINT NOT NULL,
+    revoked_at BIGINT,
+    PRIMARY KEY (publisher, key_id)
+);
+CREATE TABLE disabled_publishers (publisher TEXT COLLATE "C" PRIMARY KEY, reason TEXT COLLATE "C" NOT NULL);
+
+-- `deprecated` and `disabled` hold the reason, which may be empty, and are otherwise null.
+CREATE TABLE skills (
+    skill TEXT COLLATE "C" PRIMARY KEY,
+    owner TEXT COLLATE "C" NOT NULL,
+    deprecated TEXT COLLATE "C",
+    disabled TEXT COLLATE "C",
+    debug_until BIGINT
+);
+
+CREATE TABLE versions (
+    skill TEXT COLLATE "C" NOT NULL,
+    version TEXT COLLATE "C" NOT NULL,
+    digest TEXT COLLATE "C" NOT NULL,
+    manifest TEXT COLLATE "C" NOT NULL,
+    component TEXT COLLATE "C",
+    state TEXT COLLATE "C" NOT NULL,
+    held BIGINT NOT NULL,
+    reason TEXT COLLATE "C",
+    published_at BIGINT NOT NULL,
+    PRIMARY KEY (skill, version)
+);
+CREATE INDEX versions_by_state ON versions (state);
+
+CREATE TABLE signatures (
+    skill TEXT COLLATE "C" NOT NULL,
+    version TEXT COLLATE "C" NOT NULL,
+    key_id TEXT COLLATE "C" NOT NULL,
+    signature BYTEA NOT NULL,
+    PRIMARY KEY (skill, version, key_id)
+);
+
+CREATE TABLE version_files (
+    skill TEXT COLLATE "C" NOT NULL,
+    version TEXT COLLATE "C" NOT NULL,
+    path TEXT COLLATE "C" NOT NULL,
+    digest TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (skill, version, path)
+);
+CREATE TABLE blobs (digest TEXT COLLATE "C" PRIMARY KEY, content BYTEA NOT NULL);
+
+CREATE TABLE bindings (
+    skill TEXT COLLATE "C" NOT NULL,
+    scope TEXT COLLATE "C" NOT NULL,
+    enabled BIGINT NOT NULL,
+    version TEXT COLLATE "C",
+    priority BIGINT,
+    config TEXT COLLATE "C",
+    guard BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope)
+);
+CREATE INDEX bindings_by_scope ON bindings (scope, guard);
+
+CREATE TABLE grants (
+    skill TEXT COLLATE "C" NOT NULL,
+    scope TEXT COLLATE "C" NOT NULL,
+    permission TEXT COLLATE "C" NOT NULL,
+    in_groups BIGINT NOT NULL,
+    granted_by TEXT COLLATE "C" NOT NULL,
+    granted_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    PRIMARY KEY (skill, scope, permission)
+);
+
+CREATE TABLE secrets (
+    skill TEXT COLLATE "C" NOT NULL,
+    scope TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    origin TEXT COLLATE "C" NOT NULL,
+    sealed BYTEA NOT NULL,
+    updated_at BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope, name, origin)
+);
+
+CREATE TABLE allowances (
+    skill TEXT COLLATE "C" NOT NULL,
+    scope TEXT COLLATE "C" NOT NULL,
+    cooldown_ms BIGINT,
+    calls BIGINT,
+    fuel BIGINT,
+    period_ms BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope)
+);
+
+-- `user_id` is empty for calls that have no user. `period_ms` is that of the allowance spent from.
+CREATE TABLE spending (
+    skill TEXT COLLATE "C" NOT NULL,
+    user_id TEXT COLLATE "C" NOT NULL,
+    period_ms BIGINT NOT NULL,
+    period_start BIGINT NOT NULL,
+    calls BIGINT NOT NULL,
+    fuel BIGINT NOT NULL,
+    last_call BIGINT NOT NULL,
+    PRIMARY KEY (skill, user_id, period_ms)
+);
+
+-- `scope` owns the store: a user, a conversation, or the system for the shared one.
+CREATE TABLE kv (
+    skill TEXT COLLATE "C" NOT NULL,
+    scope TEXT COLLATE "C" NOT NULL,
+    name BYTEA NOT NULL,
+    value BYTEA NOT NULL,
+    PRIMARY KEY (skill, scope, name)
+);
+CREATE TABLE kv_totals (
+    skill TEXT COLLATE "C" NOT NULL,
+    scope TEXT COLLATE "C" NOT NULL,
+    entries BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope)
+);
+
+CREATE TABLE runs (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    skill TEXT COLLATE "C" NOT NULL,
+    version TEXT COLLATE "C",
+    tool TEXT COLLATE "C",
+    user_id TEXT COLLATE "C",
+    caller TEXT COLLATE "C" NOT NULL,
+    parent TEXT COLLATE "C",
+    cause TEXT COLLATE "C" NOT NULL,
+    status TEXT COLLATE "C" NOT NULL,
+    error_code TEXT COLLATE "C",
+    started_at BIGINT NOT NULL,
+    latency_us BIGINT NOT NULL,
+    fuel BIGINT NOT NULL,
+    origins TEXT COLLATE "C"
+);
+CREATE INDEX runs_by_skill ON runs (skill, id);
+
+CREATE TABLE approvals (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    skill TEXT COLLATE "C" NOT NULL,
+    user_id TEXT COLLATE "C",
+    fingerprint TEXT COLLATE "C" NOT NULL,
+    state TEXT COLLATE "C" NOT NULL,
+    sealed BYTEA NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX approvals_by_fingerprint ON approvals (fingerprint);
+
+-- `sealed` is null while the first call runs, which it may until `lease_until`.
+CREATE TABLE idempotency (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    skill TEXT COLLATE "C" NOT NULL,
+    user_id TEXT COLLATE "C",
+    fingerprint TEXT COLLATE "C" NOT NULL,
+    run_id TEXT COLLATE "C" NOT NULL,
+    sealed BYTEA,
+    lease_until BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX idempotency_by_expiry ON idempotency (expires_at);
+
+CREATE TABLE artifacts (
+    run_id TEXT COLLATE "C" NOT NULL,
+    name TEXT COLLATE "C" NOT NULL,
+    skill TEXT COLLATE "C" NOT NULL,
+    user_id TEXT COLLATE "C",
+    media_type TEXT COLLATE "C" NOT NULL,
+    digest TEXT COLLATE "C" NOT NULL,
+    size BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    content BYTEA NOT NULL,
+    PRIMARY KEY (run_id, name)
+);
+CREATE INDEX artifacts_by_digest ON artifacts (digest);
+CREATE INDEX artifacts_by_expiry ON artifacts (expires_at);
+CREATE INDEX artifacts_by_owner ON artifacts (skill, user_id);
+
+CREATE TABLE samples (
+    run_id TEXT COLLATE "C" PRIMARY KEY,
+    skill TEXT COLLATE "C" NOT NULL,
+    user_id TEXT COLLATE "C",
+    expires_at BIGINT NOT NULL,
+    sealed BYTEA NOT NULL
+);

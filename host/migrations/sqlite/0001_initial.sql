@@ -1,0 +1,206 @@
+-- Times are milliseconds since the Unix epoch, flags are 0 or 1, and a scope is its text form.
+-- A column named `sealed` is encrypted with the home's master key.
+
+CREATE TABLE counters (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
+CREATE TABLE installation (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+
+-- What each node must drop from its cache. `seq` has no gaps.
+CREATE TABLE changes (seq BIGINT PRIMARY KEY, kind TEXT NOT NULL, subject TEXT, scope TEXT);
+
+CREATE TABLE audit (
+    seq BIGINT PRIMARY KEY,
+    happened_at BIGINT NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    scope TEXT,
+    detail TEXT NOT NULL
+);
+CREATE INDEX audit_by_subject ON audit (subject, seq);
+
+CREATE TABLE publisher_keys (
+    publisher TEXT NOT NULL,
+    key_id TEXT NOT NULL,
+    pem TEXT NOT NULL,
+    added_at BIGINT NOT NULL,
+    revoked_at BIGINT,
+    PRIMARY KEY (publisher, key_id)
+);
+CREATE TABLE disabled_publishers (publisher TEXT PRIMARY KEY, reason TEXT NOT NULL);
+
+-- `deprecated` and `disabled` hold the reason, which may be empty, and are otherwise null.
+CREATE TABLE skills (
+    skill TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    deprecated TEXT,
+    disabled TEXT,
+    debug_until BIGINT
+);
+
+CREATE TABLE versions (
+    skill TEXT NOT NULL,
+    version TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    manifest TEXT NOT NULL,
+    component TEXT,
+    state TEXT NOT NULL,
+    held BIGINT NOT NULL,
+    reason TEXT,
+    published_at BIGINT NOT NULL,
+    PRIMARY KEY (skill, version)
+);
+CREATE INDEX versions_by_state ON versions (state);
+
+CREATE TABLE signatures (
+    skill TEXT NOT NULL,
+    version TEXT NOT NULL,
+    key_id TEXT NOT NULL,
+    signature BLOB NOT NULL,
+    PRIMARY KEY (skill, version, key_id)
+);
+
+CREATE TABLE version_files (
+    skill TEXT NOT NULL,
+    version TEXT NOT NULL,
+    path TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    PRIMARY KEY (skill, version, path)
+);
+CREATE TABLE blobs (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
+
+CREATE TABLE bindings (
+    skill TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    enabled BIGINT NOT NULL,
+    version TEXT,
+    priority BIGINT,
+    config TEXT,
+    guard BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope)
+);
+CREATE INDEX bindings_by_scope ON bindings (scope, guard);
+
+CREATE TABLE grants (
+    skill TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    permission TEXT NOT NULL,
+    in_groups BIGINT NOT NULL,
+    granted_by TEXT NOT NULL,
+    granted_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    PRIMARY KEY (skill, scope, permission)
+);
+
+CREATE TABLE secrets (
+    skill TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    name TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    updated_at BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope, name, origin)
+);
+
+CREATE TABLE allowances (
+    skill TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    cooldown_ms BIGINT,
+    calls BIGINT,
+    fuel BIGINT,
+    period_ms BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope)
+);
+
+-- `user_id` is empty for calls that have no user. `period_ms` is that of the allowance spent from.
+CREATE TABLE spending (
+    skill TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    period_ms BIGINT NOT NULL,
+    period_start BIGINT NOT NULL,
+    calls BIGINT NOT NULL,
+    fuel BIGINT NOT NULL,
+    last_call BIGINT NOT NULL,
+    PRIMARY KEY (skill, user_id, period_ms)
+);
+
+-- `scope` owns the store: a user, a conversation, or the system for the shared one.
+CREATE TABLE kv (
+    skill TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    name BLOB NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (skill, scope, name)
+);
+CREATE TABLE kv_totals (
+    skill TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    entries BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    PRIMARY KEY (skill, scope)
+);
+
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    version TEXT,
+    tool TEXT,
+    user_id TEXT,
+    caller TEXT NOT NULL,
+    parent TEXT,
+    cause TEXT NOT NULL,
+    status TEXT NOT NULL,
+    error_code TEXT,
+    started_at BIGINT NOT NULL,
+    latency_us BIGINT NOT NULL,
+    fuel BIGINT NOT NULL,
+    origins TEXT
+);
+CREATE INDEX runs_by_skill ON runs (skill, id);
+
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    user_id TEXT,
+    fingerprint TEXT NOT NULL,
+    state TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX approvals_by_fingerprint ON approvals (fingerprint);
+
+-- `sealed` is null while the first call runs, which it may until `lease_until`.
+CREATE TABLE idempotency (
+    id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    user_id TEXT,
+    fingerprint TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    sealed BLOB,
+    lease_until BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX idempotency_by_expiry ON idempotency (expires_at);
+
+CREATE TABLE artifacts (
+    run_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    user_id TEXT,
+    media_type TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    content BLOB NOT NULL,
+    PRIMARY KEY (run_id, name)
+);
+CREATE INDEX artifacts_by_digest ON artifacts (digest);
+CREATE INDEX artifacts_by_expiry ON artifacts (expires_at);
+CREATE INDEX artifacts_by_owner ON artifacts (skill, user_id);
+
+CREATE TABLE samples (
+    run_id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    user_id TEXT,
+    expires_at BIGINT NOT NULL,
+    sealed BLOB NOT NULL
+);

@@ -1,0 +1,284 @@
+//! Every check between a request and the sandbox.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::hooks::PendingCall;
+use super::idempotency::Claimed;
+use super::spending::Account;
+use super::{Call, CallPath, CallResult, Ledger, Outer};
+use crate::capability::{Capabilities, Powers};
+use crate::catalog::{Release, Resolved, ToolSchemas, Use};
+use crate::error::OrInternal;
+use crate::sandbox::{Budget, Place, Program};
+use crate::settings::KIB;
+use crate::{Approval, Attachment, Caller, Digest, ErrorCode, Idempotency, Manifest, Result, text};
+
+/// Admission that took longer than this has waited for something, and the catalog may have changed.
+const RECHECK_AFTER: Duration = Duration::from_millis(1);
+
+#[allow(
+    clippy::large_enum_variant,
+    reason = "it is matched at once, and boxing would cost every call"
+)]
+pub(super) enum Admission {
+    Run(Admitted),
+    /// The outcome of an earlier call with this idempotency key.
+    Repeat(Result<CallResult>),
+}
+
+/// A call that may run. Only this module makes one, and the sandbox runs nothing else.
+pub(super) struct Admitted {
+    pub resolved: Resolved,
+    pub request: Checked,
+    pub caller: Arc<Caller>,
+    pub place: Arc<Place>,
+    pub budget: Budget,
+    pub powers: Powers,
+    pub attachments: Vec<Attachment>,
+    pub approvals: Vec<String>,
+    _checked: (),
+}
+
+/// An input that fits its tool, and the code to run it.
+pub(super) struct Checked {
+    pub tool: usize,
+    pub schemas: Arc<ToolSchemas>,
+    /// The text of the value that was checked, so the guest cannot read it differently.
+    pub json: String,
+    pub program: Arc<Program<Capabilities>>,
+}
+
+impl CallPath {
+    pub(super) async fn admit(
+        self: &Arc<Self>,
+        call: Call,
+        caller: Arc<Caller>,
+        outer: Option<&Outer>,
+        ledger: &mut Ledger,
+    ) -> Result<Admission> {
+        let (catalog, started) = (self.catalog(), Instant::now());
+        let range = outer.and_then(|outer| outer.range.as_ref());
+        let resolved = catalog.resolve(&call.skill, &caller, Use::Direct(range)).await?;
+        let release = &resolved.release;
+        ledger.resolved(release);
+        resolved.access.require_secrets(&release.manifest)?;
+        Attachment::check_all(&call.attachments)?;
+        let (request, input) =
+            self.check_input(release, call.tool.as_deref(), call.input, ledger).await?;
+        let tool = &release.manifest.tools[request.tool];
+        let mut budget = self.budget(release, outer);
+        let pending = PendingCall {
+            skill: &call.skill,
+            version: release.version(),
+            tool: &tool.name,
+            input: &input,
+            caller: &caller,
+            attachments: &call.attachments,
+            calling_skill: outer.map(|outer| &outer.invocation.release.manifest.id),
+        };
+        let fingerprint = || self.fingerprint(&pending, &request.json, call.read_only);
+
+        // First, since a repeat must not need a second approval or spend the budget again.
+        let needs_key = tool.idempotency == Idempotency::Key;
+        if let Some(key) =
+            call.idempotency_key.or_else(|| outer.filter(|_| needs_key).map(Outer::idempotency_key))
+        {
+            match Box::pin(self.claim(
+                &pending,
+                &key,
+                fingerprint(),
+                tool.idempotency,
+                budget.time,
+                ledger,
+            ))
+            .await?
+            {
+                Claimed::First => {}
+                Claimed::Repeat(outcome) => return Ok(Admission::Repeat(*outcome)),
+            }
+        } else {
+            ensure!(
+                !needs_key,
+                InvalidInput,
+                "{} needs an idempotency key, so that a retry cannot do its work twice; pass --idempotency-key",
+                tool.name
+            );
+        }
+        let account = resolved
+            .access
+            .allowance()
+            .map(|allowance| Account::new(&call.skill, &caller, allowance));
+        if let Some(account) = &account {
+            Box::pin(account.check(catalog)).await?;
+        }
+        let asked = self.ask_hooks(&pending, &caller, outer, ledger.run_id()).await?;
+        let approval = match asked.is_some() || tool.approval == Approval::Always {
+            true => Some(
+                Box::pin(self.find_approval(&pending, &fingerprint(), &call.approvals, asked))
+                    .await?,
+            ),
+            false => None,
+        };
+
+        let place = self.place(release, outer).await?;
+        if started.elapsed() > RECHECK_AFTER {
+            let this_version = format!("={}", release.version()).parse().or_internal("version")?;
+            Box::pin(catalog.resolve(&call.skill, &caller, Use::Direct(Some(&this_version))))
+                .await?;
+        }
+        // Last and together, so that a call that is refused has used up neither.
+        if approval.is_some() || account.is_some() {
+            budget.fuel = budget.fuel.min(Box::pin(self.spend(approval, account, ledger)).await?);
+        }
+        let powers = if call.read_only { Powers::ReadOnly } else { Powers::Full };
+        let (attachments, approvals) = (call.attachments, call.approvals);
+        Ok(Admission::Run(Admitted {
+            resolved,
+            request,
+            caller,
+            place,
+            budget,
+            powers,
+            attachments,
+            approvals,
+            _checked: (),
+        }))
+    }
+
+    /// A guard needs no permission, approval or allowance, since it can do nothing but answer.
+    pub(super) async fn admit_guard(
+        &self,
+        resolved: Resolved,
+        input: Value,
+        caller: Arc<Caller>,
+        outer: Option<&Outer>,
+        ledger: &mut Ledger,
+    ) -> Result<Admitted> {
+        ledger.resolved(&resolved.release);
+        let (request, _) = self
+            .check_input(&resolved.release, Some(crate::package::GUARD_TOOL), input, ledger)
+            .await?;
+        let (place, budget) =
+            (self.place(&resolved.release, outer).await?, self.budget(&resolved.release, outer));
+        let (attachments, approvals) = Default::default();
+        Ok(Admitted {
+            resolved,
+            request,
+            caller,
+            place,
+            budget,
+            powers: Powers::None,
+            attachments,
+            approvals,
+            _checked: (),
+        })
+    }
+
+    async fn check_input(
+        &self,
+        release: &Release,
+        tool: Option<&str>,
+        input: Value,
+        ledger: &mut Ledger,
+    ) -> Result<(Checked, Value)> {
+        let tool = find_tool(&release.manifest, tool)?;
+        ledger.tool(tool);
+        let schemas = release.schemas(tool)?;
+        let json = serde_json::to_string(&input).or_internal("encoding the input")?;
+        let (size, limit) = (json.len(), self.catalog().settings.ceilings.input_kb as usize * KIB);
+        ensure!(size <= limit, TooLarge, "the input has {size} bytes, and the limit is {limit}");
+        let checker = schemas.clone();
+        let check =
+            move || checker.input.check(&input, size, ErrorCode::InvalidInput).map(|()| input);
+        let input = super::execute::off_thread_unless(schemas.input.is_quick(size), check).await;
+        let input = input.map_err(|error| {
+            error.about(format!("the input does not fit {}", release.manifest.tools[tool].name))
+        })?;
+
+        let component = release
+            .component
+            .ok_or_else(|| err!(Internal, "{} has tools and no component", release.label()))?;
+        let program =
+            self.sandbox.programs.get(component, || self.catalog().blob(component)).await?;
+        Ok((Checked { tool, schemas, json, program }, input))
+    }
+
+    fn budget(&self, release: &Release, outer: Option<&Outer>) -> Budget {
+        let own = Budget::new(&release.manifest.limits, &self.catalog().settings.ceilings);
+        outer.map_or(own, |outer| own.within(&outer.invocation.meter))
+    }
+
+    /// A called skill shares its caller's place: if it waited for one, a full host would deadlock.
+    async fn place(&self, release: &Release, outer: Option<&Outer>) -> Result<Arc<Place>> {
+        match outer {
+            Some(outer) => Ok(outer.place.clone()),
+            None => self.sandbox.places.take(&release.manifest.id).await.map(Arc::new),
+        }
+    }
+
+    /// Uses up the approval and counts the call. Returns the fuel that the allowance has left.
+    async fn spend(
+        &self,
+        approval: Option<String>,
+        account: Option<Account>,
+        ledger: &mut Ledger,
+    ) -> Result<u64> {
+        let catalog = self.catalog();
+        let mut tx = catalog.store.write().await?;
+        if let Some(id) = approval {
+            self.use_approval(&mut tx, &id).await?;
+        }
+        let fuel = match &account {
+            Some(account) => account.count_call(catalog, &mut tx).await?,
+            None => u64::MAX,
+        };
+        tx.commit().await?;
+        ledger.charge_to(account, fuel);
+        Ok(fuel)
+    }
+
+    /// Names all that makes two calls the same call, except the version.
+    fn fingerprint(&self, call: &PendingCall, input: &str, read_only: bool) -> String {
+        let scopes: Vec<_> = call.caller.scopes().collect();
+        let files: Vec<_> = call
+            .attachments
+            .iter()
+            .map(|file| (file.name(), file.media_type(), Digest::of(file.content())))
+            .collect();
+        let rest = serde_json::json!([
+            call.skill,
+            call.tool,
+            scopes,
+            call.caller.scene(),
+            files,
+            call.calling_skill,
+            read_only
+        ]);
+        self.catalog().vault.hash("call", &[&rest.to_string(), input])
+    }
+}
+
+fn find_tool(manifest: &Manifest, name: Option<&str>) -> Result<usize> {
+    let (id, names) = (&manifest.id, || text::list(manifest.tools.iter().map(|tool| &tool.name)));
+    ensure!(
+        !manifest.tools.is_empty(),
+        NotFound,
+        "{id} has no tools; read its instructions with `skillhost load {id}`"
+    );
+    let Some(name) = name else {
+        ensure!(
+            manifest.tools.len() == 1,
+            InvalidInput,
+            "{id} has several tools; pass --tool with one of {}",
+            names()
+        );
+        return Ok(0);
+    };
+    let position = manifest.tools.iter().position(|tool| tool.name == name);
+    position.ok_or_else(|| {
+        err!(NotFound, "{id} has no tool {:?}; it has {}", text::clip(name, 80), names())
+    })
+}

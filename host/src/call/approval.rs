@@ -1,0 +1,225 @@
+//! Calls that wait for a person's yes.
+//!
+//! A request is bound to one version, caller and input. Its id is no secret: it opens nothing until
+//! that user or an admin approves it, and then it serves one call.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{CallPath, PendingCall};
+use crate::catalog::Actor;
+use crate::store::{Row, Tx, random, sql};
+use crate::time::timestamp;
+use crate::{Result, Scope, SkillId, text};
+
+const SUMMARY: usize = 120;
+/// For one user and skill. A model that asks in a loop must not fill the database.
+const MAX_PENDING: u64 = 100;
+
+/// A call that waits for approval.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ApprovalRequest {
+    /// Approve this, then repeat the call with it.
+    pub id: String,
+    /// One line for a button, written by the host from the input. It may leave things out.
+    pub summary: String,
+    /// Why a hook or a guard asked; absent if the tool always does.
+    pub reason: Option<String>,
+    /// The skill.
+    pub skill: SkillId,
+    /// The version.
+    pub version: Version,
+    /// The tool.
+    pub tool: String,
+    /// The whole input.
+    pub input: Value,
+    /// The names of the call's attachments.
+    pub attachments: Vec<String>,
+    /// Who may approve it, beside admins.
+    pub user: Option<String>,
+    /// By when it must be approved and used.
+    pub expires_at: Timestamp,
+}
+
+impl CallPath {
+    /// The id of the approval among `offered` that covers this call. Otherwise fails with the request to approve.
+    pub(super) async fn find_approval(
+        &self,
+        call: &PendingCall<'_>,
+        fingerprint: &str,
+        offered: &[String],
+        reason: Option<String>,
+    ) -> Result<String> {
+        let catalog = self.catalog();
+        let (fingerprint, now) =
+            (format!("{fingerprint}@{}", call.version), catalog.clock.millis());
+        let query = sql("SELECT * FROM approvals WHERE fingerprint = $1 AND expires_at > $2")
+            .bind(fingerprint.as_str())
+            .bind(now);
+        let mut waiting = None;
+        for row in query.rows(&catalog.store.pool).await? {
+            let id: String = row.get("id")?;
+            match (row.get::<String>("state")?.as_str(), offered.contains(&id)) {
+                ("approved", true) => return Ok(id),
+                ("denied", true) => return Err(err!(Denied, "the request {id} was denied")),
+                ("pending", _) => waiting = Some(self.read_request(&row)?),
+                _ => {}
+            }
+        }
+        let request = match waiting {
+            Some(request) => request,
+            None => self.open_request(call, &fingerprint, reason).await?,
+        };
+        let (id, why) = (
+            &request.id,
+            request.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default(),
+        );
+        let stale = if offered.is_empty() || offered.contains(id) {
+            ""
+        } else {
+            "the approval given is used, expired or for another call, so "
+        };
+        let error = err!(
+            ApprovalRequired,
+            "{stale}this needs approval{why}: {}; run `skillhost approve {id}`, then repeat the call with `--approval {id}`",
+            request.summary
+        );
+        let error = if request.reason.is_some() { error.with("guard", Value::Null) } else { error };
+        Err(error.with("request", request))
+    }
+
+    async fn open_request(
+        &self,
+        call: &PendingCall<'_>,
+        fingerprint: &str,
+        reason: Option<String>,
+    ) -> Result<ApprovalRequest> {
+        let catalog = self.catalog();
+        let user = call.caller.user.as_deref();
+        let count = sql(
+            "SELECT COUNT(*) AS n FROM approvals WHERE skill = $1 AND COALESCE(user_id, '') = $2 AND state = 'pending' AND expires_at > $3",
+        );
+        let count = count
+            .text(call.skill)
+            .bind(user.unwrap_or_default())
+            .bind(catalog.clock.millis())
+            .one(&catalog.store.pool)
+            .await?;
+        ensure!(
+            count.number("n")? < MAX_PENDING,
+            OverBudget,
+            "{MAX_PENDING} calls of {} already wait for this user's approval",
+            call.skill
+        );
+
+        let expires_at = catalog
+            .clock
+            .after(Duration::from_mins(catalog.settings.retention.approval_minutes.into()));
+        let request = ApprovalRequest {
+            id: format!("apr_{}", hex::encode(random::<12>())),
+            summary: summary(call),
+            reason,
+            skill: call.skill.clone(),
+            version: call.version.clone(),
+            tool: call.tool.into(),
+            input: call.input.clone(),
+            attachments: call.attachments.iter().map(|file| file.name().into()).collect(),
+            user: user.map(String::from),
+            expires_at: timestamp(expires_at),
+        };
+        let insert = sql(
+            "INSERT INTO approvals (id, skill, user_id, fingerprint, state, sealed, expires_at) VALUES ($1, $2, $3, $4, 'pending', $5, $6)",
+        );
+        let insert = insert.bind(request.id.as_str()).text(call.skill).bind(user).bind(fingerprint);
+        catalog
+            .store
+            .execute(insert.bind(catalog.vault.seal(&request.id, &request)?).bind(expires_at))
+            .await?;
+        Ok(request)
+    }
+
+    fn read_request(&self, row: &Row) -> Result<ApprovalRequest> {
+        self.catalog().vault.open_sealed(&row.get::<String>("id")?, &row.get::<Vec<u8>>("sealed")?)
+    }
+
+    pub(super) async fn use_approval(&self, tx: &mut Tx, id: &str) -> Result<()> {
+        let delete =
+            sql("DELETE FROM approvals WHERE id = $1 AND state = 'approved' AND expires_at > $2");
+        let used = delete.bind(id).bind(self.catalog().clock.millis()).run(&mut **tx).await?;
+        ensure!(
+            used == 1,
+            Conflict,
+            "the approval {id} was used by another call, denied, or expired while this one waited"
+        );
+        Ok(())
+    }
+
+    /// Approves or denies a request. An approval can still be denied until it is used.
+    pub async fn decide(&self, actor: &Actor, id: &str, approve: bool) -> Result<ApprovalRequest> {
+        let catalog = self.catalog();
+        let mut edit = catalog.edit(actor).await?;
+        let update = "UPDATE approvals SET state = $3 WHERE id = $1 AND expires_at > $2
+            AND (state <> 'denied' OR $3 = 'denied') AND ($4 IS NULL OR user_id = $4) RETURNING *";
+        let update = sql(update).bind(id).bind(catalog.clock.millis()).bind(if approve {
+            "approved"
+        } else {
+            "denied"
+        });
+        let row = update.bind(actor.user()).optional(&mut *edit.tx).await?;
+        let row = row.ok_or_else(|| {
+            err!(
+                NotFound,
+                "no request {:?} is open to {actor}: it may be used, denied or expired",
+                text::clip(id, 60)
+            )
+        })?;
+        let request = self.read_request(&row)?;
+        let detail = json!({"request": id, "version": request.version, "tool": request.tool});
+        let scope = request.user.clone().map(Scope::User);
+        edit.commit(
+            if approve { "approve" } else { "deny" },
+            &request.skill,
+            scope.as_ref(),
+            detail,
+        )
+        .await?;
+        Ok(request)
+    }
+
+    /// The requests that wait for `actor`, oldest first.
+    pub async fn pending_approvals(&self, actor: &Actor) -> Result<Vec<ApprovalRequest>> {
+        let query = sql(
+            "SELECT * FROM approvals WHERE state = 'pending' AND expires_at > $1 AND ($2 IS NULL OR user_id = $2) ORDER BY expires_at",
+        );
+        query
+            .bind(self.catalog().clock.millis())
+            .bind(actor.user())
+            .all(&self.catalog().store.pool, |row| self.read_request(row))
+            .await
+    }
+}
+
+/// `add_event (acme/calendar): start: 9:00, title: Dentist`. Each field gets its share of the line,
+/// so that a long one cannot push the others out.
+fn summary(call: &PendingCall) -> String {
+    let fields = call.input.as_object().into_iter().flatten();
+    let share = (SUMMARY * 3 / 4 / fields.clone().count().max(1)).max(28);
+    let fields = text::list(fields.take(8).map(|(name, value)| {
+        let value = value
+            .as_str()
+            .map_or_else(|| value.to_string(), |text| text::clip(text, SUMMARY).into());
+        text::clip(&format!("{name}: {value}"), share).into_owned()
+    }));
+    let line = format!(
+        "{} ({}){}{fields}",
+        call.tool,
+        call.skill,
+        if fields.is_empty() { "" } else { ": " }
+    );
+    text::clip(&line.replace(text::is_deceptive, " "), SUMMARY).into()
+}

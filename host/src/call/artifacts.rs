@@ -1,0 +1,131 @@
+//! Storing and fetching the files that runs make.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::CallPath;
+use crate::capability::Invocation;
+use crate::catalog::Actor;
+use crate::settings::MIB;
+use crate::store::{Row, sql};
+use crate::{Digest, Result, RunId};
+
+/// A file that a run made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// A file name with no folder, chosen by the skill.
+    pub name: String,
+    /// What the skill says it is.
+    pub media_type: String,
+    /// Fetch it by this.
+    pub digest: Digest,
+    /// In bytes.
+    pub size: u64,
+}
+
+impl Artifact {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            name: row.get("name")?,
+            media_type: row.get("media_type")?,
+            digest: row.parse("digest")?,
+            size: row.number("size")?,
+        })
+    }
+}
+
+impl CallPath {
+    /// Stores a successful call's artifacts, and lists them after those of the skills that it called.
+    pub(super) async fn store_artifacts(&self, call: &Invocation) -> Result<Vec<Artifact>> {
+        let (files, mut listed) = {
+            let mut trace = call.trace.lock();
+            (std::mem::take(&mut trace.artifacts), std::mem::take(&mut trace.nested_artifacts))
+        };
+        if files.is_empty() {
+            return Ok(listed);
+        }
+        let store = async {
+            let catalog = self.catalog();
+            let (skill, user) = (&call.release.manifest.id, call.caller.user.as_deref());
+            let expires_at = catalog.clock.after(Duration::from_hours(
+                24 * u64::from(catalog.settings.retention.artifacts_days),
+            ));
+            let mut tx = catalog.store.write().await?;
+            let held = "SELECT CAST(SUM(size) AS BIGINT) AS size FROM artifacts
+                WHERE skill = $1 AND (user_id = $2 OR (user_id IS NULL AND $2 IS NULL)) AND expires_at > $3";
+            let held = sql(held)
+                .text(skill)
+                .bind(user)
+                .bind(catalog.clock.millis())
+                .one(&mut *tx)
+                .await?
+                .number("size")?;
+            let (added, limit) = (
+                files.values().map(|file| file.content().len() as u64).sum::<u64>(),
+                catalog.settings.quotas.artifacts_mb,
+            );
+            ensure!(
+                held + added <= u64::from(limit) * MIB as u64,
+                OverBudget,
+                "{skill} may keep {limit} MB of artifacts for one user at most"
+            );
+            for (name, file) in files {
+                let content = file.content();
+                let artifact = Artifact {
+                    name,
+                    media_type: file.media_type().into(),
+                    digest: Digest::of(content),
+                    size: content.len() as u64,
+                };
+                let insert = "INSERT INTO artifacts (run_id, name, skill, user_id, media_type, digest, size, expires_at, content)
+                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+                let insert = sql(insert)
+                    .text(call.run_id)
+                    .text(&artifact.name)
+                    .text(skill)
+                    .bind(user)
+                    .text(&artifact.media_type);
+                insert
+                    .text(artifact.digest)
+                    .number(artifact.size)
+                    .bind(expires_at)
+                    .bind(content.to_vec())
+                    .run(&mut *tx)
+                    .await?;
+                listed.push(artifact);
+            }
+            tx.commit().await?;
+            Ok(listed)
+        };
+        Box::pin(store).await
+    }
+
+    pub async fn artifacts_of(&self, run: RunId) -> Result<Vec<Artifact>> {
+        let query = sql(
+            "SELECT name, media_type, digest, size FROM artifacts WHERE run_id = $1 AND expires_at > $2 ORDER BY name",
+        );
+        query
+            .text(run)
+            .bind(self.catalog().clock.millis())
+            .all(&self.catalog().store.pool, Artifact::read)
+            .await
+    }
+
+    /// A user gets only what their own calls made.
+    pub async fn artifact(&self, actor: &Actor, digest: Digest) -> Result<(Artifact, Vec<u8>)> {
+        let query = sql(
+            "SELECT * FROM artifacts WHERE digest = $1 AND expires_at > $2 AND ($3 IS NULL OR user_id = $3) LIMIT 1",
+        );
+        let row = query
+            .text(digest)
+            .bind(self.catalog().clock.millis())
+            .bind(actor.user())
+            .optional(&self.catalog().store.pool)
+            .await?;
+        let row = row
+            .ok_or_else(|| err!(NotFound, "there is no artifact {digest}; it may have expired"))?;
+        Ok((Artifact::read(&row)?, row.get("content")?))
+    }
+}

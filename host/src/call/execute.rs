@@ -1,0 +1,111 @@
+//! Running an admitted call, and checking what comes back.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::admit::Admitted;
+use super::nested::Nested;
+use super::{CallPath, CallResult, Ledger, Outer};
+use crate::capability::{Capabilities, Invocation};
+use crate::catalog::ToolSchemas;
+use crate::error::OrInternal;
+use crate::sandbox::{Job, Meter};
+use crate::{ErrorCode, Result};
+
+impl CallPath {
+    pub(super) async fn execute(
+        self: &Arc<Self>,
+        admitted: Admitted,
+        outer: Option<&Outer>,
+        ledger: &mut Ledger,
+    ) -> Result<CallResult> {
+        let Admitted {
+            resolved,
+            request,
+            caller,
+            place,
+            budget,
+            powers,
+            attachments,
+            approvals,
+            ..
+        } = admitted;
+        let (release, catalog) = (&resolved.release, self.catalog());
+        let meter = Arc::new(Meter::start(budget));
+        let invocation = Arc::new(Invocation {
+            services: self.services.clone(),
+            release: release.clone(),
+            caller,
+            meter: meter.clone(),
+            powers,
+            run_id: ledger.run_id(),
+            key_id: ledger.key_id(),
+            config: resolved.access.binding().and_then(|binding| binding.config.clone()),
+            calling_skill: outer.map(|outer| outer.invocation.release.manifest.id.clone()),
+            attachments,
+            skills: Nested::for_call(self, release, &place, outer, approvals),
+            trace: Default::default(),
+        });
+        let sampled = resolved.skill.debug_until.is_some_and(|until| until > catalog.clock.now());
+        ledger.running(&invocation, outer, sampled.then(|| request.json.clone()));
+
+        let job = Job {
+            program: request.program,
+            place: place.clone(),
+            meter,
+            host: Capabilities::new(invocation.clone()),
+            tool: release.manifest.tools[request.tool].name.clone(),
+            input: request.json,
+        };
+        let disabled = async { Box::pin(catalog.until_disabled(&resolved.skill.id)).await };
+        let text = self
+            .sandbox
+            .run(job, disabled)
+            .await?
+            .map_err(|failure| invocation.failed(&failure))?;
+
+        // The place is still held, which bounds how many large outputs are being checked at once.
+        let quick = request
+            .schemas
+            .output
+            .as_ref()
+            .map_or(text.len() <= 32 * 1024, |schema| schema.is_quick(text.len()));
+        let output =
+            off_thread_unless(quick, move || check_output(&text, &request.schemas)).await?;
+        drop(place);
+        Ok(CallResult {
+            run_id: invocation.run_id,
+            version: release.version().clone(),
+            output,
+            artifacts: self.store_artifacts(&invocation).await?,
+            warnings: resolved.warnings(),
+            upgrade: resolved.upgrade,
+            log: None,
+            replayed: false,
+        })
+    }
+}
+
+fn check_output(text: &str, schemas: &ToolSchemas) -> Result<Value> {
+    let output = serde_json::from_str(text)
+        .map_err(|error| err!(InvalidOutput, "the skill's output is not JSON: {error}"))?;
+    if let Some(schema) = &schemas.output {
+        schema
+            .check(&output, text.len(), ErrorCode::InvalidOutput)
+            .map_err(|error| error.about("the output does not fit its schema"))?;
+    }
+    Ok(output)
+}
+
+/// Keeps long computations off the embedder's async threads.
+pub(super) async fn off_thread_unless<T: Send + 'static>(
+    quick: bool,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if quick {
+        work()
+    } else {
+        tokio::task::spawn_blocking(work).await.or_internal("checking a schema")?
+    }
+}

@@ -1,0 +1,117 @@
+//! The one path that every execution takes: resolve, admit, run, check, record.
+
+mod admit;
+mod approval;
+mod artifacts;
+mod execute;
+mod hooks;
+mod idempotency;
+mod ledger;
+mod nested;
+mod recorder;
+mod request;
+mod runs;
+mod samples;
+mod spending;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use admit::Admission;
+pub use approval::ApprovalRequest;
+pub use artifacts::Artifact;
+pub use hooks::{BeforeCall, Decision, PendingCall};
+use ledger::Ledger;
+use nested::Outer;
+pub use request::{Call, CallResult};
+pub use runs::{Run, RunFilter, RunStatus, Stats, Trigger};
+pub use samples::Sample;
+use tokio::sync::watch;
+
+use crate::capability::{self, Capabilities, Services};
+use crate::catalog::Catalog;
+use crate::sandbox::Sandbox;
+use crate::{Compiler, Digest, Result};
+
+pub(crate) struct CallPath {
+    pub services: Arc<Services>,
+    pub sandbox: Sandbox<Capabilities>,
+    pub recorder: recorder::Recorder,
+    hook: Option<Arc<dyn BeforeCall>>,
+    closing: AtomicBool,
+    /// Each call holds a receiver until it is recorded.
+    in_flight: watch::Sender<()>,
+}
+
+impl CallPath {
+    pub fn new(
+        services: Services,
+        compiler: Compiler,
+        hook: Option<Arc<dyn BeforeCall>>,
+    ) -> Result<Self> {
+        let catalog = &services.catalog;
+        Ok(Self {
+            sandbox: Sandbox::new(
+                &catalog.settings,
+                compiler,
+                services.home.path("cache"),
+                capability::link,
+            )?,
+            recorder: recorder::Recorder::start(catalog.store.clone()),
+            services: Arc::new(services),
+            hook,
+            closing: AtomicBool::new(false),
+            in_flight: watch::Sender::new(()),
+        })
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.services.catalog
+    }
+
+    pub async fn call(self: &Arc<Self>, call: Call) -> Result<CallResult> {
+        self.run(call, None).await
+    }
+
+    async fn run(self: &Arc<Self>, mut call: Call, outer: Option<&Outer>) -> Result<CallResult> {
+        call.caller.check()?;
+        let (caller, wants_log) = (Arc::new(std::mem::take(&mut call.caller)), call.log);
+        let mut ledger = Ledger::open(
+            self,
+            &call.skill,
+            &caller,
+            outer.map(|outer| outer.invocation.run_id),
+            Trigger::Explicit,
+        );
+        // After the ledger is open, so that `close` either waits for this call or is seen by it.
+        if outer.is_none() && self.closing.load(Ordering::SeqCst) {
+            ledger.discard();
+            return Err(err!(Unavailable, "the host is shutting down"));
+        }
+        let result = match self.admit(call, caller, outer, &mut ledger).await {
+            Ok(Admission::Run(admitted)) => self.execute(admitted, outer, &mut ledger).await,
+            Ok(Admission::Repeat(first)) => {
+                ledger.discard();
+                return first.map(|first| CallResult { replayed: true, ..first });
+            }
+            Err(refusal) => Err(refusal),
+        };
+        ledger.close(result, wants_log).await
+    }
+
+    /// Compiles and links a verified component, so that a bad one is refused before it is stored.
+    pub async fn prepare(&self, component: &[u8]) -> Result<()> {
+        self.sandbox
+            .programs
+            .get(Digest::of(component), || async { Ok(component.to_vec()) })
+            .await
+            .map(drop)
+    }
+
+    /// Refuses new calls, and waits until those in flight are recorded.
+    pub async fn close(&self) -> Result<()> {
+        self.closing.store(true, Ordering::SeqCst);
+        self.in_flight.closed().await;
+        self.recorder.flush().await
+    }
+}

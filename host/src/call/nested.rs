@@ -1,0 +1,93 @@
+//! A call that a running skill makes.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+
+use futures_util::future::BoxFuture;
+use semver::VersionReq;
+use serde_json::Value;
+
+use super::{Call, CallPath, CallResult};
+use crate::capability::{Invocation, Powers, SkillCaller};
+use crate::catalog::Release;
+use crate::sandbox::{MAX_NESTING, Place};
+use crate::{Permission, Result, SkillId};
+
+/// The suspended call that an inner one runs within.
+pub(super) struct Outer {
+    pub invocation: Arc<Invocation>,
+    pub place: Arc<Place>,
+    pub range: Option<VersionReq>,
+    /// The inner call's level below the first.
+    depth: u32,
+    /// Which of the outer call's calls this is.
+    number: u32,
+}
+
+impl Outer {
+    /// For an inner tool that needs a key: the same when the outer call is retried under its own.
+    pub fn idempotency_key(&self) -> String {
+        format!("{}/{}", self.invocation.effect_key(), self.number)
+    }
+}
+
+pub(super) struct Nested {
+    path: Arc<CallPath>,
+    /// Weak, as the invocation outlives its instance and must not keep the place.
+    place: Weak<Place>,
+    depth: u32,
+    approvals: Vec<String>,
+    calls: AtomicU32,
+}
+
+impl Nested {
+    /// Nothing for a skill that declares no other.
+    pub fn for_call(
+        path: &Arc<CallPath>,
+        release: &Release,
+        place: &Arc<Place>,
+        outer: Option<&Outer>,
+        approvals: Vec<String>,
+    ) -> Option<Box<dyn SkillCaller>> {
+        release
+            .manifest
+            .declared()
+            .find(|permission| matches!(permission, Permission::Skill(..)))?;
+        let depth = outer.map_or(0, |outer| outer.depth) + 1;
+        Some(Box::new(Self {
+            path: path.clone(),
+            place: Arc::downgrade(place),
+            depth,
+            approvals,
+            calls: AtomicU32::new(0),
+        }))
+    }
+}
+
+impl SkillCaller for Nested {
+    fn call(
+        &self,
+        invocation: Arc<Invocation>,
+        skill: SkillId,
+        range: Option<VersionReq>,
+        tool: String,
+        input: Value,
+    ) -> BoxFuture<'_, Result<CallResult>> {
+        Box::pin(async move {
+            ensure!(
+                self.depth <= MAX_NESTING,
+                Denied,
+                "skills may call each other {MAX_NESTING} levels deep at most"
+            );
+            let place =
+                self.place.upgrade().ok_or_else(|| err!(Cancelled, "the outer call has ended"))?;
+            let mut call = Call::new(skill, input, (*invocation.caller).clone()).tool(tool);
+            call.read_only = invocation.powers != Powers::Full;
+            call.approvals.clone_from(&self.approvals);
+            let number = self.calls.fetch_add(1, Ordering::Relaxed);
+            self.path
+                .run(call, Some(&Outer { invocation, place, range, depth: self.depth, number }))
+                .await
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! Writing run records in batches. When the database falls behind, callers wait; no row is dropped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::AssertSqlSafe;
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::{RunStatus, Trigger};
+use crate::catalog::Release;
+use crate::store::{Sql, Store, Tx, sql};
+use crate::{Caller, ErrorCode, Result, RunId, SkillId, text};
+
+/// The longest that a record waits in memory, and so the most that a crash can lose.
+const WINDOW: Duration = Duration::from_millis(100);
+const CAPACITY: usize = 32_768;
+const BATCH: usize = 8192;
+const ROWS_PER_STATEMENT: usize = 64;
+const COLUMNS: &str = "id, skill, version, tool, user_id, caller, parent, cause, status, error_code, started_at, latency_us, fuel, origins";
+
+/// A run in the form that is cheapest to make. It holds no input or output.
+pub(super) struct Record {
+    pub id: RunId,
+    pub skill: SkillId,
+    pub release: Option<Arc<Release>>,
+    pub tool: Option<usize>,
+    pub caller: Arc<Caller>,
+    pub parent: Option<RunId>,
+    pub trigger: Trigger,
+    pub status: RunStatus,
+    pub error_code: Option<ErrorCode>,
+    pub started_at: i64,
+    pub latency_us: u64,
+    pub fuel: u64,
+    pub origins: Vec<String>,
+}
+
+impl Record {
+    fn bind(&self, insert: Sql) -> Sql {
+        let (release, caller) = (self.release.as_ref(), &self.caller);
+        // The user has a column of their own, and the rest is mostly empty.
+        let rest = Caller { user: None, tz: None, locale: None, ..(**caller).clone() };
+        insert
+            .text(self.id)
+            .bind(self.skill.as_str())
+            .optional_text(release.map(|release| release.version()))
+            .bind(
+                release
+                    .zip(self.tool)
+                    .map(|(release, tool)| release.manifest.tools[tool].name.as_str()),
+            )
+            .bind(caller.user.as_deref())
+            .bind(serde_json::to_string(&rest).unwrap_or_default())
+            .optional_text(self.parent)
+            .text(self.trigger)
+            .text(self.status)
+            .optional_text(self.error_code)
+            .bind(self.started_at)
+            .number(self.latency_us)
+            .number(self.fuel)
+            .optional_text((!self.origins.is_empty()).then(|| self.origins.join(" ")))
+    }
+}
+
+#[allow(clippy::large_enum_variant, reason = "nearly all are records")]
+enum Message {
+    Record(Record),
+    Flush(oneshot::Sender<Result<()>>),
+}
+
+pub(crate) struct Recorder {
+    queue: mpsc::Sender<Message>,
+    writer: Arc<Writer>,
+}
+
+impl Recorder {
+    /// The task ends once the recorder is dropped and all is written.
+    pub(super) fn start(store: Store) -> Self {
+        let (queue, messages) = mpsc::channel(CAPACITY);
+        let writer = Arc::new(Writer {
+            many: statement(&store, ROWS_PER_STATEMENT),
+            one: statement(&store, 1),
+            store,
+            hurry: Notify::new(),
+        });
+        tokio::spawn(writer.clone().run(messages));
+        Self { queue, writer }
+    }
+
+    /// Gives the record back if the queue is full.
+    pub(super) fn try_queue(&self, record: Record) -> Result<(), Box<Record>> {
+        let Ok(slot) = self.queue.try_reserve() else { return Err(Box::new(record)) };
+        slot.send(Message::Record(record));
+        Ok(())
+    }
+
+    pub(super) async fn queue(&self, record: Record) {
+        self.writer.hurry.notify_one();
+        let _ = self.queue.send(Message::Record(record)).await;
+    }
+
+    pub(super) async fn insert(&self, tx: &mut Tx, records: &[Record]) -> Result<()> {
+        self.writer.insert(tx, records).await
+    }
+
+    /// Returns once all that was queued before is written.
+    pub async fn flush(&self) -> Result<()> {
+        let (done, written) = oneshot::channel();
+        let _ = self.queue.send(Message::Flush(done)).await;
+        self.writer.hurry.notify_one();
+        written.await.unwrap_or_else(|_| {
+            Err(err!(Internal, "the runtime that the host was opened on has stopped"))
+        })
+    }
+}
+
+fn statement(store: &Store, rows: usize) -> Arc<str> {
+    let width = COLUMNS.split(',').count();
+    // SQLite looks a `$n` up among all the others, each time it is bound.
+    let mark = |n: usize| if store.is_sqlite() { "?".into() } else { format!("${}", n + 1) };
+    let values = text::list(
+        (0..rows).map(|row| format!("({})", text::list((row * width..).take(width).map(mark)))),
+    );
+    // A commit whose answer was lost is tried again.
+    format!("INSERT INTO runs ({COLUMNS}) VALUES {values} ON CONFLICT DO NOTHING").into()
+}
+
+struct Writer {
+    store: Store,
+    many: Arc<str>,
+    one: Arc<str>,
+    hurry: Notify,
+}
+
+impl Writer {
+    async fn run(self: Arc<Self>, mut messages: mpsc::Receiver<Message>) {
+        let (mut received, mut records, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+        loop {
+            // Records left from a failed write are tried again even if no more come.
+            let room = BATCH.saturating_sub(records.len());
+            if (records.is_empty() || !messages.is_empty())
+                && messages.recv_many(&mut received, room).await == 0
+                && records.is_empty()
+            {
+                return;
+            }
+            for message in received.drain(..) {
+                match message {
+                    Message::Record(record) => records.push(record),
+                    Message::Flush(done) => waiting.push(done),
+                }
+            }
+            let written = self.write(&records).await;
+            waiting.drain(..).for_each(|done| drop(done.send(written.clone())));
+            match written {
+                Ok(()) => records.clear(),
+                Err(error) if messages.is_closed() => {
+                    return tracing::error!(%error, "run records are lost");
+                }
+                Err(error) => tracing::error!(%error, "cannot write run records yet"),
+            }
+            if !records.is_empty() {
+                tokio::time::sleep(10 * WINDOW).await;
+            } else if messages.len() < BATCH {
+                let _ = tokio::time::timeout(WINDOW, self.hurry.notified()).await;
+            }
+        }
+    }
+
+    async fn write(&self, records: &[Record]) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.store.write().await?;
+        self.insert(&mut tx, records).await?;
+        tx.commit().await
+    }
+
+    /// Two sizes of statement only, so that both stay prepared.
+    async fn insert(&self, tx: &mut Tx, mut records: &[Record]) -> Result<()> {
+        while !records.is_empty() {
+            let (statement, count) = if records.len() >= ROWS_PER_STATEMENT {
+                (&self.many, ROWS_PER_STATEMENT)
+            } else {
+                (&self.one, 1)
+            };
+            let (rows, rest) = records.split_at(count);
+            rows.iter()
+                .fold(sql(AssertSqlSafe(statement.clone())), |insert, record| record.bind(insert))
+                .run(&mut **tx)
+                .await?;
+            records = rest;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! Reading run records.
+
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::CallPath;
+use crate::store::{Row, sql};
+use crate::{Caller, ErrorCode, Result, RunId, SkillId};
+
+/// How a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunStatus {
+    /// The skill ran and its output passed.
+    Completed,
+    /// The skill ran and the call ended in an error.
+    Failed,
+    /// The call was refused before the skill ran.
+    Skipped,
+}
+
+/// Why a skill ran.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Trigger {
+    /// A caller or another skill named it.
+    Explicit,
+    /// A rule did, as when a guard is asked.
+    Rule,
+}
+
+display_as_serialized!(RunStatus, Trigger);
+
+/// The record of one call. It holds no input or output.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// Its id.
+    pub id: RunId,
+    /// The skill.
+    pub skill: SkillId,
+    /// Absent if the call was refused before a version was chosen.
+    pub version: Option<Version>,
+    /// Absent if the call was refused before a tool was chosen.
+    pub tool: Option<String>,
+    /// On whose behalf.
+    pub caller: Caller,
+    /// The run that called it, or that it guarded.
+    pub parent: Option<RunId>,
+    /// Why it ran.
+    pub trigger: Trigger,
+    /// How it ended.
+    pub status: RunStatus,
+    /// With what error.
+    pub error_code: Option<ErrorCode>,
+    /// When the call arrived.
+    pub started_at: Timestamp,
+    /// Until its outcome, waiting included.
+    pub latency_us: u64,
+    /// Its own fuel and that of the skills that it called.
+    pub fuel: u64,
+    /// Where it sent requests.
+    pub origins: Vec<String>,
+}
+
+impl Run {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            id: row.parse("id")?,
+            skill: row.parse("skill")?,
+            version: row.optional_parse("version")?,
+            tool: row.get("tool")?,
+            caller: Caller { user: row.get("user_id")?, ..row.json("caller")? },
+            parent: row.optional_parse("parent")?,
+            trigger: row.parse("cause")?,
+            status: row.parse("status")?,
+            error_code: row.optional_parse("error_code")?,
+            started_at: row.time("started_at")?,
+            latency_us: row.number("latency_us")?,
+            fuel: row.number("fuel")?,
+            origins: row
+                .get::<Option<String>>("origins")?
+                .iter()
+                .flat_map(|all| all.split(' '))
+                .map(String::from)
+                .collect(),
+        })
+    }
+}
+
+/// Which runs to list. All that is set must match.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct RunFilter {
+    /// Of this skill.
+    pub skill: Option<SkillId>,
+    /// Of this version.
+    pub version: Option<Version>,
+    /// For this user.
+    pub user: Option<String>,
+    /// That ended so.
+    pub status: Option<RunStatus>,
+    /// With this error.
+    pub error_code: Option<ErrorCode>,
+    /// Called or guarded by this run.
+    pub parent: Option<RunId>,
+    /// From this time on.
+    pub since: Option<Timestamp>,
+    /// Older than this run, for the next page.
+    pub before: Option<RunId>,
+    /// At most this many; 100 by default.
+    pub limit: Option<u32>,
+}
+
+/// How one version has fared.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The skill.
+    pub skill: SkillId,
+    /// Absent for the calls that were refused before a version was chosen.
+    pub version: Option<Version>,
+    /// Calls that ran.
+    pub runs: u64,
+    /// Those of them that succeeded.
+    pub completed: u64,
+    /// Calls that were refused, and did not run.
+    pub refused: u64,
+    /// Distinct users.
+    pub users: u64,
+    /// `completed` over `runs`.
+    pub success_rate: Option<f64>,
+    /// The median latency of the calls that ran.
+    pub p50_us: Option<u64>,
+    /// Their 95th percentile.
+    pub p95_us: Option<u64>,
+}
+
+impl CallPath {
+    /// Newest first.
+    pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
+        self.recorder.flush().await?;
+        let text = |value: Option<&dyn ToString>| value.map(ToString::to_string);
+        let conditions = [
+            ("skill =", text(filter.skill.as_ref().map(|v| v as _))),
+            ("version =", text(filter.version.as_ref().map(|v| v as _))),
+            ("user_id =", filter.user.clone()),
+            ("status =", text(filter.status.as_ref().map(|v| v as _))),
+            ("error_code =", text(filter.error_code.as_ref().map(|v| v as _))),
+            ("parent =", text(filter.parent.as_ref().map(|v| v as _))),
+            ("id <", text(filter.before.as_ref().map(|v| v as _))),
+        ];
+        // Only the conditions that are set, or the database could not use its index.
+        let (tests, values): (Vec<_>, Vec<_>) =
+            conditions.into_iter().filter_map(|(test, value)| Some((test, value?))).unzip();
+        let tests: String =
+            tests.iter().zip(3..).map(|(test, n)| format!(" AND {test} ${n}")).collect();
+        let query = sql(sqlx::AssertSqlSafe(format!(
+            "SELECT * FROM runs WHERE started_at >= $1{tests} ORDER BY id DESC LIMIT $2"
+        )));
+        let query = query
+            .bind(filter.since.map_or(0, Timestamp::as_millisecond))
+            .number(filter.limit.unwrap_or(100));
+        values
+            .into_iter()
+            .fold(query, |query, value| query.bind(value))
+            .all(&self.catalog().store.pool, Run::read)
+            .await
+    }
+
+    pub async fn find_run(&self, id: RunId) -> Result<Run> {
+        self.recorder.flush().await?;
+        let row = sql("SELECT * FROM runs WHERE id = $1")
+            .text(id)
+            .optional(&self.catalog().store.pool)
+            .await?;
+        Run::read(&row.ok_or_else(|| err!(NotFound, "there is no run {id}"))?)
+    }
+
+    pub async fn stats(
+        &self,
+        skill: Option<&SkillId>,
+        since: Option<Timestamp>,
+    ) -> Result<Vec<Stats>> {
+        self.recorder.flush().await?;
+        let statement = "SELECT skill, version,
+                COUNT(CASE WHEN status <> 'skipped' THEN 1 END) AS runs,
+                COUNT(CASE WHEN status = 'completed' THEN 1 END) AS completed,
+                COUNT(CASE WHEN status = 'skipped' THEN 1 END) AS refused,
+                COUNT(DISTINCT user_id) AS users,
+                MIN(CASE WHEN status <> 'skipped' AND share >= 0.5 THEN latency_us END) AS p50,
+                MIN(CASE WHEN status <> 'skipped' AND share >= 0.95 THEN latency_us END) AS p95
+            FROM (SELECT skill, version, status, user_id, latency_us,
+                    CUME_DIST() OVER (PARTITION BY skill, version, status = 'skipped' ORDER BY latency_us) AS share
+                FROM runs WHERE started_at >= $1 AND ($2 IS NULL OR skill = $2)) AS ranked
+            GROUP BY skill, version";
+        let query =
+            sql(statement).bind(since.map_or(0, Timestamp::as_millisecond)).optional_text(skill);
+        let read = |row: &Row| {
+            let (runs, completed) = (row.number("runs")?, row.number("completed")?);
+            Ok(Stats {
+                skill: row.parse("skill")?,
+                version: row.optional_parse("version")?,
+                runs,
+                completed,
+                refused: row.number("refused")?,
+                users: row.number("users")?,
+                success_rate: (runs > 0).then(|| completed as f64 / runs as f64),
+                p50_us: row.optional_number("p50")?,
+                p95_us: row.optional_number("p95")?,
+            })
+        };
+        let mut stats = query.all(&self.catalog().store.pool, read).await?;
+        stats.sort_by(|a, b| (&a.skill, &b.version).cmp(&(&b.skill, &a.version)));
+        Ok(stats)
+    }
+}

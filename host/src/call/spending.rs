@@ -1,0 +1,98 @@
+//! Counting one user's calls and fuel against an allowance, in the database so that all nodes agree.
+
+use crate::catalog::Catalog;
+use crate::store::{Row, Sql, Tx, sql};
+use crate::{Allowance, Caller, Error, Result, SkillId};
+
+pub(super) struct Account {
+    skill: SkillId,
+    user: String,
+    allowance: Allowance,
+}
+
+/// What has been spent in the current period.
+struct Spent {
+    start: i64,
+    calls: u64,
+    fuel: u64,
+}
+
+impl Account {
+    /// Callers with no user share one account.
+    pub fn new(skill: &SkillId, caller: &Caller, allowance: Allowance) -> Self {
+        Self { skill: skill.clone(), user: caller.user.clone().unwrap_or_default(), allowance }
+    }
+
+    fn sql(&self, statement: &'static str) -> Sql {
+        sql(statement).text(&self.skill).bind(self.user.as_str()).number(self.allowance.period_ms)
+    }
+
+    /// Refuses early, before anyone is asked to approve a call that could not run.
+    pub async fn check(&self, catalog: &Catalog) -> Result<()> {
+        let query =
+            self.sql("SELECT * FROM spending WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+        let row = query.optional(&catalog.store.pool).await?;
+        row.map_or(Ok(()), |row| self.room_for_call(&row, catalog.clock.millis()).map(drop))
+    }
+
+    /// Counts a call if there is room for it, and returns the fuel that is left.
+    pub async fn count_call(&self, catalog: &Catalog, tx: &mut Tx) -> Result<u64> {
+        let lock = "INSERT INTO spending (skill, user_id, period_ms, period_start, calls, fuel, last_call) VALUES ($1, $2, $3, 0, 0, 0, 0)
+            ON CONFLICT (skill, user_id, period_ms) DO UPDATE SET calls = spending.calls RETURNING *";
+        let row = self.sql(lock).one(&mut **tx).await?;
+        let now = catalog.clock.millis();
+        let spent = self.room_for_call(&row, now)?;
+        let update = self.sql("UPDATE spending SET period_start = $4, calls = $5, fuel = $6, last_call = $7 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+        update
+            .bind(spent.start)
+            .number(spent.calls + 1)
+            .number(spent.fuel)
+            .bind(now)
+            .run(&mut **tx)
+            .await?;
+        Ok(self.allowance.fuel.map_or(u64::MAX, |limit| limit - spent.fuel))
+    }
+
+    pub async fn count_fuel(&self, tx: &mut Tx, fuel: u64) -> Result<()> {
+        let update = self.sql("UPDATE spending SET fuel = fuel + $4 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+        update.number(fuel).run(&mut **tx).await.map(drop)
+    }
+
+    pub fn out_of_fuel(&self) -> Error {
+        err!(OverBudget, "this call used up the user's fuel budget for {}", self.skill)
+            .with("limit", "fuel")
+    }
+
+    fn room_for_call(&self, row: &Row, now: i64) -> Result<Spent> {
+        let Allowance { cooldown_ms, calls, fuel, period_ms } = self.allowance;
+        let left_of =
+            |span: u64, since: i64| span.saturating_sub(now.saturating_sub(since).max(0) as u64);
+        let used = row.number("calls")? > 0;
+        let spent = match used && left_of(period_ms, row.get("period_start")?) > 0 {
+            true => Spent {
+                start: row.get("period_start")?,
+                calls: row.number("calls")?,
+                fuel: row.number("fuel")?,
+            },
+            false => Spent { start: now, calls: 0, fuel: 0 },
+        };
+        let cooling =
+            if used { left_of(cooldown_ms.unwrap_or_default(), row.get("last_call")?) } else { 0 };
+        let (limit, wait) = if calls.is_some_and(|limit| spent.calls >= limit) {
+            ("calls", left_of(period_ms, spent.start))
+        } else if fuel.is_some_and(|limit| spent.fuel >= limit) {
+            ("fuel", left_of(period_ms, spent.start))
+        } else if cooling > 0 {
+            ("cooldown", cooling)
+        } else {
+            return Ok(spent);
+        };
+        let error = err!(
+            OverBudget,
+            "this user is at the {limit} limit of {}; try again in {} s",
+            self.skill,
+            wait.div_ceil(1000)
+        );
+        Err(error.with("limit", limit).with("retry_after_ms", wait).with("retryable", true))
+    }
+}

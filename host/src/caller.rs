@@ -1,0 +1,188 @@
+//! Who is calling, and the scopes that a caller belongs to.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// Where a call comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Scene {
+    /// A chat with one user.
+    SingleChat,
+    /// A chat that several people read.
+    GroupChat,
+    /// No chat request at all.
+    Background,
+}
+
+display_as_serialized!(Scene);
+
+/// On whose behalf a call is made. The embedding server vouches for these ids.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// Their organization.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub org: Option<String>,
+    /// The assistant that they talk to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The group that they talk in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// The conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+    /// By default a group chat if there is a group, and otherwise a single chat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scene: Option<Scene>,
+    /// An IANA time zone, such as `Europe/Oslo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tz: Option<String>,
+    /// A language tag, such as `nb-NO`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
+}
+
+impl Caller {
+    /// A user in a single chat. Set the other fields as needed.
+    pub fn user(id: impl Into<String>) -> Self {
+        Self { user: Some(id.into()), ..Self::default() }
+    }
+
+    pub(crate) fn scene(&self) -> Scene {
+        self.scene.unwrap_or(if self.group.is_some() {
+            Scene::GroupChat
+        } else {
+            Scene::SingleChat
+        })
+    }
+
+    /// Whether others may see the result, whatever scene is claimed.
+    pub(crate) fn in_group(&self) -> bool {
+        self.group.is_some() || self.scene == Some(Scene::GroupChat)
+    }
+
+    /// The caller's scopes, narrowest first.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> + use<> {
+        [
+            self.conversation.clone().map(Scope::Conversation),
+            self.group.clone().map(Scope::Group),
+            self.agent.clone().map(Scope::Agent),
+            self.user.clone().map(Scope::User),
+            self.org.clone().map(Scope::Org),
+            Some(Scope::System),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let ids =
+            [&self.user, &self.org, &self.agent, &self.group, &self.conversation, &self.locale];
+        ids.into_iter().flatten().try_for_each(|id| check_id(id))?;
+        if let Some(tz) = &self.tz {
+            let known = jiff::tz::TimeZone::get(tz).is_ok();
+            ensure!(
+                known,
+                InvalidInput,
+                "{tz:?} is not a time zone: use an IANA name such as Europe/Oslo"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Checks an id that comes from the embedding server.
+pub(crate) fn check_id(id: &str) -> Result<()> {
+    ensure!(
+        (1..=256).contains(&id.len()) && !id.chars().any(char::is_control),
+        InvalidInput,
+        "an id has 1 to 256 bytes and no control characters, unlike {:?}",
+        crate::text::clip(id, 40)
+    );
+    Ok(())
+}
+
+/// To whom a grant, binding, secret or allowance applies. Written `system`, `user:ID` and so on.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Everyone.
+    System,
+    /// One organization.
+    Org(String),
+    /// One user.
+    User(String),
+    /// One assistant.
+    Agent(String),
+    /// One group.
+    Group(String),
+    /// One conversation.
+    Conversation(String),
+}
+
+impl Scope {
+    fn parts(&self) -> (&'static str, Option<&str>) {
+        match self {
+            Self::System => ("system", None),
+            Self::Org(id) => ("org", Some(id)),
+            Self::User(id) => ("user", Some(id)),
+            Self::Agent(id) => ("agent", Some(id)),
+            Self::Group(id) => ("group", Some(id)),
+            Self::Conversation(id) => ("conversation", Some(id)),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.parts().1.map_or(Ok(()), check_id)
+    }
+
+    /// Whether a grant in this scope can open a user's own data and secrets.
+    pub(crate) fn speaks_for_user(&self) -> bool {
+        matches!(self, Self::System | Self::Org(_) | Self::User(_))
+    }
+}
+
+impl FromStr for Scope {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let scope = match text.split_once(':') {
+            None if text == "system" => Self::System,
+            Some(("org", id)) => Self::Org(id.into()),
+            Some(("user", id)) => Self::User(id.into()),
+            Some(("agent", id)) => Self::Agent(id.into()),
+            Some(("group", id)) => Self::Group(id.into()),
+            Some(("conversation", id)) => Self::Conversation(id.into()),
+            _ => {
+                return Err(err!(
+                    InvalidInput,
+                    "{text:?} is not a scope: write system, org:ID, user:ID, agent:ID, group:ID or conversation:ID"
+                ));
+            }
+        };
+        scope.check()?;
+        Ok(scope)
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.parts() {
+            (kind, Some(id)) => write!(f, "{kind}:{id}"),
+            (kind, None) => f.write_str(kind),
+        }
+    }
+}
+
+serialize_as_text!(Scope);

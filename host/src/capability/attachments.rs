@@ -1,0 +1,118 @@
+//! `skillhost:skill/attachments`.
+
+use std::sync::Arc;
+
+use wasmtime::component::Resource;
+
+use super::quota::check_size;
+use super::{Capabilities, Quota, Reply, bindings};
+use crate::settings::MIB;
+use crate::{Result, text};
+
+const QUOTA: Quota = Quota { name: "attachments", operations: 10_000, bytes: 128 * MIB };
+const MAX_COUNT: usize = 16;
+
+/// A file that a call takes in. It is never stored.
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    name: String,
+    media_type: String,
+    content: Arc<[u8]>,
+}
+
+impl Attachment {
+    /// The most bytes that one call's attachments may have together.
+    pub const MAX_TOTAL: usize = 32 * MIB;
+
+    /// Fails with `invalid_input` unless `name` is a file name with no folder, and `media_type` looks
+    /// like `text/csv`.
+    pub fn new(name: &str, media_type: &str, content: impl Into<Arc<[u8]>>) -> Result<Self> {
+        let plain = (1..=200).contains(&name.len())
+            && !name.starts_with('.')
+            && !name.contains(|c: char| c.is_control() || "/\\".contains(c));
+        ensure!(
+            plain,
+            InvalidInput,
+            "{:?} is not a file name: it has up to 200 bytes, no folder and no leading dot",
+            text::clip(name, 60)
+        );
+        let typed = media_type.len() <= 200
+            && media_type.contains('/')
+            && media_type.bytes().all(|b| b.is_ascii_graphic() || b == b' ');
+        ensure!(
+            typed,
+            InvalidInput,
+            "{:?} is not a media type like text/csv",
+            text::clip(media_type, 60)
+        );
+        Ok(Self { name: name.into(), media_type: media_type.into(), content: content.into() })
+    }
+
+    /// The file's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The media type as given. Nothing checks it against the content.
+    pub fn media_type(&self) -> &str {
+        &self.media_type
+    }
+
+    /// The file's bytes.
+    pub fn content(&self) -> &[u8] {
+        &self.content
+    }
+
+    pub(crate) fn check_all(attachments: &[Self]) -> Result<()> {
+        ensure!(
+            attachments.len() <= MAX_COUNT,
+            TooLarge,
+            "a call may have {MAX_COUNT} attachments at most"
+        );
+        check_size(
+            "a call's attachments",
+            attachments.iter().map(|file| file.content.len()).sum(),
+            Self::MAX_TOTAL,
+        )
+    }
+}
+
+impl bindings::attachments::Host for Capabilities {
+    async fn open(&mut self) -> wasmtime::Result<Vec<Resource<Attachment>>> {
+        self.call.attachments.iter().map(|file| Ok(self.handles.push(file.clone())?)).collect()
+    }
+}
+
+impl bindings::attachments::HostAttachment for Capabilities {
+    async fn name(&mut self, file: Resource<Attachment>) -> wasmtime::Result<String> {
+        Ok(self.handles.get(&file)?.name.clone())
+    }
+
+    async fn media_type(&mut self, file: Resource<Attachment>) -> wasmtime::Result<String> {
+        Ok(self.handles.get(&file)?.media_type.clone())
+    }
+
+    async fn size(&mut self, file: Resource<Attachment>) -> wasmtime::Result<u64> {
+        Ok(self.handles.get(&file)?.content.len() as u64)
+    }
+
+    async fn read(
+        &mut self,
+        file: Resource<Attachment>,
+        offset: u64,
+        count: u32,
+    ) -> Reply<Vec<u8>> {
+        let file = self.handles.get(&file)?.clone();
+        self.attempt(|call| async move {
+            let rest = file.content.get(offset as usize..).unwrap_or_default();
+            let part = &rest[..rest.len().min(count as usize)];
+            QUOTA.operation(&call, part.len())?;
+            Ok(part.to_vec())
+        })
+        .await
+    }
+
+    async fn drop(&mut self, file: Resource<Attachment>) -> wasmtime::Result<()> {
+        self.close(file)
+    }
+}

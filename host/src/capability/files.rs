@@ -1,0 +1,245 @@
+//! `skillhost:skill/files`.
+//!
+//! On disk, `files/USER/PUBLISHER/NAME/` holds `data/`, which the guest sees through cap-std, and
+//! beside it a lock and the file being written.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use wasmtime::component::Resource;
+
+use super::bindings::files::Entry;
+use super::quota::check_size;
+use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::error::OrInternal;
+use crate::settings::MIB;
+use crate::store::private_folder;
+use crate::{Error, Permission, Result, text};
+
+const QUOTA: Quota = Quota { name: "files", operations: 1000, bytes: 64 * MIB };
+const MAX_FILE: usize = 8 * MIB;
+const MAX_PATH: usize = 512;
+const MAX_PARTS: usize = 8;
+const INCOMING: &str = "incoming";
+
+#[derive(Clone)]
+pub struct Folder {
+    call: Arc<Invocation>,
+    path: PathBuf,
+}
+
+/// The folder, locked against writers in any process.
+struct Opened {
+    outer: Dir,
+    data: Dir,
+    _lock: std::fs::File,
+}
+
+impl Folder {
+    async fn open(call: Arc<Invocation>) -> Result<Self> {
+        call.authorize_any(&[Permission::FilesRead, Permission::FilesWrite]).await?;
+        let path =
+            call.services.home.user_files(call.user("files")?).join(call.manifest().id.as_str());
+        Ok(Self { call, path })
+    }
+
+    async fn with<T, W>(self, permission: Permission, work: W) -> Result<T>
+    where
+        T: Send + 'static,
+        W: FnOnce(&Opened, &Invocation) -> Result<T> + Send + 'static,
+    {
+        self.call.authorize(&permission).await?;
+        QUOTA.operation(&self.call, 0)?;
+        if permission == Permission::FilesWrite {
+            self.call.begin_effect("write to `files`")?;
+        }
+        let blocking = move || {
+            private_folder(&self.path.join("data"))?;
+            let open = || -> io::Result<_> {
+                let outer = Dir::open_ambient_dir(&self.path, cap_std::ambient_authority())?;
+                let lock = outer.create("lock")?.into_std();
+                lock.lock()?;
+                Ok(Opened { data: outer.open_dir("data")?, outer, _lock: lock })
+            };
+            work(&open().or_internal("opening the skill's folder")?, &self.call)
+        };
+        tokio::task::spawn_blocking(blocking).await.or_internal("files")?
+    }
+}
+
+fn check_path(path: &str) -> Result<&str> {
+    check_size("a path", path.len(), MAX_PATH)?;
+    let path = path.strip_prefix("./").unwrap_or(path);
+    ensure!(
+        !path.starts_with('/') && path.split('/').all(|part| part != ".."),
+        Denied,
+        "{path:?} leads out of the skill's folder"
+    );
+    let plain =
+        !path.contains(char::is_control) && path.split('/').all(|part| !matches!(part, "" | "."));
+    ensure!(
+        plain && path.split('/').count() <= MAX_PARTS,
+        InvalidInput,
+        "{path:?} is not a file's path of up to {MAX_PARTS} parts"
+    );
+    Ok(path)
+}
+
+fn failed(path: &str) -> impl Fn(io::Error) -> Error {
+    move |error| match error.kind() {
+        ErrorKind::NotFound => err!(NotFound, "there is no file {path:?}"),
+        ErrorKind::PermissionDenied => err!(Denied, "{path:?} leads out of the skill's folder"),
+        ErrorKind::IsADirectory
+        | ErrorKind::NotADirectory
+        | ErrorKind::AlreadyExists
+        | ErrorKind::InvalidFilename => {
+            err!(InvalidInput, "{path:?} cannot be a file: {error}")
+        }
+        _ => err!(Internal, "{path:?}: {error}"),
+    }
+}
+
+impl Opened {
+    fn read(&self, call: &Invocation, path: &str) -> Result<Vec<u8>> {
+        let path = check_path(path)?;
+        ensure!(
+            self.data.metadata(path).map_err(failed(path))?.is_file(),
+            InvalidInput,
+            "{path:?} is not a file"
+        );
+        let content = text::read_limited(
+            self.data.open(path).map_err(failed(path))?,
+            Path::new(path),
+            MAX_FILE,
+        )?;
+        QUOTA.bytes(call, content.len())?;
+        Ok(content)
+    }
+
+    /// All files, and the paths of all folders. Links are neither.
+    fn contents(&self) -> Result<(Vec<Entry>, Vec<String>)> {
+        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        let mut pending = vec![String::new()];
+        while let Some(prefix) = pending.pop() {
+            for entry in self.data.read_dir(format!("./{prefix}")).or_internal("listing files")? {
+                let (name, metadata) = entry
+                    .and_then(|entry| Ok((entry.file_name(), entry.metadata()?)))
+                    .or_internal("listing files")?;
+                let path = format!("{prefix}{}", name.to_string_lossy());
+                if metadata.is_dir() {
+                    pending.push(format!("{path}/"));
+                    folders.push(path);
+                } else if metadata.is_file() {
+                    files.push(Entry { path, size: metadata.len() });
+                }
+            }
+        }
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok((files, folders))
+    }
+
+    fn write(&self, call: &Invocation, path: &str, content: &[u8]) -> Result<()> {
+        let path = check_path(path)?;
+        check_size("a file", content.len(), MAX_FILE)?;
+        QUOTA.bytes(call, content.len())?;
+        let (files, folders) = self.contents()?;
+        let others = || files.iter().filter(|file| file.path != path);
+        let new_folders =
+            parents(path).filter(|parent| !folders.iter().any(|folder| folder == parent)).count();
+        let entries = others().count() + folders.len() + new_folders + 1;
+        let size = others().map(|file| file.size).sum::<u64>() + content.len() as u64;
+        let quotas = &call.services.catalog.settings.quotas;
+        let fits = entries <= quotas.files_entries as usize
+            && size <= u64::from(quotas.files_mb) * MIB as u64;
+        ensure!(
+            fits,
+            OverBudget,
+            "the folder is full: it holds {} entries and {} MB at most",
+            quotas.files_entries,
+            quotas.files_mb
+        );
+
+        let write = || {
+            let parent = parents(path).next().unwrap_or(".");
+            // Through a link that leads out, this fails before anything is created.
+            self.data.open_dir(parent).map(drop).or_else(|e| {
+                if e.kind() == ErrorKind::NotFound {
+                    self.data.create_dir_all(parent)
+                } else {
+                    Err(e)
+                }
+            })?;
+            let mut file = self.outer.create(INCOMING)?;
+            file.write_all(content)?;
+            file.sync_all()?;
+            self.outer.rename(INCOMING, &self.data, path)?;
+            self.data.open(parent)?.sync_all()
+        };
+        write().map_err(failed(path))
+    }
+
+    fn remove(&self, path: &str) -> Result<bool> {
+        let path = check_path(path)?;
+        match self.data.remove_file(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            removed => removed.map_err(failed(path))?,
+        }
+        // Folders count against the quota and the guest cannot remove them, so empty ones go too.
+        let _ = parents(path).try_for_each(|parent| self.data.remove_dir(parent));
+        Ok(true)
+    }
+}
+
+/// The folders that `path` is in, innermost first.
+fn parents(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/').map(|(end, _)| &path[..end])
+}
+
+impl bindings::files::Host for Capabilities {
+    async fn open(&mut self) -> Reply<Resource<Folder>> {
+        self.open_handle(Folder::open).await
+    }
+}
+
+impl bindings::files::HostFolder for Capabilities {
+    async fn read(&mut self, folder: Resource<Folder>, path: String) -> Reply<Vec<u8>> {
+        let folder = self.handles.get(&folder)?.clone();
+        self.attempt(|_| {
+            folder.with(Permission::FilesRead, move |opened, call| opened.read(call, &path))
+        })
+        .await
+    }
+
+    async fn entries(&mut self, folder: Resource<Folder>) -> Reply<Vec<Entry>> {
+        let folder = self.handles.get(&folder)?.clone();
+        self.attempt(|_| folder.with(Permission::FilesRead, |opened, _| Ok(opened.contents()?.0)))
+            .await
+    }
+
+    async fn write(
+        &mut self,
+        folder: Resource<Folder>,
+        path: String,
+        content: Vec<u8>,
+    ) -> Reply<()> {
+        let folder = self.handles.get(&folder)?.clone();
+        self.attempt(|_| {
+            folder.with(Permission::FilesWrite, move |opened, call| {
+                opened.write(call, &path, &content)
+            })
+        })
+        .await
+    }
+
+    async fn remove(&mut self, folder: Resource<Folder>, path: String) -> Reply<bool> {
+        let folder = self.handles.get(&folder)?.clone();
+        self.attempt(|_| folder.with(Permission::FilesWrite, move |opened, _| opened.remove(&path)))
+            .await
+    }
+
+    async fn drop(&mut self, folder: Resource<Folder>) -> wasmtime::Result<()> {
+        self.close(folder)
+    }
+}

@@ -1,0 +1,84 @@
+//! `skillhost:skill/host-tools`.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use wasmtime::component::Resource;
+
+use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::settings::MIB;
+use crate::{Caller, Permission, Result, SkillId};
+
+const QUOTA: Quota = Quota { name: "host-tools", operations: 100, bytes: 16 * MIB };
+
+/// A function of the embedding server, which skills granted `tool:NAME` may call.
+///
+/// Any `async fn(SkillId, Caller, Value) -> Result<Value>` is one.
+#[async_trait::async_trait]
+pub trait HostTool: Send + Sync + 'static {
+    /// `input` comes from the skill: check it. The future is dropped if the call ends first.
+    /// Report failures with [`Error::failure`](crate::Error::failure); the skill reads the message.
+    async fn call(&self, skill: SkillId, caller: Caller, input: Value) -> Result<Value>;
+}
+
+#[async_trait::async_trait]
+impl<F, R> HostTool for F
+where
+    F: Fn(SkillId, Caller, Value) -> R + Send + Sync + 'static,
+    R: Future<Output = Result<Value>> + Send,
+{
+    async fn call(&self, skill: SkillId, caller: Caller, input: Value) -> Result<Value> {
+        self(skill, caller, input).await
+    }
+}
+
+#[derive(Clone)]
+pub struct Function {
+    permission: Permission,
+    tool: Arc<dyn HostTool>,
+}
+
+impl Function {
+    async fn open(call: Arc<Invocation>, name: String) -> Result<Self> {
+        let permission = format!("tool:{}", crate::text::clip(&name, 100)).parse()?;
+        call.authorize(&permission).await?;
+        let tool = call.services.host_tools.get(&name).cloned();
+        Ok(Self {
+            permission,
+            tool: tool.ok_or_else(|| {
+                err!(NotFound, "this host has registered no function named {name}")
+            })?,
+        })
+    }
+
+    async fn call(self, call: Arc<Invocation>, input: String) -> Result<String> {
+        call.authorize(&self.permission).await?;
+        QUOTA.operation(&call, input.len())?;
+        let input = crate::parse_json(input.as_bytes())?;
+        call.begin_effect("call the server's functions")?;
+        let output = self
+            .tool
+            .call(call.manifest().id.clone(), (*call.caller).clone(), input)
+            .await?
+            .to_string();
+        QUOTA.bytes(&call, output.len())?;
+        Ok(output)
+    }
+}
+
+impl bindings::host_tools::Host for Capabilities {
+    async fn open(&mut self, name: String) -> Reply<Resource<Function>> {
+        self.open_handle(|call| Function::open(call, name)).await
+    }
+}
+
+impl bindings::host_tools::HostFunction for Capabilities {
+    async fn call(&mut self, function: Resource<Function>, input: String) -> Reply<String> {
+        let function = self.handles.get(&function)?.clone();
+        self.attempt(|call| function.call(call, input)).await
+    }
+
+    async fn drop(&mut self, function: Resource<Function>) -> wasmtime::Result<()> {
+        self.close(function)
+    }
+}

@@ -1,0 +1,212 @@
+//! `skillhost:skill/http`.
+
+mod network;
+mod secrets;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+pub(super) use network::Network;
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, StatusCode};
+use secrets::Scrubber;
+use url::Url;
+use wasmtime::component::Resource;
+
+use super::bindings::http::{Request, Response};
+use super::quota::check_size;
+use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::error::OrInternal;
+use crate::package::is_host_header;
+use crate::settings::{KIB, MIB};
+use crate::{Error, Origin, Permission, Result};
+
+const QUOTA: Quota = Quota { name: "http", operations: 50, bytes: 32 * MIB };
+const MAX_BODY: usize = 8 * MIB;
+const MAX_URL: usize = 8 * KIB;
+const MAX_HEADERS: usize = 100;
+const MAX_HEADER_BYTES: usize = 32 * KIB;
+const MAX_REDIRECTS: usize = 5;
+
+pub struct Client;
+
+/// A request as the guest wrote it, without secrets.
+struct Outgoing {
+    method: Method,
+    url: Url,
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+impl Outgoing {
+    fn parse(request: Request) -> Result<Self> {
+        const METHODS: [Method; 7] = [
+            Method::GET,
+            Method::HEAD,
+            Method::POST,
+            Method::PUT,
+            Method::PATCH,
+            Method::DELETE,
+            Method::OPTIONS,
+        ];
+        check_size("a URL", request.url.len(), MAX_URL)?;
+        check_size("a request's body", request.body.len(), MAX_BODY)?;
+        check_size(
+            "the headers",
+            request.headers.iter().map(|(name, value)| name.len() + value.len()).sum(),
+            MAX_HEADER_BYTES,
+        )?;
+        ensure!(
+            request.headers.len() <= MAX_HEADERS,
+            TooLarge,
+            "a request may have {MAX_HEADERS} headers at most"
+        );
+        let method = METHODS
+            .into_iter()
+            .find(|method| method.as_str().eq_ignore_ascii_case(&request.method));
+        let method = method.ok_or_else(|| {
+            err!(InvalidInput, "the method must be one of {}", crate::text::list(METHODS))
+        })?;
+        let url = request
+            .url
+            .parse()
+            .map_err(|error| err!(InvalidInput, "the URL is malformed: {error}"))?;
+        let mut headers = HeaderMap::new();
+        for (name, value) in request.headers {
+            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+            else {
+                return Err(err!(
+                    InvalidInput,
+                    "a header's name or value holds a character that HTTP forbids"
+                ));
+            };
+            ensure!(!is_host_header(&name), Denied, "the header {name} is the host's to set");
+            headers.append(name, value);
+        }
+        Ok(Self { method, url, headers, body: request.body.into() })
+    }
+
+    /// Turns this into the request that a redirect asks for, as browsers do.
+    fn follow(&mut self, status: StatusCode, location: &str) -> Result<()> {
+        let target = self
+            .url
+            .join(location)
+            .map_err(|_| broken("the server redirected to a malformed URL"))?;
+        if target.origin() != self.url.origin() {
+            self.headers.remove(header::AUTHORIZATION);
+            self.headers.remove(header::COOKIE);
+        }
+        let to_get = match status.as_u16() {
+            301 | 302 => self.method == Method::POST,
+            code => code == 303 && self.method != Method::HEAD,
+        };
+        if to_get {
+            (self.method, self.body) = (Method::GET, Bytes::new());
+            self.headers.remove(header::CONTENT_TYPE);
+        }
+        self.url = target;
+        Ok(())
+    }
+}
+
+fn broken(message: impl Into<String>) -> Error {
+    Error::failure("http_failed", message, true)
+}
+
+async fn send(call: Arc<Invocation>, request: Request) -> Result<Response> {
+    let mut outgoing = Outgoing::parse(request)?;
+    let mut scrubber = Scrubber::default();
+    for _ in 0..=MAX_REDIRECTS {
+        let response = send_once(&call, &outgoing, &mut scrubber).await?;
+        let status = response.status();
+        match response
+            .headers()
+            .get(header::LOCATION)
+            .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))
+        {
+            // Scrubbed, or a server that repeats the query would pass its secret to the next origin.
+            Some(location) => outgoing.follow(status, &scrubber.text(location.as_bytes()))?,
+            None => return receive(&call, response, scrubber).await,
+        }
+    }
+    Err(Error::failure(
+        "http_failed",
+        format!("the server redirected more than {MAX_REDIRECTS} times"),
+        false,
+    ))
+}
+
+async fn send_once(
+    call: &Invocation,
+    outgoing: &Outgoing,
+    scrubber: &mut Scrubber,
+) -> Result<reqwest::Response> {
+    let origin = Origin::of(&outgoing.url)?;
+    let access = call.authorize(&Permission::Http(origin.clone())).await?;
+    QUOTA.operation(call, outgoing.body.len())?;
+    let mut request = reqwest::Request::new(outgoing.method.clone(), outgoing.url.clone());
+    *request.headers_mut() = outgoing.headers.clone();
+    if !outgoing.body.is_empty() || !outgoing.method.is_safe() {
+        request.headers_mut().insert(header::CONTENT_LENGTH, outgoing.body.len().into());
+        *request.body_mut() = Some(outgoing.body.clone().into());
+    }
+    secrets::attach(call, &access, &origin, &mut request, scrubber)?;
+    if !matches!(outgoing.method, Method::GET | Method::HEAD) {
+        call.begin_effect("send anything but GET and HEAD")?;
+    }
+    call.contacted(&origin);
+    call.services.network.send(request, &origin).await
+}
+
+async fn receive(
+    call: &Invocation,
+    mut response: reqwest::Response,
+    scrubber: Scrubber,
+) -> Result<Response> {
+    let mut body = Vec::new();
+    while let Some(chunk) =
+        response.chunk().await.map_err(|_| broken("the server broke off its response"))?
+    {
+        check_size("a response's body", body.len() + chunk.len(), MAX_BODY)?;
+        QUOTA.bytes(call, chunk.len())?;
+        body.extend_from_slice(&chunk);
+    }
+    let headers = response
+        .headers()
+        .iter()
+        .map(|(name, value)| (scrubber.text(name.as_ref()), scrubber.text(value.as_bytes())))
+        .collect();
+    let body =
+        tokio::task::spawn_blocking(move || scrubber.bytes(body)).await.or_internal("http")?;
+    Ok(Response { status: response.status().as_u16(), headers, body })
+}
+
+impl bindings::http::Host for Capabilities {
+    async fn open(&mut self) -> Reply<Resource<Client>> {
+        self.open_handle(|call| async move {
+            // Which origins are granted shows at `send`, where a refusal can name the right one.
+            let declared = call
+                .manifest()
+                .declared()
+                .any(|permission| matches!(permission, Permission::Http(_)));
+            ensure!(
+                declared,
+                Denied,
+                "{} declares no origin; its skill.toml needs `permissions = [\"http:ORIGIN\"]`",
+                call.manifest().id
+            );
+            Ok(Client)
+        })
+        .await
+    }
+}
+
+impl bindings::http::HostClient for Capabilities {
+    async fn send(&mut self, _: Resource<Client>, request: Request) -> Reply<Response> {
+        self.attempt(|call| send(call, request)).await
+    }
+
+    async fn drop(&mut self, client: Resource<Client>) -> wasmtime::Result<()> {
+        self.close(client)
+    }
+}

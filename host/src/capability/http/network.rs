@@ -1,0 +1,89 @@
+//! The HTTP client, which connects only to addresses that it has checked.
+//!
+//! A name is resolved once, here, and the connection goes to what passed. A literal address never
+//! reaches the resolver: only a grant of that very address allows it, and only an admin can give one
+//! for a private address.
+
+use std::error::Error as _;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::sync::OnceCell;
+
+use crate::error::OrInternal;
+use crate::permission::is_private;
+use crate::{AddressRange, Origin, Result};
+
+pub(crate) struct Network {
+    resolver: Resolver,
+    /// Made on first use, since it reads the system's certificates.
+    client: OnceCell<reqwest::Client>,
+}
+
+impl Network {
+    pub fn new(allowed: Vec<AddressRange>) -> Self {
+        Self { resolver: Resolver(allowed.into()), client: OnceCell::new() }
+    }
+
+    pub async fn send(
+        &self,
+        request: reqwest::Request,
+        origin: &Origin,
+    ) -> Result<reqwest::Response> {
+        let client = self.client.get_or_try_init(|| async {
+            let builder = reqwest::Client::builder()
+                .dns_resolver(self.resolver.clone())
+                .redirect(reqwest::redirect::Policy::none())
+                .retry(reqwest::retry::never())
+                .no_proxy()
+                .no_gzip()
+                .no_brotli()
+                .no_zstd()
+                .no_deflate()
+                .pool_max_idle_per_host(8)
+                .user_agent(concat!("skillhost/", env!("CARGO_PKG_VERSION")));
+            tokio::task::spawn_blocking(|| builder.build())
+                .await
+                .or_internal("http")?
+                .or_internal("setting up TLS")
+        });
+        client.await?.execute(request).await.map_err(|error| {
+            // The URL may hold a secret.
+            let error = error.without_url();
+            let cause = std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);
+            if cause.is::<OnlyPrivate>() {
+                return err!(Denied, "{origin} resolves to a private address; an admin can grant the literal address, or list it under `allow_private` in config.toml");
+            }
+            super::broken(format!("cannot reach {origin}: {cause}"))
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the name has only private addresses")]
+struct OnlyPrivate;
+
+#[derive(Clone)]
+struct Resolver(Arc<[AddressRange]>);
+
+impl Resolver {
+    fn permits(&self, address: IpAddr) -> bool {
+        !is_private(address) || self.0.iter().any(|range| range.contains(address))
+    }
+}
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let resolver = self.clone();
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let permitted: Vec<SocketAddr> =
+                found.filter(|address| resolver.permits(address.ip())).collect();
+            if permitted.is_empty() {
+                return Err(OnlyPrivate.into());
+            }
+            Ok(Box::new(permitted.into_iter()) as Addrs)
+        })
+    }
+}

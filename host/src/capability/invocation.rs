@@ -1,0 +1,169 @@
+//! One running call as its capabilities see it, and the check that each use of them passes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{Attachment, Failure, Services, SkillCaller};
+use crate::catalog::{Access, Release};
+use crate::sandbox::{self, Meter};
+use crate::{
+    Artifact, Caller, Error, ErrorCode, Manifest, Origin, Permission, Result, RunId, SkillId, text,
+};
+
+/// What a call may do with the permissions that it has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Powers {
+    Full,
+    ReadOnly,
+    /// A guard, which sees other skills' input and so may reach nothing.
+    None,
+}
+
+pub(crate) struct Invocation {
+    pub services: Arc<Services>,
+    pub release: Arc<Release>,
+    pub caller: Arc<Caller>,
+    pub meter: Arc<Meter>,
+    pub powers: Powers,
+    pub run_id: RunId,
+    /// Names the caller's idempotency key, if there is one.
+    pub key_id: Option<String>,
+    pub config: Option<Value>,
+    pub calling_skill: Option<SkillId>,
+    pub attachments: Vec<Attachment>,
+    pub skills: Option<Box<dyn SkillCaller>>,
+    pub trace: Mutex<Trace>,
+}
+
+/// What a call has done so far.
+#[derive(Default)]
+pub(crate) struct Trace {
+    /// Whether it asked for any permission.
+    pub used_capability: bool,
+    /// Whether it may have changed anything.
+    pub had_effect: bool,
+    pub origins: BTreeSet<String>,
+    /// Its artifacts, by name, to be stored if it succeeds.
+    pub artifacts: BTreeMap<String, Attachment>,
+    /// Those that the skills it called have stored.
+    pub nested_artifacts: Vec<Artifact>,
+    /// Operations and bytes, by quota.
+    pub(super) spent: BTreeMap<&'static str, (usize, usize)>,
+    /// The latest refusals, each with the message that the guest was given.
+    refusals: Vec<(String, Error)>,
+}
+
+impl Invocation {
+    pub(super) fn manifest(&self) -> &Manifest {
+        &self.release.manifest
+    }
+
+    /// Passes only if `permission` is declared, and granted at this instant.
+    pub(super) async fn authorize(&self, permission: &Permission) -> Result<Access> {
+        self.authorize_any(std::slice::from_ref(permission)).await
+    }
+
+    /// Passes if any of `permissions` would. There must be at least one.
+    pub(super) async fn authorize_any(&self, permissions: &[Permission]) -> Result<Access> {
+        let (manifest, catalog) = (self.manifest(), &self.services.catalog);
+        ensure!(self.powers != Powers::None, Denied, "a guard has no capabilities");
+        self.trace.lock().used_capability = true;
+        let declared: Vec<_> = permissions
+            .iter()
+            .filter(|permission| manifest.declares(permission))
+            .cloned()
+            .collect();
+        ensure!(
+            !declared.is_empty(),
+            Denied,
+            "{} does not declare {1}; its skill.toml needs `permissions = [\"{1}\"]`",
+            manifest.id,
+            permissions[0]
+        );
+        catalog.ensure_fresh().await?;
+        let access = catalog.access(&manifest.id, &self.caller).await?;
+        if declared.iter().any(|permission| access.is_granted(manifest, permission)) {
+            return Ok(access);
+        }
+        Err(access.permission_required(manifest, &declared[..1]))
+    }
+
+    /// The user whose data the call may reach.
+    pub(super) fn user(&self, what: &str) -> Result<&str> {
+        self.caller.user.as_deref().ok_or_else(|| {
+            err!(Denied, "`{what}` holds one user's data, and this call has no user; pass --user")
+        })
+    }
+
+    pub(super) fn check_writable(&self, what: &str) -> Result<()> {
+        ensure!(
+            self.powers == Powers::Full,
+            Denied,
+            "this call is read-only, so it may not {what}"
+        );
+        Ok(())
+    }
+
+    /// Passes unless the call is read-only, and notes that it changes something.
+    pub(super) fn begin_effect(&self, what: &str) -> Result<()> {
+        self.check_writable(what)?;
+        self.trace.lock().had_effect = true;
+        Ok(())
+    }
+
+    pub(super) fn contacted(&self, origin: &Origin) {
+        self.trace.lock().origins.insert(origin.to_string());
+    }
+
+    /// Stable across retries under one idempotency key, and otherwise unique.
+    pub fn effect_key(&self) -> String {
+        self.key_id.clone().unwrap_or_else(|| self.run_id.to_string())
+    }
+
+    /// What the guest is told of `error`.
+    pub(super) fn refuse(&self, error: Error) -> Failure {
+        let code = error.detail("code").unwrap_or_else(|| error.code().to_string());
+        let message = match error.code() {
+            // These messages are for operators: they name the host's paths and the caller's ids.
+            ErrorCode::Internal => "the host failed".into(),
+            ErrorCode::PermissionRequired => {
+                format!("there is no grant of {}", text::list(error.missing_permissions()))
+            }
+            ErrorCode::SecretRequired => "a secret has no value for this caller".into(),
+            ErrorCode::Unavailable => "that is not available to this caller".into(),
+            _ if error.details().contains_key("guard") => {
+                "a guard or hook stopped that call".into()
+            }
+            _ => error.message().to_owned(),
+        };
+        let failure = Failure { code, message: message.clone(), retryable: error.is_retryable() };
+        use ErrorCode::{InvalidInput, InvalidOutput, NotFound, SkillFailed};
+        if !matches!(error.code(), InvalidInput | InvalidOutput | NotFound | SkillFailed) {
+            let refusals = &mut self.trace.lock().refusals;
+            refusals.insert(0, (message, error));
+            refusals.truncate(8);
+        }
+        failure
+    }
+
+    /// The error for a tool's failure. A guest can pass on a refusal, but cannot invent one.
+    pub fn failed(&self, failure: &sandbox::Failure) -> Error {
+        let trace = self.trace.lock();
+        let passed_on = trace.refusals.iter().find(|(told, error)| {
+            *told == failure.message && error.code().to_string() == failure.code
+        });
+        passed_on.map_or_else(
+            || {
+                Error::failure(
+                    &text::clip(&failure.code, 64),
+                    text::clip(&failure.message, 2000),
+                    failure.retryable,
+                )
+            },
+            |(_, error)| error.clone(),
+        )
+    }
+}

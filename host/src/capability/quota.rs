@@ -1,0 +1,50 @@
+//! How much one call may use of one capability.
+
+use super::Invocation;
+use crate::Result;
+
+pub(super) struct Quota {
+    pub name: &'static str,
+    pub operations: usize,
+    /// In both directions together.
+    pub bytes: usize,
+}
+
+impl Quota {
+    /// Counts one operation that moves `bytes`.
+    pub fn operation(&self, call: &Invocation, bytes: usize) -> Result<()> {
+        self.spend(call, 1, bytes)
+    }
+
+    /// Counts further bytes of an operation.
+    pub fn bytes(&self, call: &Invocation, bytes: usize) -> Result<()> {
+        self.spend(call, 0, bytes)
+    }
+
+    fn spend(&self, call: &Invocation, operations: usize, bytes: usize) -> Result<()> {
+        let mut trace = call.trace.lock();
+        let spent = trace.spent.entry(self.name).or_default();
+        *spent = (spent.0 + operations, spent.1.saturating_add(bytes));
+        ensure!(
+            spent.0 <= self.operations,
+            OverBudget,
+            "one call may use `{}` {} times at most",
+            self.name,
+            self.operations
+        );
+        ensure!(
+            spent.1 <= self.bytes,
+            OverBudget,
+            "one call may move {} bytes through `{}` at most",
+            self.bytes,
+            self.name
+        );
+        Ok(())
+    }
+}
+
+/// Fails if one value is over its limit.
+pub(super) fn check_size(what: &str, size: usize, limit: usize) -> Result<()> {
+    ensure!(size <= limit, TooLarge, "{what} may have {limit} bytes at most");
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! `skillhost:skill/skills`.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use semver::VersionReq;
+use serde_json::Value;
+use wasmtime::component::Resource;
+
+use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::settings::MIB;
+use crate::{CallResult, Permission, Result, SkillId};
+
+const QUOTA: Quota = Quota { name: "skills", operations: 32, bytes: 16 * MIB };
+
+/// The call path, as much of it as a running skill may use.
+pub(crate) trait SkillCaller: Send + Sync {
+    fn call(
+        &self,
+        outer: Arc<Invocation>,
+        skill: SkillId,
+        range: Option<VersionReq>,
+        tool: String,
+        input: Value,
+    ) -> BoxFuture<'_, Result<CallResult>>;
+}
+
+#[derive(Clone)]
+pub struct Skill(SkillId);
+
+impl Skill {
+    async fn authorize(&self, call: &Invocation) -> Result<()> {
+        call.authorize(&Permission::Skill(self.0.clone(), None)).await.map(drop)
+    }
+
+    async fn call(self, call: Arc<Invocation>, tool: String, input: String) -> Result<String> {
+        self.authorize(&call).await?;
+        QUOTA.operation(&call, input.len())?;
+        let range = call.manifest().declared().find_map(|permission| match permission {
+            Permission::Skill(id, range) if *id == self.0 => range.clone(),
+            _ => None,
+        });
+        let input = crate::parse_json(input.as_bytes())?;
+        let path =
+            call.skills.as_ref().ok_or_else(|| err!(Denied, "this call cannot call skills"))?;
+        let result = path.call(call.clone(), self.0, range, tool, input).await?;
+        call.trace.lock().nested_artifacts.extend(result.artifacts);
+        let output = result.output.to_string();
+        QUOTA.bytes(&call, output.len())?;
+        Ok(output)
+    }
+}
+
+impl bindings::skills::Host for Capabilities {
+    async fn open(&mut self, id: String) -> Reply<Resource<Skill>> {
+        self.open_handle(|call| async move {
+            let skill = Skill(crate::text::clip(&id, 200).parse()?);
+            skill.authorize(&call).await?;
+            Ok(skill)
+        })
+        .await
+    }
+}
+
+impl bindings::skills::HostSkill for Capabilities {
+    async fn call(&mut self, skill: Resource<Skill>, tool: String, input: String) -> Reply<String> {
+        let skill = self.handles.get(&skill)?.clone();
+        self.attempt(|call| skill.call(call, tool, input)).await
+    }
+
+    async fn drop(&mut self, skill: Resource<Skill>) -> wasmtime::Result<()> {
+        self.close(skill)
+    }
+}

@@ -1,0 +1,29 @@
+//! `skillhost:skill/system`.
+
+use super::quota::check_size;
+use super::{Capabilities, bindings};
+use crate::text;
+
+impl bindings::system::Host for Capabilities {
+    async fn now_ms(&mut self) -> wasmtime::Result<i64> {
+        Ok(self.call.services.catalog.clock.millis())
+    }
+
+    async fn random_bytes(&mut self, count: u32) -> wasmtime::Result<Vec<u8>> {
+        check_size("a request for random bytes", count as usize, 65_536)?;
+        let mut bytes = vec![0; count as usize];
+        getrandom::fill(&mut bytes).map_err(|error| err!(Internal, "no randomness: {error}"))?;
+        Ok(bytes)
+    }
+
+    async fn log(&mut self, line: String) -> wasmtime::Result<()> {
+        self.call.meter.log.write(line.as_bytes());
+        self.call.meter.log.write(b"\n");
+        Ok(())
+    }
+
+    async fn abort(&mut self, message: String) -> wasmtime::Result<()> {
+        Err(err!(Trap, "the skill crashed: {}", text::clip(&message, 2000).replace('\n', " "))
+            .into())
+    }
+}

@@ -1,0 +1,214 @@
+//! The rules of precedence: whose binding, grant, secret and allowance count for a caller.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::secrets::StoredSecret;
+use super::{Allowance, Binding, Catalog, Grant};
+use crate::store::sql;
+use crate::text::{list, shell_word};
+use crate::{Caller, Error, Manifest, Permission, Result, Scope, SecretUse, SkillId};
+
+/// All that one scope has set for one skill.
+pub(super) struct Terms {
+    pub scope: Scope,
+    pub binding: Option<Binding>,
+    /// Whether the binding was made for a guard.
+    pub guard: bool,
+    pub grants: Vec<Grant>,
+    secrets: Vec<StoredSecret>,
+    allowance: Option<Allowance>,
+}
+
+/// One skill's terms for one caller at one instant.
+pub(crate) struct Access {
+    skill: SkillId,
+    /// Narrowest scope first.
+    pub(super) terms: Vec<Arc<Terms>>,
+    in_group: bool,
+    now: Timestamp,
+}
+
+impl Catalog {
+    pub async fn access(&self, skill: &SkillId, caller: &Caller) -> Result<Access> {
+        let mut terms = Vec::with_capacity(6);
+        for scope in caller.scopes() {
+            let key = (skill.clone(), scope);
+            terms.push(self.caches.terms.get(&key, || self.load_terms(skill, &key.1)).await?);
+        }
+        Ok(Access {
+            skill: skill.clone(),
+            terms,
+            in_group: caller.in_group(),
+            now: self.clock.now(),
+        })
+    }
+
+    async fn load_terms(&self, skill: &SkillId, scope: &Scope) -> Result<Arc<Terms>> {
+        let query = |text: &'static str| sql(text).text(skill).text(scope);
+        let connection = &mut *self.connection().await?;
+        let binding = query("SELECT * FROM bindings WHERE skill = $1 AND scope = $2")
+            .optional(&mut *connection)
+            .await?;
+        Ok(Arc::new(Terms {
+            scope: scope.clone(),
+            guard: binding.as_ref().map_or(Ok(false), |row| row.flag("guard"))?,
+            binding: binding.as_ref().map(Binding::read).transpose()?,
+            grants: query("SELECT * FROM grants WHERE skill = $1 AND scope = $2")
+                .all(&mut *connection, Grant::read)
+                .await?,
+            secrets: query("SELECT * FROM secrets WHERE skill = $1 AND scope = $2")
+                .all(&mut *connection, StoredSecret::read)
+                .await?,
+            allowance: query("SELECT * FROM allowances WHERE skill = $1 AND scope = $2")
+                .all(connection, Allowance::read)
+                .await?
+                .pop(),
+        }))
+    }
+}
+
+impl Access {
+    /// The terms whose binding decides: the narrowest, except that an agent's "off" beats a group's
+    /// "on", and that nothing beats a system guard.
+    pub(super) fn deciding(&self) -> Option<&Terms> {
+        if let Some(system) = self.terms.last().filter(|system| system.guard) {
+            return Some(system);
+        }
+        let mut bound =
+            self.terms.iter().filter_map(|terms| Some((&**terms, terms.binding.as_ref()?.enabled)));
+        match (bound.next()?, bound.next()) {
+            (
+                (Terms { scope: Scope::Group(_), .. }, true),
+                Some((agent @ Terms { scope: Scope::Agent(_), .. }, false)),
+            ) => Some(agent),
+            ((narrowest, _), _) => Some(narrowest),
+        }
+    }
+
+    pub fn binding(&self) -> Option<&Binding> {
+        self.deciding()?.binding.as_ref()
+    }
+
+    pub fn allowance(&self) -> Option<Allowance> {
+        self.terms.iter().find_map(|terms| terms.allowance).filter(Allowance::limits_anything)
+    }
+
+    /// Each grant of `permission` in the caller's scopes, with the reason if it does not count.
+    pub(super) fn weigh<'a>(
+        &'a self,
+        permission: &Permission,
+        personal: bool,
+    ) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
+        let grants = self
+            .terms
+            .iter()
+            .flat_map(|terms| &terms.grants)
+            .filter(|grant| grant.permission.covers(permission));
+        grants.map(move |grant| {
+            let objection = if grant.has_expired(self.now) {
+                Some("has expired")
+            } else if personal && !grant.scope.speaks_for_user() {
+                Some("cannot open a user's own data")
+            } else if self.in_group && matches!(grant.scope, Scope::User(_)) && !grant.in_groups {
+                Some("was not given for use in groups")
+            } else {
+                None
+            };
+            (grant, objection)
+        })
+    }
+
+    fn counts(&self, permission: &Permission, personal: bool) -> bool {
+        self.weigh(permission, personal).any(|(_, objection)| objection.is_none())
+    }
+
+    /// Whether a grant counts. Whether the permission is declared is the caller's to check.
+    pub fn is_granted(&self, manifest: &Manifest, permission: &Permission) -> bool {
+        self.counts(permission, is_personal(manifest, permission))
+    }
+
+    /// The required permissions that are not granted.
+    pub fn missing(&self, manifest: &Manifest) -> Vec<Permission> {
+        manifest
+            .permissions
+            .iter()
+            .filter(|permission| !self.is_granted(manifest, permission))
+            .map(Permission::grantable)
+            .collect()
+    }
+
+    /// The narrowest value that may be used. The grant of the secret is the caller's to check.
+    pub fn secret(&self, name: &str, declared: &SecretUse) -> Option<&StoredSecret> {
+        let stored = self.terms.iter().flat_map(|terms| &terms.secrets);
+        stored
+            .filter(|secret| secret.info.name == name && secret.info.origin == declared.origin)
+            .find(|secret| match secret.info.scope {
+                Scope::User(_) => self.counts(&Permission::Secret(name.into()), true),
+                _ => !declared.personal,
+            })
+    }
+
+    /// Fails if a required secret has no value.
+    pub fn require_secrets(&self, manifest: &Manifest) -> Result<()> {
+        let required = manifest.secrets.iter().filter(|(name, _)| {
+            manifest.permissions.contains(&Permission::Secret(name.to_string()))
+        });
+        let missing: Vec<_> =
+            required.filter(|(name, declared)| self.secret(name, declared).is_none()).collect();
+        let Some((name, declared)) = missing.first() else { return Ok(()) };
+        let (id, origin, scope) = (&self.skill, &declared.origin, shell_word(self.own_scope()));
+        let fix =
+            format!("`skillhost secret set {id}@{} {name} --scope {scope}`", manifest.version);
+        let names: Vec<_> = missing.iter().map(|(name, _)| name).collect();
+        Err(err!(
+            SecretRequired,
+            "{id} needs a value of the secret {name} for {origin}; set one with {fix}"
+        )
+        .with("skill", id)
+        .with("secrets", names))
+    }
+
+    /// The refusal for `missing`, with the command that would grant it.
+    pub fn permission_required(&self, manifest: &Manifest, missing: &[Permission]) -> Error {
+        let weighed = missing
+            .iter()
+            .flat_map(|permission| self.weigh(permission, is_personal(manifest, permission)));
+        let mut objections = weighed.filter_map(|(grant, objection)| {
+            Some(format!(" (the grant for {} {})", grant.scope, objection?))
+        });
+        let (id, scope) = (&self.skill, self.own_scope());
+        let words = missing.iter().map(shell_word).collect::<Vec<_>>().join(" ");
+        let in_groups =
+            if self.in_group && matches!(scope, Scope::User(_)) { " --in-groups" } else { "" };
+        let fix =
+            format!("`skillhost grant {id} {words} --scope {}{in_groups}`", shell_word(scope));
+        err!(
+            PermissionRequired,
+            "{id} needs a grant of {}{}; give it with {fix}",
+            list(missing),
+            objections.next().unwrap_or_default()
+        )
+        .with("skill", id)
+        .with("missing", missing)
+    }
+
+    /// The scope to suggest in a fix: the user's, if there is one.
+    fn own_scope(&self) -> &Scope {
+        self.terms
+            .iter()
+            .map(|terms| &terms.scope)
+            .find(|scope| matches!(scope, Scope::User(_)))
+            .unwrap_or(&Scope::System)
+    }
+}
+
+pub(super) fn is_personal(manifest: &Manifest, permission: &Permission) -> bool {
+    match permission {
+        Permission::Secret(name) => {
+            manifest.secrets.get(name).is_some_and(|secret| secret.personal)
+        }
+        other => other.is_personal(),
+    }
+}

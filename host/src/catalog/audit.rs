@@ -1,0 +1,62 @@
+//! Reading the log of actions.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Catalog;
+use crate::store::sql;
+use crate::{Result, Scope};
+
+/// One action of an operator, or of a user in their own scope.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct AuditEntry {
+    /// Rises with each action.
+    pub seq: u64,
+    /// When.
+    pub at: Timestamp,
+    /// `admin:NAME` or `user:ID`.
+    pub actor: String,
+    /// Such as `grant` or `review.approve`.
+    pub action: String,
+    /// A skill id or a publisher; empty for the whole installation.
+    pub subject: String,
+    /// The scope that it applied to.
+    pub scope: Option<Scope>,
+    /// Its arguments. Never a secret, a config or a call's input.
+    pub detail: Value,
+}
+
+/// Which audit entries to list.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct AuditFilter {
+    /// Only those about this skill or publisher.
+    pub subject: Option<String>,
+    /// Only those from this time on.
+    pub since: Option<Timestamp>,
+    /// At most this many; 100 by default.
+    pub limit: Option<u32>,
+}
+
+impl Catalog {
+    pub async fn audit(&self, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
+        sql("SELECT * FROM audit WHERE ($1 IS NULL OR subject = $1) AND happened_at >= $2 ORDER BY seq DESC LIMIT $3")
+            .bind(filter.subject.clone())
+            .bind(filter.since.map_or(0, Timestamp::as_millisecond))
+            .number(filter.limit.unwrap_or(100))
+            .all(&self.store.pool, |row| {
+                Ok(AuditEntry {
+                    seq: row.number("seq")?,
+                    at: row.time("happened_at")?,
+                    actor: row.get("actor")?,
+                    action: row.get("action")?,
+                    subject: row.get("subject")?,
+                    scope: row.optional_parse("scope")?,
+                    detail: row.json("detail")?,
+                })
+            })
+            .await
+    }
+}

@@ -1,0 +1,106 @@
+//! Bounded caches that never keep a value older than the last invalidation.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::Change;
+use super::access::Terms;
+use super::skill::Skill;
+use super::trust::Publisher;
+use crate::{Result, Scope, SkillId};
+
+pub(super) struct Caches {
+    /// Absent skills are cached too, so that asking for one costs no query either.
+    pub skills: Cache<SkillId, Option<Arc<Skill>>>,
+    pub publishers: Cache<String, Arc<Publisher>>,
+    pub terms: Cache<(SkillId, Scope), Arc<Terms>>,
+    /// The guards that a scope binds on.
+    pub guards: Cache<Scope, Arc<[SkillId]>>,
+}
+
+impl Caches {
+    pub fn new() -> Self {
+        Self {
+            skills: Cache::new(20_000),
+            publishers: Cache::new(20_000),
+            terms: Cache::new(200_000),
+            guards: Cache::new(100_000),
+        }
+    }
+
+    pub fn invalidate(&self, change: &Change) {
+        match change {
+            Change::Skill(id) => self.skills.forget(Some(id)),
+            Change::Publisher(name) => self.publishers.forget(Some(name)),
+            Change::Terms(id, scope) => {
+                self.terms.forget(Some(&(id.clone(), scope.clone())));
+                self.guards.forget(Some(scope));
+            }
+            Change::Everything => {
+                self.skills.forget(None);
+                self.publishers.forget(None);
+                self.terms.forget(None);
+                self.guards.forget(None);
+            }
+        }
+    }
+}
+
+pub(super) struct Cache<K, V> {
+    entries: quick_cache::sync::Cache<K, V>,
+    /// Counts invalidations. A load that one overtook may have read the old state, and is not kept.
+    epoch: RwLock<u64>,
+}
+
+impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
+    fn new(capacity: usize) -> Self {
+        Self { entries: quick_cache::sync::Cache::new(capacity), epoch: RwLock::new(0) }
+    }
+
+    pub async fn get<F: Future<Output = Result<V>>>(
+        &self,
+        key: &K,
+        load: impl FnOnce() -> F,
+    ) -> Result<V> {
+        if let Some(value) = self.entries.get(key) {
+            return Ok(value);
+        }
+        let started = *self.epoch.read();
+        // Boxed, or every caller's future would carry room for a query that it rarely makes.
+        let value = Box::pin(load()).await?;
+        let epoch = self.epoch.read();
+        if *epoch == started {
+            self.entries.insert(key.clone(), value.clone());
+        }
+        Ok(value)
+    }
+
+    /// Drops one entry, or all.
+    fn forget(&self, key: Option<&K>) {
+        let mut epoch = self.epoch.write();
+        *epoch += 1;
+        match key {
+            Some(key) => drop(self.entries.remove(key)),
+            None => self.entries.clear(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_load_overtaken_by_a_change_is_not_kept() {
+        let cache = Cache::new(100);
+        let overtaken = || async {
+            cache.forget(Some(&1));
+            Ok("old")
+        };
+        assert_eq!(cache.get(&1, overtaken).await.unwrap(), "old");
+        assert_eq!(cache.get(&1, || async { Ok("new") }).await.unwrap(), "new");
+        assert_eq!(cache.get(&1, || async { Ok("never loaded") }).await.unwrap(), "new");
+    }
+}

@@ -1,0 +1,138 @@
+//! The change log, by which each process learns what to drop from its caches.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex, watch};
+
+use super::Catalog;
+use crate::store::{Row, Store, Tx, sql};
+use crate::{Result, Scope, SkillId};
+
+const POLL: Duration = Duration::from_millis(200);
+/// How long a process serves from memory without having read the log.
+const MAX_STALENESS: Duration = Duration::from_secs(5);
+const KEPT: i64 = 10_000;
+const COUNTER: &str = "changes";
+
+pub(crate) enum Change {
+    Skill(SkillId),
+    Publisher(String),
+    /// One skill's binding, grants, secrets or allowance in one scope.
+    Terms(SkillId, Scope),
+    Everything,
+}
+
+impl Change {
+    pub(super) async fn log(&self, tx: &mut Tx) -> Result<()> {
+        let (kind, subject, scope) = match self {
+            Self::Skill(id) => ("skill", Some(id.as_str()), None),
+            Self::Publisher(name) => ("publisher", Some(name.as_str()), None),
+            Self::Terms(id, scope) => ("terms", Some(id.as_str()), Some(scope)),
+            Self::Everything => ("everything", None, None),
+        };
+        let seq = tx.count(COUNTER, 1).await?;
+        let insert = sql("INSERT INTO changes (seq, kind, subject, scope) VALUES ($1, $2, $3, $4)");
+        insert.bind(seq).bind(kind).bind(subject).optional_text(scope).run(&mut **tx).await?;
+        sql("DELETE FROM changes WHERE seq <= $1").bind(seq - KEPT).run(&mut **tx).await.map(drop)
+    }
+
+    fn read(row: &Row) -> Result<Self> {
+        Ok(match row.get::<String>("kind")?.as_str() {
+            "skill" => Self::Skill(row.parse("subject")?),
+            "publisher" => Self::Publisher(row.get("subject")?),
+            "terms" => Self::Terms(row.parse("subject")?, row.parse("scope")?),
+            _ => Self::Everything,
+        })
+    }
+}
+
+pub(super) struct Feed {
+    last_seq: Mutex<i64>,
+    started: Instant,
+    /// When the log was last read, in milliseconds since `started`.
+    read_at: AtomicU64,
+    changed: watch::Sender<()>,
+}
+
+impl Feed {
+    pub async fn start(store: &Store) -> Result<Self> {
+        let started = Instant::now();
+        let last = sql("SELECT value FROM counters WHERE name = $1")
+            .bind(COUNTER)
+            .optional(&store.pool)
+            .await?;
+        let last_seq = Mutex::new(last.map_or(Ok(0), |row| row.get("value"))?);
+        Ok(Self { last_seq, started, read_at: AtomicU64::new(0), changed: watch::Sender::new(()) })
+    }
+
+    fn is_stale(&self) -> bool {
+        self.started.elapsed()
+            > Duration::from_millis(self.read_at.load(Ordering::Acquire)) + MAX_STALENESS
+    }
+}
+
+impl Catalog {
+    /// Follows the log for as long as it is polled.
+    pub async fn follow_changes(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(POLL).await;
+            if let Err(error) = self.catch_up().await {
+                tracing::warn!(%error, "cannot read the change log");
+            }
+        }
+    }
+
+    /// Fails unless the caches are known to be recent: a revocation may be waiting in the log.
+    pub async fn ensure_fresh(&self) -> Result<()> {
+        if !self.feed.is_stale() {
+            return Ok(());
+        }
+        Box::pin(self.catch_up()).await.map_err(|error| {
+            err!(
+                Unavailable,
+                "this node cannot read the change log, and serves no calls until it can: {error}"
+            )
+            .with("retryable", true)
+        })
+    }
+
+    /// Wakes whenever a skill or a publisher has changed.
+    pub fn watch(&self) -> watch::Receiver<()> {
+        self.feed.changed.subscribe()
+    }
+
+    pub(super) fn apply(&self, change: &Change) {
+        self.caches.invalidate(change);
+        if !matches!(change, Change::Terms(..)) {
+            self.feed.changed.send_replace(());
+        }
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        let read = async {
+            let mut last_seq = self.feed.last_seq.lock().await;
+            let now = self.feed.started.elapsed();
+            for row in sql("SELECT * FROM changes WHERE seq > $1 ORDER BY seq")
+                .bind(*last_seq)
+                .rows(&self.store.pool)
+                .await?
+            {
+                let seq = row.get("seq")?;
+                // After a gap there is no telling what was missed.
+                self.apply(&if seq == *last_seq + 1 {
+                    Change::read(&row)?
+                } else {
+                    Change::Everything
+                });
+                *last_seq = seq;
+            }
+            self.feed.read_at.store(now.as_millis() as u64, Ordering::Release);
+            Ok(())
+        };
+        tokio::time::timeout(MAX_STALENESS, read)
+            .await
+            .unwrap_or_else(|_| Err(err!(Internal, "the database does not answer")))
+    }
+}

@@ -1,0 +1,92 @@
+//! The transaction that every change to the catalog goes through.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::{Catalog, Change};
+use crate::caller::check_id;
+use crate::store::{Tx, sql};
+use crate::{Result, Scope};
+
+/// Who takes an action.
+#[derive(Debug, Clone)]
+pub(crate) enum Actor {
+    Admin(String),
+    /// Acts in their own scope only, which the `User` handle sees to.
+    User(String),
+}
+
+impl Actor {
+    /// The user to whose records the actor is confined.
+    pub fn user(&self) -> Option<&str> {
+        match self {
+            Self::Admin(_) => None,
+            Self::User(id) => Some(id),
+        }
+    }
+}
+
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Admin(name) => write!(f, "admin:{name}"),
+            Self::User(id) => write!(f, "user:{id}"),
+        }
+    }
+}
+
+/// A write that cannot commit without an audit entry.
+///
+/// One runs at a time across all nodes, so what it reads still holds when it commits, and the change
+/// log is numbered in the order of commits.
+pub(crate) struct Edit<'a> {
+    pub tx: Tx,
+    catalog: &'a Catalog,
+    actor: &'a Actor,
+    seq: i64,
+    changes: Vec<Change>,
+}
+
+impl Catalog {
+    pub async fn edit<'a>(&'a self, actor: &'a Actor) -> Result<Edit<'a>> {
+        let (Actor::Admin(name) | Actor::User(name)) = actor;
+        check_id(name)?;
+        let mut tx = self.store.write().await?;
+        let seq = tx.count("audit", 1).await?;
+        Ok(Edit { tx, catalog: self, actor, seq, changes: Vec::new() })
+    }
+}
+
+impl Edit<'_> {
+    pub fn changed(mut self, change: Change) -> Self {
+        self.changes.push(change);
+        self
+    }
+
+    /// Commits. The change is in force in this process when this returns.
+    pub async fn commit(
+        mut self,
+        action: &str,
+        subject: impl ToString,
+        scope: Option<&Scope>,
+        detail: Value,
+    ) -> Result<()> {
+        sql("INSERT INTO audit (seq, happened_at, actor, action, subject, scope, detail) VALUES ($1, $2, $3, $4, $5, $6, $7)")
+            .bind(self.seq)
+            .bind(self.catalog.clock.millis())
+            .text(self.actor)
+            .bind(action)
+            .bind(subject.to_string())
+            .optional_text(scope)
+            .text(detail)
+            .run(&mut *self.tx)
+            .await?;
+        for change in &self.changes {
+            change.log(&mut self.tx).await?;
+        }
+        self.tx.commit().await?;
+        self.changes.iter().for_each(|change| self.catalog.apply(change));
+        Ok(())
+    }
+}

@@ -1,0 +1,151 @@
+//! Why a caller gets what they get, by the same rules that decide it.
+
+use semver::Version;
+use serde::Serialize;
+
+use super::access::is_personal;
+use super::resolve::Facts;
+use super::{Allowance, Binding, Catalog, Grant, Release, Scoped, Upgrade, Use};
+use crate::text::list;
+use crate::{Caller, Error, Permission, Result, Scope, SkillId};
+
+/// What decides whether a caller can use a skill.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// The skill.
+    pub id: SkillId,
+    /// The version that the caller gets.
+    pub version: Option<Version>,
+    /// What a call would be refused with, before its input is looked at.
+    pub refusal: Option<Error>,
+    /// The scope whose binding decides. With none, the manifest's default does.
+    pub decided_by: Option<Scope>,
+    /// The bindings in the caller's scopes, narrowest first.
+    pub bindings: Vec<Scoped<Binding>>,
+    /// The deciding binding's priority, or else the manifest's.
+    pub priority: Option<i32>,
+    /// Each version, in the order tried.
+    pub versions: Vec<VersionCheck>,
+    /// The permissions of the version that the caller gets, or would get with more grants.
+    pub permissions: Vec<PermissionCheck>,
+    /// Those of them that are required and not granted.
+    pub missing: Vec<Permission>,
+    /// A newer version that waits for grants.
+    pub upgrade: Option<Upgrade>,
+    /// The cooldown and budget that apply.
+    pub allowance: Option<Allowance>,
+    /// The guards that are asked before each call.
+    pub guards: Vec<SkillId>,
+}
+
+/// Whether a version could serve this caller.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct VersionCheck {
+    /// The version.
+    pub version: Version,
+    /// Why not.
+    pub obstacle: Option<String>,
+}
+
+/// Whether a permission is granted for this caller.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PermissionCheck {
+    /// The permission.
+    pub permission: Permission,
+    /// Whether a call is refused without it.
+    pub required: bool,
+    /// The narrowest grant that counts.
+    pub grant: Option<Grant>,
+    /// Why other grants of it do not.
+    pub ignored: Vec<String>,
+    /// For a secret, the scope whose value is used.
+    pub secret_from: Option<Scope>,
+}
+
+impl Catalog {
+    pub async fn explain(&self, id: &SkillId, caller: &Caller) -> Result<Explanation> {
+        let facts = self.facts(id, caller, Use::Direct(None)).await?;
+        let access = &facts.access;
+        let chosen = facts.choose();
+        let hooks = self.hooks(id, caller).await;
+        let (release, upgrade) = chosen.clone().ok().unzip();
+        let nearest = || {
+            facts
+                .skill
+                .by_preference()
+                .find(|release| facts.in_range(release) && facts.check_release(release).is_ok())
+        };
+        let manifest = release.as_ref().or_else(nearest).map(|release| &release.manifest);
+        let refusal = chosen
+            .and_then(|(release, _)| access.require_secrets(&release.manifest))
+            .err()
+            .or(hooks.as_ref().err().cloned());
+
+        let check = |manifest: &crate::Manifest, permission: &Permission| {
+            let weighed = || access.weigh(permission, is_personal(manifest, permission));
+            let secret = match permission {
+                Permission::Secret(name) => {
+                    manifest.secrets.get(name).and_then(|declared| access.secret(name, declared))
+                }
+                _ => None,
+            };
+            PermissionCheck {
+                permission: permission.clone(),
+                required: manifest.permissions.contains(permission),
+                grant: weighed()
+                    .find(|(_, objection)| objection.is_none())
+                    .map(|(grant, _)| grant.clone()),
+                ignored: weighed()
+                    .filter_map(|(grant, objection)| {
+                        Some(format!("the grant for {} {}", grant.scope, objection?))
+                    })
+                    .collect(),
+                secret_from: secret.map(|secret| secret.info.scope.clone()),
+            }
+        };
+        let bindings = access.terms.iter().filter_map(|terms| {
+            Some(Scoped { scope: terms.scope.clone(), value: terms.binding.clone()? })
+        });
+        let versions = facts.skill.by_preference().map(|release| VersionCheck {
+            version: release.version().clone(),
+            obstacle: obstacle(&facts, release),
+        });
+        Ok(Explanation {
+            id: id.clone(),
+            version: release.as_ref().map(|release| release.version().clone()),
+            refusal,
+            decided_by: access.deciding().map(|terms| terms.scope.clone()),
+            bindings: bindings.collect(),
+            priority: access
+                .binding()
+                .and_then(|binding| binding.priority)
+                .or(manifest.map(|manifest| manifest.priority)),
+            versions: versions.collect(),
+            permissions: manifest
+                .iter()
+                .flat_map(|manifest| {
+                    manifest.declared().map(|permission| check(manifest, permission))
+                })
+                .collect(),
+            missing: manifest.map(|manifest| access.missing(manifest)).unwrap_or_default(),
+            upgrade: upgrade.flatten(),
+            allowance: access.allowance(),
+            guards: hooks.iter().flatten().map(|hook| hook.skill.id.clone()).collect(),
+        })
+    }
+}
+
+fn obstacle(facts: &Facts, release: &Release) -> Option<String> {
+    if !facts.in_range(release) {
+        return Some("the binding asks for another version".into());
+    }
+    if let Err(error) = facts.check_release(release).and_then(|()| facts.check_fit(release)) {
+        return Some(error.to_string());
+    }
+    Some(facts.missing(release))
+        .filter(|missing| !missing.is_empty())
+        .map(|missing| format!("needs a grant of {}", list(missing)))
+}

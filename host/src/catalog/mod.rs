@@ -1,0 +1,67 @@
+//! What is published, who trusts it and who may use it: stored in the database, read from memory.
+
+mod access;
+mod allowances;
+mod audit;
+mod bindings;
+mod cache;
+mod changes;
+mod content;
+mod edit;
+mod explain;
+mod grants;
+mod lifecycle;
+mod listing;
+mod publish;
+mod resolve;
+mod review;
+mod secrets;
+mod skill;
+mod trust;
+
+use std::sync::Arc;
+
+pub(crate) use access::Access;
+pub use allowances::Allowance;
+pub use audit::{AuditEntry, AuditFilter};
+pub use bindings::{Binding, VersionChoice};
+pub(crate) use changes::Change;
+pub use content::{Content, Encoding};
+pub(crate) use edit::Actor;
+pub use explain::{Explanation, PermissionCheck, VersionCheck};
+pub use grants::{Grant, GrantTerms};
+pub(crate) use lifecycle::Transition;
+pub use listing::{Scoped, SkillDetails, SkillStatus, SkillSummary, VersionSummary};
+pub use publish::{PublishOptions, Published};
+pub use resolve::Upgrade;
+pub(crate) use resolve::{Resolved, Use};
+pub use review::{Difference, Review};
+pub use secrets::SecretInfo;
+pub use skill::VersionState;
+pub(crate) use skill::{Release, ToolSchemas};
+pub use trust::{OPERATOR, TrustedKey};
+
+use crate::store::{Store, Vault};
+use crate::time::Clock;
+use crate::{Result, Settings};
+
+pub(crate) struct Catalog {
+    pub store: Store,
+    pub vault: Vault,
+    pub clock: Clock,
+    pub settings: Settings,
+    caches: cache::Caches,
+    feed: changes::Feed,
+}
+
+impl Catalog {
+    pub async fn open(
+        store: Store,
+        vault: Vault,
+        clock: Clock,
+        settings: Settings,
+    ) -> Result<Arc<Self>> {
+        let feed = changes::Feed::start(&store).await?;
+        Ok(Arc::new(Self { store, vault, clock, settings, caches: cache::Caches::new(), feed }))
+    }
+}

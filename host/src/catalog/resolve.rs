@@ -1,0 +1,316 @@
+//! Which version of a skill a caller gets, if any.
+
+use std::sync::Arc;
+
+use semver::{Version, VersionReq};
+use serde::{Deserialize, Serialize};
+
+use super::skill::{Skill, no_such_skill};
+use super::trust::Publisher;
+use super::{Access, Catalog, OPERATOR, Release, VersionChoice, VersionState};
+use crate::package::supports_interface;
+use crate::text::{list, shell_word};
+use crate::{Caller, Error, ErrorCode, Permission, Result, SkillId};
+
+/// A newer version that the caller would get by granting more.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Upgrade {
+    /// That version.
+    pub version: Version,
+    /// What to grant.
+    pub missing: Vec<Permission>,
+}
+
+/// What the skill is wanted for.
+#[derive(Clone, Copy)]
+pub(crate) enum Use<'a> {
+    /// A call or a load, within the range that a calling skill declared.
+    Direct(Option<&'a VersionReq>),
+    /// As a guard, which holds in every scene and gets no permissions.
+    Guard,
+}
+
+/// A version that this caller may run. Only [`Catalog::resolve`] makes one.
+pub(crate) struct Resolved {
+    pub skill: Arc<Skill>,
+    pub release: Arc<Release>,
+    pub access: Access,
+    pub upgrade: Option<Upgrade>,
+    _checked: (),
+}
+
+impl Resolved {
+    /// What the caller should be told beside the result.
+    pub fn warnings(&self) -> Vec<String> {
+        let id = &self.skill.id;
+        let deprecated = self
+            .skill
+            .deprecated
+            .as_deref()
+            .map(|reason| format!("{id} is deprecated{}", because(reason)));
+        let upgrade = self.upgrade.as_ref().map(|up| {
+            format!("{id}@{} is available once it is granted {}", up.version, list(&up.missing))
+        });
+        deprecated.into_iter().chain(upgrade).collect()
+    }
+}
+
+/// Everything that decides, read from memory.
+pub(super) struct Facts<'a> {
+    pub skill: Arc<Skill>,
+    pub access: Access,
+    caller: &'a Caller,
+    purpose: Use<'a>,
+    publisher: Arc<Publisher>,
+    /// The operator's keys, if a countersignature is required.
+    operator: Option<Arc<Publisher>>,
+}
+
+impl Catalog {
+    pub(super) async fn facts<'a>(
+        &self,
+        id: &SkillId,
+        caller: &'a Caller,
+        purpose: Use<'a>,
+    ) -> Result<Facts<'a>> {
+        caller.check()?;
+        self.ensure_fresh().await?;
+        let skill = self
+            .skill(id)
+            .await?
+            .filter(|skill| skill.exists_for(caller))
+            .ok_or_else(|| no_such_skill(id))?;
+        let operator = if self.settings.require_countersignature {
+            Some(self.publisher(OPERATOR).await?)
+        } else {
+            None
+        };
+        let publisher = self.publisher(id.publisher()).await?;
+        Ok(Facts {
+            skill,
+            access: self.access(id, caller).await?,
+            caller,
+            purpose,
+            publisher,
+            operator,
+        })
+    }
+
+    pub async fn resolve(
+        &self,
+        id: &SkillId,
+        caller: &Caller,
+        purpose: Use<'_>,
+    ) -> Result<Resolved> {
+        self.facts(id, caller, purpose).await?.resolve()
+    }
+
+    /// The guards to ask before this caller's call of `target`. One that cannot run denies the call.
+    pub async fn hooks(&self, target: &SkillId, caller: &Caller) -> Result<Vec<Resolved>> {
+        let mut hooks = Vec::new();
+        for id in self.bound_guards(caller).await?.into_iter().filter(|id| id != target) {
+            let facts = match self.facts(&id, caller, Use::Guard).await {
+                Err(error) if error.code() == ErrorCode::NotFound => continue,
+                facts => facts?,
+            };
+            let has_hook = facts.skill.releases.iter().any(|release| release.manifest.is_hook());
+            let Some(scope) = facts
+                .access
+                .deciding()
+                .filter(|terms| terms.guard && has_hook)
+                .map(|terms| shell_word(&terms.scope))
+            else {
+                continue;
+            };
+            let guard = facts.resolve().map_err(|error| {
+                let fix = format!("to do without it: `skillhost unbind {id} --scope {scope}`");
+                err!(Denied, "the guard {id} cannot run, so the call is denied: {error}; {fix}")
+                    .with("guard", &id)
+            })?;
+            hooks.extend(guard.release.manifest.is_hook().then_some(guard));
+        }
+        Ok(hooks)
+    }
+
+    /// Waits until the skill or its publisher is disabled, and returns the error to end its calls with.
+    pub async fn until_disabled(&self, id: &SkillId) -> Error {
+        let mut changes = self.watch();
+        loop {
+            if let (Ok(Some(skill)), Ok(publisher)) =
+                (self.skill(id).await, self.publisher(id.publisher()).await)
+                && let Err(error) = check_enabled(&skill, &publisher)
+            {
+                return error;
+            }
+            // The sender lives as long as `self`.
+            let _ = changes.changed().await;
+        }
+    }
+}
+
+impl Facts<'_> {
+    pub fn resolve(self) -> Result<Resolved> {
+        let (release, upgrade) = self.choose()?;
+        Ok(Resolved { skill: self.skill, release, access: self.access, upgrade, _checked: () })
+    }
+
+    /// The highest version that can run and is granted in full.
+    pub fn choose(&self) -> Result<(Arc<Release>, Option<Upgrade>)> {
+        let id = &self.skill.id;
+        check_enabled(&self.skill, &self.publisher)?;
+        if let Some(terms) = self
+            .access
+            .deciding()
+            .filter(|terms| terms.binding.as_ref().is_some_and(|binding| !binding.enabled))
+        {
+            let fix = format!("`skillhost unbind {id} --scope {}`", shell_word(&terms.scope));
+            return Err(err!(
+                Unavailable,
+                "{id} is turned off for {}; undo that with {fix}",
+                terms.scope
+            ));
+        }
+
+        let mut ungranted: Option<(&Release, Vec<Permission>)> = None;
+        let mut obstacle = None;
+        for release in self.skill.by_preference().filter(|release| self.in_range(release)) {
+            if let Err(error) = self.check_release(release) {
+                obstacle.get_or_insert(error);
+                continue;
+            }
+            // From here on a refusal is the version's own choice, which an older one does not override.
+            if let Err(error) = self.check_fit(release) {
+                obstacle = Some(error);
+                break;
+            }
+            let missing = self.missing(release);
+            if missing.is_empty() {
+                let upgrade = ungranted
+                    .map(|(newer, missing)| Upgrade { version: newer.version().clone(), missing });
+                return Ok((release.clone(), upgrade));
+            }
+            ungranted.get_or_insert((release, missing));
+        }
+        Err(match (ungranted, obstacle) {
+            (Some((release, missing)), _) => self
+                .access
+                .permission_required(&release.manifest, &missing)
+                .with("version", release.version()),
+            (None, Some(obstacle)) => obstacle,
+            (None, None) => err!(
+                Unavailable,
+                "no version of {id} is within the range that is asked for; see `skillhost explain {id}`"
+            ),
+        })
+    }
+
+    pub fn in_range(&self, release: &Release) -> bool {
+        let declared = match self.purpose {
+            Use::Direct(Some(range)) => range.matches(release.version()),
+            _ => true,
+        };
+        declared
+            && self.access.binding().is_none_or(|binding| binding.version.admits(release.version()))
+    }
+
+    pub fn missing(&self, release: &Release) -> Vec<Permission> {
+        match self.purpose {
+            Use::Direct(_) => self.access.missing(&release.manifest),
+            Use::Guard => Vec::new(),
+        }
+    }
+
+    /// Whether the version is one that this caller could be given.
+    pub fn check_release(&self, release: &Release) -> Result<()> {
+        let label = || release.label();
+        match release.state {
+            VersionState::Approved => {}
+            VersionState::Draft => {
+                return Err(err!(
+                    Unavailable,
+                    "{} is a draft; approve it with `skillhost review approve {0}`",
+                    label()
+                ));
+            }
+            state => {
+                return Err(err!(
+                    Unavailable,
+                    "{} was {state}{}",
+                    label(),
+                    because(release.reason.as_deref().unwrap_or_default())
+                ));
+            }
+        }
+        let binding = self.access.binding();
+        let pinned =
+            binding.is_some_and(|binding| matches!(binding.version, VersionChoice::Exact(_)));
+        ensure!(
+            pinned || !release.held,
+            Unavailable,
+            "{} is held for pinned bindings; release it with `skillhost promote {0}`",
+            label()
+        );
+        ensure!(
+            self.publisher.trusts_any(&release.signers),
+            Revoked,
+            "every key that signed {} has been revoked",
+            label()
+        );
+        ensure!(
+            self.operator.as_ref().is_none_or(|operator| operator.trusts_any(&release.signers)),
+            Untrusted,
+            "{} lacks the operator's countersignature; `skillhost sign` it with a key trusted for {OPERATOR}, and publish it again",
+            label()
+        );
+        let supported = release.manifest.interface.as_ref().is_none_or(supports_interface);
+        ensure!(
+            supported,
+            Unavailable,
+            "{} is built for a newer interface than this host's",
+            label()
+        );
+        release.check_config(binding.and_then(|binding| binding.config.as_ref())).map_err(|error| {
+            err!(
+                Unavailable,
+                "{error}; set it with `skillhost bind {} --scope SCOPE --config JSON`",
+                self.skill.id
+            )
+        })
+    }
+
+    /// Whether the version is meant for this caller's circumstances.
+    pub fn check_fit(&self, release: &Release) -> Result<()> {
+        let (id, manifest, scene) = (&self.skill.id, &release.manifest, self.caller.scene());
+        let on = manifest.enabled_by_default || self.access.binding().is_some();
+        ensure!(
+            on,
+            Unavailable,
+            "{id} is off by default; turn it on with `skillhost bind {id} --scope SCOPE`"
+        );
+        let in_scene = matches!(self.purpose, Use::Guard) || manifest.scopes.contains(&scene);
+        ensure!(
+            in_scene,
+            Unavailable,
+            "{id} runs in {}, and this call's scene is {scene}",
+            list(&manifest.scopes)
+        );
+        Ok(())
+    }
+}
+
+fn check_enabled(skill: &Skill, publisher: &Publisher) -> Result<()> {
+    let stops = [(skill.id.publisher(), &publisher.disabled), (skill.id.as_str(), &skill.disabled)];
+    match stops.into_iter().find_map(|(what, reason)| Some((what, reason.as_deref()?))) {
+        Some((what, reason)) => Err(err!(
+            Unavailable,
+            "{what} is disabled{}; undo that with `skillhost enable {what}`",
+            because(reason)
+        )),
+        None => Ok(()),
+    }
+}
+
+fn because(reason: &str) -> String {
+    if reason.is_empty() { String::new() } else { format!(" ({reason})") }
+}

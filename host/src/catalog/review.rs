@@ -1,0 +1,143 @@
+//! What a version changes, for the person who must approve it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use semver::Version;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Catalog, Release, VersionState, VersionSummary};
+use crate::{Result, SkillId};
+
+/// A version beside the approved one before it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Review {
+    /// The version under review.
+    #[serde(flatten)]
+    pub version: VersionSummary,
+    /// What it is compared with. With none, everything is new.
+    pub against: Option<Version>,
+    /// The differences, with those that widen its reach first.
+    pub changes: Vec<Difference>,
+    /// A unified diff of the instructions; empty if they are the same.
+    pub instructions: String,
+}
+
+/// One thing that was added, removed or changed.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// `permissions`, `secrets`, `limits`, `imports`, `tools`, `settings` or `files`.
+    pub section: &'static str,
+    /// The permission, limit, function, tool's field, setting or file.
+    pub name: String,
+    /// Absent if it was added.
+    pub before: Option<Value>,
+    /// Absent if it was removed.
+    pub after: Option<Value>,
+}
+
+const SECTIONS: [&str; 7] =
+    ["permissions", "secrets", "limits", "imports", "tools", "settings", "files"];
+
+/// A version as named values, by the index of their section.
+type Facts = BTreeMap<(usize, String), Value>;
+
+impl Catalog {
+    pub async fn review(&self, id: &SkillId, version: &Version) -> Result<Review> {
+        let skill = self.existing_skill(id).await?;
+        let release = skill.release(version)?;
+        let approved = || {
+            skill
+                .releases
+                .iter()
+                .filter(|other| other.state == VersionState::Approved && other.version() != version)
+        };
+        let previous =
+            approved().find(|other| other.version() < version).or(approved().next_back());
+        let (before, old_text) = match previous {
+            Some(previous) => (self.facts_of(previous).await?, self.instructions(previous).await?),
+            None => Default::default(),
+        };
+        let (after, new_text) = (self.facts_of(release).await?, self.instructions(release).await?);
+
+        let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        let changes = keys.into_iter().filter(|key| before.get(key) != after.get(key)).map(|key| {
+            Difference {
+                section: SECTIONS[key.0],
+                name: key.1.clone(),
+                before: before.get(key).cloned(),
+                after: after.get(key).cloned(),
+            }
+        });
+        let diff = similar::TextDiff::configure()
+            .timeout(Duration::from_secs(2))
+            .diff_lines(&old_text, &new_text);
+        Ok(Review {
+            version: self.version_summary(release).await?,
+            against: previous.map(|previous| previous.version().clone()),
+            changes: changes.collect(),
+            instructions: diff.unified_diff().to_string(),
+        })
+    }
+
+    async fn facts_of(&self, release: &Release) -> Result<Facts> {
+        let manifest = &release.manifest;
+        let mut facts = Facts::new();
+        let mut add = |section: &str, name: String, value: Value| {
+            if !value.is_null() && value != json!([]) {
+                facts.insert(
+                    (SECTIONS.iter().position(|known| *known == section).unwrap_or_default(), name),
+                    value,
+                );
+            }
+        };
+        // Working from the serialized manifest, a field added later cannot escape review.
+        for (field, value) in fields(json!(manifest)) {
+            match field.as_str() {
+                "id" | "version" => {}
+                "permissions" => manifest
+                    .permissions
+                    .iter()
+                    .for_each(|p| add("permissions", p.to_string(), json!("required"))),
+                "optional_permissions" => manifest
+                    .optional_permissions
+                    .iter()
+                    .for_each(|p| add("permissions", p.to_string(), json!("optional"))),
+                "secrets" | "limits" | "imports" => {
+                    fields(value).for_each(|(name, value)| add(&field, name, value))
+                }
+                "tools" => {
+                    for tool in &manifest.tools {
+                        let parts = fields(json!(tool)).filter(|(part, _)| part != "name");
+                        parts.for_each(|(part, value)| {
+                            add("tools", format!("{}.{part}", tool.name), value)
+                        });
+                    }
+                }
+                "references" => {
+                    for reference in &manifest.references {
+                        let parts = fields(json!(reference)).filter(|(part, _)| part != "path");
+                        parts.for_each(|(part, value)| {
+                            add("settings", format!("{} {part}", reference.path), value)
+                        });
+                    }
+                }
+                _ => add("settings", field, value),
+            }
+        }
+        for (path, digest) in self.file_digests(release).await? {
+            add("files", path, json!(digest));
+        }
+        Ok(facts)
+    }
+}
+
+fn fields(object: Value) -> impl Iterator<Item = (String, Value)> {
+    match object {
+        Value::Object(fields) => fields.into_iter(),
+        _ => serde_json::Map::new().into_iter(),
+    }
+}

@@ -1,0 +1,156 @@
+//! Secret values, each stored with the one origin that may receive it.
+
+use jiff::Timestamp;
+use secrecy::SecretString;
+use serde::Serialize;
+use serde_json::json;
+
+use super::skill::Skill;
+use super::{Actor, Catalog, Change};
+use crate::store::{Row, sql};
+use crate::{Origin, Result, Scope, SkillId};
+
+const MAX_SECRET: usize = 8192;
+
+/// A stored secret, without its value.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct SecretInfo {
+    /// The skill that it is for.
+    pub skill: SkillId,
+    /// Its name in the manifest.
+    pub name: String,
+    /// Whose it is.
+    pub scope: Scope,
+    /// The only origin that receives it.
+    pub origin: Origin,
+    /// When it was set.
+    pub updated_at: Timestamp,
+}
+
+impl SecretInfo {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            skill: row.parse("skill")?,
+            name: row.get("name")?,
+            scope: row.parse("scope")?,
+            origin: row.parse("origin")?,
+            updated_at: row.time("updated_at")?,
+        })
+    }
+
+    fn place(&self) -> String {
+        json!(["secret", self.skill, self.name, self.scope, self.origin]).to_string()
+    }
+}
+
+pub(crate) struct StoredSecret {
+    pub info: SecretInfo,
+    sealed: Vec<u8>,
+}
+
+impl StoredSecret {
+    pub(super) fn read(row: &Row) -> Result<Self> {
+        Ok(Self { info: SecretInfo::read(row)?, sealed: row.get("sealed")? })
+    }
+}
+
+impl Catalog {
+    /// Stores a value for the origin that `version`, or else the current version, declares.
+    pub async fn set_secret(
+        &self,
+        actor: &Actor,
+        id: &SkillId,
+        version: Option<&semver::Version>,
+        name: &str,
+        scope: &Scope,
+        value: &str,
+    ) -> Result<SecretInfo> {
+        scope.check()?;
+        let value = value.trim_start_matches('\u{feff}').trim();
+        ensure!(
+            (1..=MAX_SECRET).contains(&value.len()),
+            InvalidInput,
+            "a secret's value has 1 to {MAX_SECRET} bytes"
+        );
+        ensure!(
+            !value.contains(char::is_control),
+            InvalidInput,
+            "a secret's value is one line with no control characters"
+        );
+        let mut edit = self.edit(actor).await?;
+        let skill = Skill::require(&mut edit.tx, actor, id).await?;
+        let mut releases = skill
+            .open_to(actor)
+            .filter(|release| version.is_none_or(|version| version == release.version()));
+        let declared = releases.find_map(|release| release.manifest.secrets.get(name));
+        let declared = declared.ok_or_else(|| {
+            err!(NotFound, "{id} declares no secret named {name:?}; see `skillhost show {id}`")
+        })?;
+        ensure!(
+            !declared.personal || matches!(scope, Scope::User(_)),
+            InvalidInput,
+            "{name} is personal: each user sets their own, with the scope user:ID"
+        );
+
+        let info = SecretInfo {
+            skill: id.clone(),
+            name: name.into(),
+            scope: scope.clone(),
+            origin: declared.origin.clone(),
+            updated_at: self.clock.now(),
+        };
+        let statement = "INSERT INTO secrets (skill, scope, name, origin, sealed, updated_at) VALUES ($1, $2, $3, $4, $5, $6)
+            ON CONFLICT (skill, scope, name, origin) DO UPDATE SET sealed = $5, updated_at = $6";
+        let upsert = sql(statement)
+            .text(id)
+            .text(scope)
+            .bind(name)
+            .text(&info.origin)
+            .bind(self.vault.seal(&info.place(), &value)?);
+        upsert.bind(info.updated_at.as_millisecond()).run(&mut *edit.tx).await?;
+        let detail = json!({"name": name, "origin": info.origin});
+        edit.changed(Change::Terms(id.clone(), scope.clone()))
+            .commit("secret.set", id, Some(scope), detail)
+            .await?;
+        Ok(info)
+    }
+
+    pub async fn remove_secret(
+        &self,
+        actor: &Actor,
+        id: &SkillId,
+        name: &str,
+        scope: &Scope,
+    ) -> Result<()> {
+        let mut edit = self.edit(actor).await?;
+        let delete = sql("DELETE FROM secrets WHERE skill = $1 AND scope = $2 AND name = $3")
+            .text(id)
+            .text(scope)
+            .bind(name);
+        ensure!(
+            delete.run(&mut *edit.tx).await? > 0,
+            NotFound,
+            "{id} has no secret {name:?} for {scope}"
+        );
+        edit.changed(Change::Terms(id.clone(), scope.clone()))
+            .commit("secret.remove", id, Some(scope), json!({"name": name}))
+            .await
+    }
+
+    pub async fn secrets(
+        &self,
+        id: Option<&SkillId>,
+        scope: Option<&Scope>,
+    ) -> Result<Vec<SecretInfo>> {
+        sql("SELECT * FROM secrets WHERE ($1 IS NULL OR skill = $1) AND ($2 IS NULL OR scope = $2) ORDER BY skill, name, scope")
+            .optional_text(id)
+            .optional_text(scope)
+            .all(&self.store.pool, SecretInfo::read)
+            .await
+    }
+
+    pub fn reveal(&self, secret: &StoredSecret) -> Result<SecretString> {
+        self.vault.open_sealed::<String>(&secret.info.place(), &secret.sealed).map(Into::into)
+    }
+}

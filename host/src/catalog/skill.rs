@@ -1,0 +1,217 @@
+//! A skill and its versions, as held in memory.
+
+use std::sync::{Arc, OnceLock};
+
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::AnyConnection;
+
+use super::{Actor, Catalog};
+use crate::schema::Schema;
+use crate::store::sql;
+use crate::{Caller, Digest, Error, ErrorCode, Manifest, Result, Scope, SkillId};
+
+/// Where a version stands in review.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum VersionState {
+    /// Waits for review. Nobody can run it.
+    Draft,
+    /// May run.
+    Approved,
+    /// Failed review.
+    Rejected,
+    /// Taken back for good.
+    Withdrawn,
+}
+
+display_as_serialized!(VersionState);
+
+pub(crate) struct Skill {
+    pub id: SkillId,
+    pub owner: Scope,
+    /// The reason.
+    pub deprecated: Option<String>,
+    /// The reason.
+    pub disabled: Option<String>,
+    pub debug_until: Option<Timestamp>,
+    /// Highest version first.
+    pub releases: Vec<Arc<Release>>,
+}
+
+/// One version.
+pub(crate) struct Release {
+    pub manifest: Manifest,
+    pub digest: Digest,
+    pub component: Option<Digest>,
+    pub state: VersionState,
+    pub held: bool,
+    pub reason: Option<String>,
+    pub published_at: Timestamp,
+    pub signers: Vec<String>,
+    /// One for each tool, compiled on first use.
+    tool_schemas: Vec<OnceLock<Result<Arc<ToolSchemas>>>>,
+    config_schema: OnceLock<Result<Schema>>,
+}
+
+pub(crate) struct ToolSchemas {
+    pub input: Schema,
+    pub output: Option<Schema>,
+}
+
+impl Release {
+    pub fn version(&self) -> &Version {
+        &self.manifest.version
+    }
+
+    /// `ID@VERSION`.
+    pub fn label(&self) -> String {
+        format!("{}@{}", self.manifest.id, self.manifest.version)
+    }
+
+    pub fn schemas(&self, tool: usize) -> Result<Arc<ToolSchemas>> {
+        let compile = || {
+            let tool = &self.manifest.tools[tool];
+            let output = tool.output_schema.as_ref().map(Schema::compile).transpose()?;
+            Ok(Arc::new(ToolSchemas { input: Schema::compile(&tool.input_schema)?, output }))
+        };
+        self.tool_schemas[tool].get_or_init(compile).clone()
+    }
+
+    /// No config is checked as an empty object.
+    pub fn check_config(&self, config: Option<&Value>) -> Result<()> {
+        let Some(source) = &self.manifest.config_schema else { return Ok(()) };
+        let schema = self
+            .config_schema
+            .get_or_init(|| Schema::compile(source))
+            .as_ref()
+            .map_err(Error::clone)?;
+        let empty = Value::Object(Default::default());
+        let checked = schema.check(
+            config.unwrap_or(&empty),
+            super::bindings::MAX_CONFIG,
+            ErrorCode::InvalidInput,
+        );
+        checked.map_err(|error| error.about(format!("the config does not fit {}", self.label())))
+    }
+}
+
+impl Skill {
+    pub(super) async fn load(connection: &mut AnyConnection, id: &SkillId) -> Result<Option<Self>> {
+        let Some(row) = sql("SELECT * FROM skills WHERE skill = $1")
+            .text(id)
+            .optional(&mut *connection)
+            .await?
+        else {
+            return Ok(None);
+        };
+        let versions =
+            sql("SELECT * FROM versions WHERE skill = $1").text(id).rows(&mut *connection).await?;
+        let mut signers = std::collections::HashMap::<String, Vec<String>>::new();
+        for row in sql("SELECT version, key_id FROM signatures WHERE skill = $1 ORDER BY key_id")
+            .text(id)
+            .rows(connection)
+            .await?
+        {
+            signers.entry(row.get("version")?).or_default().push(row.get("key_id")?);
+        }
+        let mut releases = Vec::new();
+        for row in versions {
+            let manifest: Manifest = row.json("manifest")?;
+            releases.push(Arc::new(Release {
+                digest: row.parse("digest")?,
+                component: row.optional_parse("component")?,
+                state: row.parse("state")?,
+                held: row.flag("held")?,
+                reason: row.get("reason")?,
+                published_at: row.time("published_at")?,
+                signers: signers.remove(&row.get::<String>("version")?).unwrap_or_default(),
+                tool_schemas: manifest.tools.iter().map(|_| OnceLock::new()).collect(),
+                config_schema: OnceLock::new(),
+                manifest,
+            }));
+        }
+        releases.sort_by(|a, b| b.version().cmp(a.version()));
+        Ok(Some(Self {
+            id: id.clone(),
+            owner: row.parse("owner")?,
+            deprecated: row.get("deprecated")?,
+            disabled: row.get("disabled")?,
+            debug_until: row.optional_time("debug_until")?,
+            releases,
+        }))
+    }
+
+    /// The skill as the database has it, if `actor` may know of it.
+    pub(super) async fn require(
+        connection: &mut AnyConnection,
+        actor: &Actor,
+        id: &SkillId,
+    ) -> Result<Self> {
+        // A user's organization is known only during a call, so here an organization's skill is not hidden.
+        let hidden = |skill: &Self| matches!((actor, &skill.owner), (Actor::User(user), Scope::User(owner)) if user != owner);
+        Self::load(connection, id)
+            .await?
+            .filter(|skill| !hidden(skill))
+            .ok_or_else(|| no_such_skill(id))
+    }
+
+    pub fn exists_for(&self, caller: &Caller) -> bool {
+        match &self.owner {
+            Scope::User(owner) => caller.user.as_ref() == Some(owner),
+            Scope::Org(owner) => caller.org.as_ref() == Some(owner),
+            owner => *owner == Scope::System,
+        }
+    }
+
+    pub fn release(&self, version: &Version) -> Result<&Arc<Release>> {
+        let release = self.releases.iter().find(|release| release.version() == version);
+        release.ok_or_else(|| {
+            err!(NotFound, "{} has no version {version}; see `skillhost show {0}`", self.id)
+        })
+    }
+
+    /// Highest first, with pre-releases after all others.
+    pub fn by_preference(&self) -> impl Iterator<Item = &Arc<Release>> + Clone {
+        let stable = |wanted: bool| {
+            self.releases.iter().filter(move |release| release.version().pre.is_empty() == wanted)
+        };
+        stable(true).chain(stable(false))
+    }
+
+    /// The version that callers get by default.
+    pub fn current(&self) -> Option<&Arc<Release>> {
+        self.by_preference()
+            .find(|release| release.state == VersionState::Approved && !release.held)
+    }
+
+    /// The versions whose declarations `actor` may grant or supply, the current one first.
+    pub(super) fn open_to(&self, actor: &Actor) -> impl Iterator<Item = &Arc<Release>> {
+        let admin = matches!(actor, Actor::Admin(_));
+        let open = self.releases.iter().filter(move |r| {
+            r.state == VersionState::Approved || (admin && r.state == VersionState::Draft)
+        });
+        self.current().into_iter().chain(open)
+    }
+}
+
+pub(super) fn no_such_skill(id: &SkillId) -> Error {
+    err!(NotFound, "there is no skill {id}")
+}
+
+impl Catalog {
+    /// From memory, and so up to a second behind other processes.
+    pub(super) async fn skill(&self, id: &SkillId) -> Result<Option<Arc<Skill>>> {
+        self.caches
+            .skills
+            .get(id, || async { Ok(self.stored_skill(id).await?.map(Arc::new)) })
+            .await
+    }
+
+    pub async fn stored_skill(&self, id: &SkillId) -> Result<Option<Skill>> {
+        Skill::load(&mut *self.connection().await?, id).await
+    }
+}

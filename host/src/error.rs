@@ -1,0 +1,177 @@
+//! The one error type, with the codes that programs match on.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::permission::Permission;
+
+/// What every fallible function of this crate returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for programs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// No such skill, version, tool, file or record, or none that this caller may know of.
+    NotFound,
+    /// `skill.toml` or `SKILL.md` has a mistake.
+    InvalidManifest,
+    /// The archive or its component is malformed, altered or unsupported.
+    InvalidPackage,
+    /// A signature does not match the package.
+    BadSignature,
+    /// No key trusted for the publisher signed the package.
+    Untrusted,
+    /// The version is already published with other content.
+    VersionExists,
+    /// A draft, disabled, withdrawn, bound off, expired, or not meant for this scene.
+    Unavailable,
+    /// The signing key has been revoked.
+    Revoked,
+    /// A declared permission is not granted. See [`Error::missing_permissions`].
+    PermissionRequired,
+    /// A secret has no value for this caller.
+    SecretRequired,
+    /// A person must approve this call. See [`Error::approval_request`].
+    ApprovalRequired,
+    /// A rule, hook or guard forbids it.
+    Denied,
+    /// An argument is malformed or fails its schema.
+    InvalidInput,
+    /// The skill's output is not JSON or fails its schema.
+    InvalidOutput,
+    /// The skill used up its fuel.
+    OutOfFuel,
+    /// The skill passed its deadline.
+    Timeout,
+    /// The skill asked for more memory than it may have.
+    OutOfMemory,
+    /// Something is over a limit of size or number.
+    TooLarge,
+    /// The skill crashed.
+    Trap,
+    /// The skill reported a failure. `details` has its own `code` and `retryable`.
+    SkillFailed,
+    /// The host is full. Try again later.
+    Busy,
+    /// The request contradicts an earlier one.
+    Conflict,
+    /// A quota, budget or cooldown forbids it for now.
+    OverBudget,
+    /// The thing is not in a state from which this step is possible.
+    IllegalTransition,
+    /// The caller gave up before the call ended. Seen in run records.
+    Cancelled,
+    /// The skill's source code did not compile.
+    BuildFailed,
+    /// The host's own database, disk or compiler failed.
+    Internal,
+}
+
+display_as_serialized!(ErrorCode);
+
+/// A failure: a code, a message that names the cause and the fix, and details to act on.
+///
+/// The message may quote a skill's own words. Treat it as untrusted text.
+#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Box<Parts>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Parts {
+    code: ErrorCode,
+    message: String,
+    details: Map<String, Value>,
+}
+
+impl Error {
+    /// An error with no details.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self(Box::new(Parts { code, message: message.into(), details: Map::new() }))
+    }
+
+    /// A failure with a code of the failing party's own, as skills and host tools report.
+    pub fn failure(code: &str, message: impl Into<String>, retryable: bool) -> Self {
+        Self::new(ErrorCode::SkillFailed, message).with("code", code).with("retryable", retryable)
+    }
+
+    /// A failure to read or write the file at `path`.
+    pub fn file(path: &Path, error: std::io::Error) -> Self {
+        let code = match error.kind() {
+            std::io::ErrorKind::NotFound => ErrorCode::NotFound,
+            std::io::ErrorKind::AlreadyExists => ErrorCode::Conflict,
+            std::io::ErrorKind::IsADirectory | std::io::ErrorKind::NotADirectory => {
+                ErrorCode::InvalidInput
+            }
+            _ => ErrorCode::Internal,
+        };
+        Self::new(code, format!("{}: {error}", path.display()))
+    }
+
+    /// What went wrong.
+    pub fn code(&self) -> ErrorCode {
+        self.0.code
+    }
+
+    /// The cause and, where there is one, the fix.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What a program needs to act. The fields of each code are listed in the error reference.
+    pub fn details(&self) -> &Map<String, Value> {
+        &self.0.details
+    }
+
+    /// The permissions to ask for, after [`ErrorCode::PermissionRequired`].
+    pub fn missing_permissions(&self) -> Vec<Permission> {
+        self.detail("missing").unwrap_or_default()
+    }
+
+    /// The request to show the user, after [`ErrorCode::ApprovalRequired`].
+    pub fn approval_request(&self) -> Option<crate::ApprovalRequest> {
+        self.detail("request")
+    }
+
+    /// Whether the same request may succeed later with nothing changed.
+    pub fn is_retryable(&self) -> bool {
+        self.detail("retryable").unwrap_or(self.code() == ErrorCode::Busy)
+    }
+
+    /// Puts what the error is about, such as a file name, before the message.
+    #[must_use]
+    pub fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn with(mut self, name: &str, detail: impl Serialize) -> Self {
+        self.0.details.insert(name.into(), serde_json::json!(detail));
+        self
+    }
+
+    pub(crate) fn recode(mut self, code: ErrorCode) -> Self {
+        self.0.code = code;
+        self
+    }
+
+    pub(crate) fn detail<T: serde::de::DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(self.0.details.get(name)?).ok()
+    }
+}
+
+/// Turns failures of the host's own machinery into [`ErrorCode::Internal`], without putting the
+/// machinery's error types into the public API as `From` would.
+pub(crate) trait OrInternal<T> {
+    fn or_internal(self, what: &str) -> Result<T>;
+}
+
+impl<T, E: fmt::Display> OrInternal<T> for Result<T, E> {
+    fn or_internal(self, what: &str) -> Result<T> {
+        self.map_err(|error| err!(Internal, "{what}: {error:#}"))
+    }
+}

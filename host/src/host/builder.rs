@@ -1,0 +1,112 @@
+//! Configuring and opening a host.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+
+use super::{Host, backup, retention};
+use crate::call::CallPath;
+use crate::capability::Services;
+use crate::catalog::Catalog;
+use crate::sandbox::Task;
+use crate::store::{Home, Store, Vault};
+use crate::time::Clock;
+use crate::{BeforeCall, Compiler, HostTool, Result, Settings};
+
+/// Made by [`Host::builder`].
+#[must_use]
+pub struct HostBuilder {
+    home: PathBuf,
+    database: Option<String>,
+    settings: Option<Settings>,
+    compiler: Compiler,
+    clock: Clock,
+    hook: Option<Arc<dyn BeforeCall>>,
+    tools: HashMap<String, Arc<dyn HostTool>>,
+}
+
+impl HostBuilder {
+    pub(super) fn new(home: PathBuf) -> Self {
+        let (database, settings, compiler, hook, tools) = Default::default();
+        Self {
+            home,
+            database,
+            settings,
+            compiler,
+            clock: Clock(Arc::new(Timestamp::now)),
+            hook,
+            tools,
+        }
+    }
+
+    /// A `postgres://` or `sqlite:` URL, instead of the SQLite file in the home folder.
+    pub fn database(self, url: impl Into<String>) -> Self {
+        Self { database: Some(url.into()), ..self }
+    }
+
+    /// These settings, instead of `config.toml` in the home folder.
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
+    /// Where components are compiled; by default in `skillhost` from `PATH`.
+    pub fn compiler(self, compiler: Compiler) -> Self {
+        Self { compiler, ..self }
+    }
+
+    /// The clock for expiry, budgets and records, instead of the system's. Deadlines use real time.
+    pub fn clock(self, now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        Self { clock: Clock(Arc::new(now)), ..self }
+    }
+
+    /// The hook to ask before every call.
+    pub fn before_call(self, hook: impl BeforeCall) -> Self {
+        Self { hook: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Registers the function behind the permission `tool:NAME`.
+    pub fn tool(mut self, name: impl Into<String>, tool: impl HostTool) -> Self {
+        self.tools.insert(name.into(), Arc::new(tool));
+        self
+    }
+
+    /// Opens the host, creating the home folder and the database's tables on first use.
+    ///
+    /// Fails with `invalid_input` for bad settings, and `internal` if the folder or the database
+    /// cannot be used.
+    pub async fn open(self) -> Result<Host> {
+        self.tools.keys().try_for_each(|name| crate::id::check_identifier(name))?;
+        let home = Home::open(&self.home)?;
+        let settings =
+            self.settings.map_or_else(|| Settings::read(&home.path(Home::CONFIG)), Ok)?;
+        settings.check()?;
+        let store = Store::open(&home, self.database.as_deref()).await?;
+        let vault = Vault::open(&home, &store).await?;
+        let catalog = Catalog::open(store, vault, self.clock, settings).await?;
+        let path = Arc::new(CallPath::new(
+            Services::new(catalog.clone(), home, self.tools),
+            self.compiler,
+            self.hook,
+        )?);
+        let runtime = Handle::current();
+        let background = [
+            Task::spawn(&runtime, catalog.clone().follow_changes()),
+            Task::spawn(&runtime, retention::keep_pruning(catalog)),
+        ];
+        Ok(Host { path, _background: Arc::new(background) })
+    }
+
+    /// Fills an unused home and database from a backup, and opens the host. The backup may come from
+    /// the other kind of database. `operator` is recorded as having done it.
+    ///
+    /// Fails with `conflict` if the database is in use, and `invalid_input` if the backup is damaged.
+    pub async fn restore(self, backup: &Path, operator: &str) -> Result<Host> {
+        backup::restore(&Home::open(&self.home)?, self.database.as_deref(), backup).await?;
+        let host = self.open().await?;
+        host.operator(operator).note("restore").await?;
+        Ok(host)
+    }
+}

@@ -1,0 +1,102 @@
+//! The handle that an embedder holds.
+
+mod backup;
+mod builder;
+mod forget;
+mod import;
+mod operator;
+mod records;
+mod retention;
+mod user;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use builder::HostBuilder;
+pub use import::{ImportReport, Imported, Refused};
+pub use operator::Operator;
+pub use records::RunDetails;
+pub use user::User;
+
+use crate::call::CallPath;
+use crate::catalog::{Actor, Catalog};
+use crate::sandbox::Task;
+use crate::{Call, CallResult, Caller, Content, Explanation, Result, SkillId};
+
+/// Runs skills. Cheap to clone; make one for the whole process.
+///
+/// It works on the tokio runtime that it was opened on, which must outlive it.
+#[derive(Clone)]
+pub struct Host {
+    path: Arc<CallPath>,
+    /// They end with the last clone.
+    _background: Arc<[Task<()>; 2]>,
+}
+
+impl Host {
+    /// Starts configuring a host whose keys, compiled code and files are in the folder `home`.
+    pub fn builder(home: impl Into<PathBuf>) -> HostBuilder {
+        HostBuilder::new(home.into())
+    }
+
+    /// Runs one tool in a fresh sandbox. Dropping the future ends the call.
+    ///
+    /// The error's [`code`](crate::Error::code) says whether the call was refused, a limit stopped
+    /// it, or the skill failed.
+    pub async fn call(&self, call: Call) -> Result<CallResult> {
+        self.path.call(call).await
+    }
+
+    /// A skill's instructions, or the reference at `path`, from the version that `caller` gets.
+    ///
+    /// Fails as a call would if the caller may not use the skill, and with `unavailable` for an
+    /// expired reference.
+    pub async fn load(
+        &self,
+        skill: &SkillId,
+        path: Option<&str>,
+        caller: &Caller,
+    ) -> Result<Content> {
+        self.catalog().load(skill, path, caller).await
+    }
+
+    /// Which binding and grants decide for `caller`, and what is missing.
+    ///
+    /// Fails with `not_found` if the skill does not exist for them.
+    pub async fn explain(&self, skill: &SkillId, caller: &Caller) -> Result<Explanation> {
+        self.catalog().explain(skill, caller).await
+    }
+
+    /// The actions of an admin, recorded under `name`. The embedder decides who is one.
+    pub fn operator(&self, name: impl Into<String>) -> Operator {
+        Operator { host: self.clone(), actor: Actor::Admin(name.into()) }
+    }
+
+    /// The actions that a user may take for themselves. Offer none of them to a model.
+    pub fn user(&self, id: impl Into<String>) -> User {
+        User::new(self.clone(), id.into())
+    }
+
+    /// How many more calls could start now without waiting.
+    pub fn free_places(&self) -> usize {
+        self.path.sandbox.places.free()
+    }
+
+    /// Refuses new calls on all clones, waits for those in flight, and writes the last records.
+    pub async fn close(self) -> Result<()> {
+        self.path.close().await?;
+        retention::prune_if_due(self.catalog()).await?;
+        self.catalog().store.pool.close().await;
+        Ok(())
+    }
+
+    fn catalog(&self) -> &Catalog {
+        self.path.catalog()
+    }
+}
+
+impl std::fmt::Debug for Host {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Host").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,239 @@
+//! What an admin can do to the catalog.
+
+use jiff::Timestamp;
+use semver::Version;
+
+use super::Host;
+use crate::catalog::{Actor, Catalog, Transition};
+use crate::error::OrInternal;
+use crate::{
+    Allowance, ApprovalRequest, Binding, GrantTerms, Package, Permission, PublicKey,
+    PublishOptions, Published, Result, Review, Scope, SecretInfo, SkillDetails, SkillId,
+    SkillSummary, TrustedKey, VersionSummary,
+};
+
+/// An admin's actions, made by [`Host::operator`]. Each change is audited, and is in force on this
+/// host when it returns and on all others within a second.
+///
+/// Whatever names a skill or a version fails with `not_found` if there is none.
+#[derive(Debug, Clone)]
+pub struct Operator {
+    pub(super) host: Host,
+    pub(super) actor: Actor,
+}
+
+impl Operator {
+    pub(super) fn catalog(&self) -> &Catalog {
+        self.host.catalog()
+    }
+
+    /// Audits an action that changed nothing in the catalog.
+    pub(super) async fn note(&self, action: &str) -> Result<()> {
+        self.catalog()
+            .edit(&self.actor)
+            .await?
+            .commit(action, "", None, serde_json::json!({}))
+            .await
+    }
+
+    /// Lets `key` sign for `publisher`, or countersign if that is [`OPERATOR`](crate::OPERATOR).
+    pub async fn trust(&self, publisher: &str, key: &PublicKey) -> Result<()> {
+        self.catalog().trust(&self.actor, publisher, key).await
+    }
+
+    /// Stops every version that no other trusted key has signed. `key_id` is [`PublicKey::id`].
+    pub async fn revoke_key(&self, publisher: &str, key_id: &str) -> Result<()> {
+        self.catalog().distrust(&self.actor, publisher, key_id).await
+    }
+
+    /// All keys, the revoked ones too.
+    pub async fn trusted_keys(&self) -> Result<Vec<TrustedKey>> {
+        self.catalog().trusted_keys().await
+    }
+
+    /// Verifies, checks and compiles a package, then stores it. The same content again only adds
+    /// its new signatures. A refused package leaves nothing behind.
+    ///
+    /// Fails with `untrusted`, `revoked`, `bad_signature`, `invalid_manifest`, `invalid_package` or
+    /// `version_exists`.
+    pub async fn publish(&self, package: Package, options: &PublishOptions) -> Result<Published> {
+        let package = self.catalog().verify(package).await?;
+        let inspect = move || package.inspect().map(|inspection| (package, inspection));
+        let (package, inspection) =
+            tokio::task::spawn_blocking(inspect).await.or_internal("reading the package")??;
+        if let Some(component) = &inspection.manifest.component {
+            self.catalog().check_publish(&inspection, options).await?;
+            self.host.path.prepare(&package.files()[component]).await?;
+        }
+        self.catalog().publish(&self.actor, &package, inspection, options).await
+    }
+
+    /// All skills, by id.
+    pub async fn list(&self) -> Result<Vec<SkillSummary>> {
+        self.catalog().list().await
+    }
+
+    /// One skill with its versions, bindings, grants and budgets.
+    pub async fn show(&self, skill: &SkillId) -> Result<SkillDetails> {
+        self.catalog().show(skill).await
+    }
+
+    /// The versions that wait for review, oldest first.
+    pub async fn drafts(&self) -> Result<Vec<VersionSummary>> {
+        self.catalog().drafts().await
+    }
+
+    /// What a version changes against the approved one before it.
+    pub async fn review(&self, skill: &SkillId, version: &Version) -> Result<Review> {
+        self.catalog().review(skill, version).await
+    }
+
+    /// Lets a draft or a rejected version run. With `hold`, only bindings pinned to it get it until
+    /// it is promoted. Fails with `illegal_transition` for a withdrawn one.
+    pub async fn approve_version(
+        &self,
+        skill: &SkillId,
+        version: &Version,
+        hold: bool,
+        reason: &str,
+    ) -> Result<()> {
+        self.catalog()
+            .transition(&self.actor, skill, version, Transition::Approve { hold }, reason)
+            .await
+    }
+
+    /// Turns a draft down. Fails with `illegal_transition` once it is approved.
+    pub async fn reject_version(
+        &self,
+        skill: &SkillId,
+        version: &Version,
+        reason: &str,
+    ) -> Result<()> {
+        self.catalog().transition(&self.actor, skill, version, Transition::Reject, reason).await
+    }
+
+    /// Releases a held version to all. Fails with `illegal_transition` unless it is approved.
+    pub async fn promote(&self, skill: &SkillId, version: &Version) -> Result<()> {
+        self.catalog().transition(&self.actor, skill, version, Transition::Promote, "").await
+    }
+
+    /// Takes a version back for good. Callers fall back to the one before, unless pinned to it.
+    pub async fn withdraw(&self, skill: &SkillId, version: &Version, reason: &str) -> Result<()> {
+        self.catalog().transition(&self.actor, skill, version, Transition::Withdraw, reason).await
+    }
+
+    /// The skill still runs, with a warning, and takes no new bindings.
+    pub async fn deprecate(&self, skill: &SkillId, reason: &str) -> Result<()> {
+        self.catalog().deprecate(&self.actor, skill, reason).await
+    }
+
+    /// The emergency stop: refuses new calls and aborts those in flight.
+    pub async fn disable(&self, skill: &SkillId, reason: &str) -> Result<()> {
+        self.catalog().disable(&self.actor, skill, reason).await
+    }
+
+    /// Undoes [`disable`](Self::disable), or else [`deprecate`](Self::deprecate). Fails with
+    /// `illegal_transition` while the whole publisher is disabled.
+    pub async fn enable(&self, skill: &SkillId) -> Result<()> {
+        self.catalog().enable(&self.actor, skill).await
+    }
+
+    /// The emergency stop for all of a publisher's skills, future ones too.
+    pub async fn disable_publisher(&self, publisher: &str, reason: &str) -> Result<()> {
+        self.catalog().switch_publisher(&self.actor, publisher, Some(reason)).await
+    }
+
+    /// Undoes [`disable_publisher`](Self::disable_publisher).
+    pub async fn enable_publisher(&self, publisher: &str) -> Result<()> {
+        self.catalog().switch_publisher(&self.actor, publisher, None).await
+    }
+
+    /// Sets or replaces a scope's binding. Fails with `invalid_input` if the config does not fit,
+    /// and `unavailable` for a new binding of a deprecated skill.
+    pub async fn bind(&self, skill: &SkillId, scope: &Scope, binding: &Binding) -> Result<()> {
+        self.catalog().bind(&self.actor, skill, scope, binding).await
+    }
+
+    /// Removes a scope's binding, so that a wider one decides.
+    pub async fn unbind(&self, skill: &SkillId, scope: &Scope) -> Result<()> {
+        self.catalog().unbind(&self.actor, skill, scope).await
+    }
+
+    /// Grants all of `permissions` or none. Fails with `denied` for one that no version declares.
+    pub async fn grant(
+        &self,
+        skill: &SkillId,
+        permissions: &[Permission],
+        scope: &Scope,
+        terms: &GrantTerms,
+    ) -> Result<()> {
+        self.catalog().grant(&self.actor, skill, permissions, scope, terms).await
+    }
+
+    /// Takes grants back, from calls in flight too. Fails with `not_found` if one was not given.
+    pub async fn revoke(
+        &self,
+        skill: &SkillId,
+        permissions: &[Permission],
+        scope: &Scope,
+    ) -> Result<()> {
+        self.catalog().revoke(&self.actor, skill, permissions, scope).await
+    }
+
+    /// Stores a secret, encrypted, for the origin that `version` declares, or else the current one.
+    /// Fails with `not_found` if none declares it.
+    pub async fn set_secret(
+        &self,
+        skill: &SkillId,
+        version: Option<&Version>,
+        name: &str,
+        scope: &Scope,
+        value: &str,
+    ) -> Result<SecretInfo> {
+        self.catalog().set_secret(&self.actor, skill, version, name, scope, value).await
+    }
+
+    /// Removes a scope's value of a secret.
+    pub async fn remove_secret(&self, skill: &SkillId, name: &str, scope: &Scope) -> Result<()> {
+        self.catalog().remove_secret(&self.actor, skill, name, scope).await
+    }
+
+    /// Which secrets have a value. Nothing returns the values.
+    pub async fn secrets(
+        &self,
+        skill: Option<&SkillId>,
+        scope: Option<&Scope>,
+    ) -> Result<Vec<SecretInfo>> {
+        self.catalog().secrets(skill, scope).await
+    }
+
+    /// Sets the cooldown and budget of each user in `scope`, or removes them.
+    pub async fn set_allowance(
+        &self,
+        skill: &SkillId,
+        scope: &Scope,
+        allowance: Option<Allowance>,
+    ) -> Result<()> {
+        self.catalog().set_allowance(&self.actor, skill, scope, allowance).await
+    }
+
+    /// Takes debug samples of a skill's runs until the given time, or stops.
+    pub async fn set_debug(&self, skill: &SkillId, until: Option<Timestamp>) -> Result<()> {
+        self.catalog().set_debug(&self.actor, skill, until).await
+    }
+
+    /// The calls that wait for anyone's approval.
+    pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>> {
+        self.host.path.pending_approvals(&self.actor).await
+    }
+
+    /// Approves one call. Fails with `not_found` if the request is used, denied or expired.
+    pub async fn approve(&self, request: &str) -> Result<ApprovalRequest> {
+        self.host.path.decide(&self.actor, request, true).await
+    }
+
+    /// Denies a request, or takes back an approval that is not yet used.
+    pub async fn deny(&self, request: &str) -> Result<ApprovalRequest> {
+        self.host.path.decide(&self.actor, request, false).await
+    }
+}

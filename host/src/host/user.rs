@@ -1,0 +1,87 @@
+//! What a user can do for themselves.
+
+use semver::Version;
+
+use super::Host;
+use crate::catalog::Actor;
+use crate::{
+    ApprovalRequest, Artifact, Binding, Digest, GrantTerms, Permission, Result, Scope, SecretInfo,
+    SkillId,
+};
+
+/// One user's actions, made by [`Host::user`]. None of them takes a scope, so none can reach further
+/// than that user. Each change is audited.
+#[derive(Debug, Clone)]
+pub struct User {
+    host: Host,
+    actor: Actor,
+    scope: Scope,
+}
+
+impl User {
+    pub(super) fn new(host: Host, id: String) -> Self {
+        Self { host, actor: Actor::User(id.clone()), scope: Scope::User(id) }
+    }
+
+    /// Records the user's consent. Fails with `denied` for a permission that no approved version
+    /// declares, or that [needs an admin](Permission::needs_admin).
+    pub async fn consent(
+        &self,
+        skill: &SkillId,
+        permissions: &[Permission],
+        terms: &GrantTerms,
+    ) -> Result<()> {
+        self.host.catalog().grant(&self.actor, skill, permissions, &self.scope, terms).await
+    }
+
+    /// Takes grants back. Fails with `not_found` if one was not given for this user.
+    pub async fn revoke(&self, skill: &SkillId, permissions: &[Permission]) -> Result<()> {
+        self.host.catalog().revoke(&self.actor, skill, permissions, &self.scope).await
+    }
+
+    /// Sets the user's own binding, and fails as [`Operator::bind`](crate::Operator::bind) does.
+    pub async fn bind(&self, skill: &SkillId, binding: &Binding) -> Result<()> {
+        self.host.catalog().bind(&self.actor, skill, &self.scope, binding).await
+    }
+
+    /// Removes the user's own binding. Fails with `not_found` if there is none.
+    pub async fn unbind(&self, skill: &SkillId) -> Result<()> {
+        self.host.catalog().unbind(&self.actor, skill, &self.scope).await
+    }
+
+    /// Stores the user's own value of a secret, as [`Operator::set_secret`](crate::Operator::set_secret) does.
+    pub async fn set_secret(
+        &self,
+        skill: &SkillId,
+        version: Option<&Version>,
+        name: &str,
+        value: &str,
+    ) -> Result<SecretInfo> {
+        self.host.catalog().set_secret(&self.actor, skill, version, name, &self.scope, value).await
+    }
+
+    /// Removes the user's own value of a secret. Fails with `not_found` if there is none.
+    pub async fn remove_secret(&self, skill: &SkillId, name: &str) -> Result<()> {
+        self.host.catalog().remove_secret(&self.actor, skill, name, &self.scope).await
+    }
+
+    /// The user's calls that wait for approval.
+    pub async fn approvals(&self) -> Result<Vec<ApprovalRequest>> {
+        self.host.path.pending_approvals(&self.actor).await
+    }
+
+    /// Approves one of the user's calls. Fails with `not_found` for anyone else's.
+    pub async fn approve(&self, request: &str) -> Result<ApprovalRequest> {
+        self.host.path.decide(&self.actor, request, true).await
+    }
+
+    /// Denies one of the user's calls. Fails with `not_found` for anyone else's.
+    pub async fn deny(&self, request: &str) -> Result<ApprovalRequest> {
+        self.host.path.decide(&self.actor, request, false).await
+    }
+
+    /// An artifact and its content. Fails with `not_found` unless one of the user's calls made it.
+    pub async fn artifact(&self, digest: Digest) -> Result<(Artifact, Vec<u8>)> {
+        self.host.path.artifact(&self.actor, digest).await
+    }
+}

@@ -1,0 +1,66 @@
+//! Runs signed WebAssembly skills for a chat platform, each call in a fresh sandbox that holds only
+//! what was granted.
+//!
+//! ```no_run
+//! use skillhost::{Call, Caller, Host};
+//!
+//! # async fn chat() -> skillhost::Result<()> {
+//! let host = Host::builder("/var/lib/skillhost").open().await?;
+//! let input = serde_json::json!({"text": "Buy milk"});
+//! let call = Call::new("acme/notes".parse()?, input, Caller::user("ann")).tool("remember");
+//! println!("{}", host.call(call).await?.output);
+//! host.close().await
+//! # }
+//! ```
+//!
+//! [`Host`] runs calls, [`Operator`] and [`User`] change what may run, and [`Package`] is what authors
+//! ship. The feature `postgres` adds PostgreSQL beside SQLite.
+
+#[macro_use]
+mod macros;
+
+mod author;
+mod call;
+mod caller;
+mod capability;
+mod catalog;
+mod error;
+mod host;
+mod id;
+mod package;
+mod permission;
+mod sandbox;
+mod schema;
+mod settings;
+mod store;
+mod text;
+mod time;
+
+pub use async_trait::async_trait;
+pub use author::{Trial, component_path, componentize};
+pub use call::{
+    ApprovalRequest, Artifact, BeforeCall, Call, CallResult, Decision, PendingCall, Run, RunFilter,
+    RunStatus, Sample, Stats, Trigger,
+};
+pub use caller::{Caller, Scene, Scope};
+pub use capability::{Attachment, HostTool};
+pub use catalog::{
+    Allowance, AuditEntry, AuditFilter, Binding, Content, Difference, Encoding, Explanation, Grant,
+    GrantTerms, OPERATOR, PermissionCheck, PublishOptions, Published, Review, Scoped, SecretInfo,
+    SkillDetails, SkillStatus, SkillSummary, TrustedKey, Upgrade, VersionCheck, VersionChoice,
+    VersionState, VersionSummary,
+};
+pub use error::{Error, ErrorCode, Result};
+pub use host::{Host, HostBuilder, ImportReport, Imported, Operator, Refused, RunDetails, User};
+pub use id::{Digest, RunId, SkillId};
+pub use jiff::Timestamp;
+pub use package::{
+    Approval, Idempotency, Inspection, Kind, Limits, Manifest, Package, PublicKey, Reference, Role,
+    SecretUse, SigningKey, Tool, check,
+};
+pub use permission::{AddressRange, Origin, Permission};
+pub use sandbox::Compiler;
+pub use semver::Version;
+pub use settings::{Ceilings, CompilerLimits, Concurrency, Quotas, Retention, Settings};
+pub use text::{is_deceptive, parse_json, read_file, read_limited};
+pub use time::{parse_duration, parse_time};

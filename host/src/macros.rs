@@ -1,0 +1,54 @@
+//! Shorthands used across the crate.
+
+/// An [`Error`](crate::Error) with a code and a formatted message.
+macro_rules! err {
+    ($code:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorCode::$code, format!($($message)+))
+    };
+}
+
+/// Returns an error unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err(err!($($error)+));
+        }
+    };
+}
+
+/// `Display` and `FromStr` for a plain enum, by its serde names, so that each word is spelled once.
+macro_rules! display_as_serialized {
+    ($($type:ty),+) => {$(
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                let word = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text);
+                serde::Deserialize::deserialize(word).map_err(|error| err!(InvalidInput, "{error}"))
+            }
+        }
+    )+};
+}
+
+/// Serde support for a type with `Display` and `FromStr`, as that text.
+macro_rules! serialize_as_text {
+    ($($type:ty),+) => {$(
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )+};
+}

@@ -1,0 +1,179 @@
+//! What can be learned from a component without compiling it, and how one is made.
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+use wasm_encoder::{ComponentSection, CustomSection};
+use wasmparser::component_types::ComponentEntityType;
+use wasmparser::{Parser, Payload, ValidPayload, Validator, WasmFeatures};
+
+use super::{Manifest, Tool};
+use crate::{Permission, Result, text};
+
+/// The version of `wit/` that this host implements.
+const INTERFACE: Version = Version::new(0, 1, 0);
+const PACKAGE: &str = "skillhost:skill/";
+pub(crate) const TOOL_INTERFACE: &str = "skillhost:skill/tool@0.1.0";
+/// The custom section in which `build` leaves the tools that it derived.
+const TOOLS_SECTION: &str = "skillhost-tools";
+
+/// Whether a component built for `version` runs here. The linker would also accept a newer patch
+/// version, which may expect functions that this host lacks.
+pub(crate) fn supports_interface(version: &Version) -> bool {
+    (version.major, version.minor) == (INTERFACE.major, INTERFACE.minor)
+        && version.pre.is_empty()
+        && *version <= INTERFACE
+}
+
+pub(super) struct Outline {
+    pub interface: Version,
+    /// Function names by interface. An interface imported for its types alone is left out.
+    pub imports: BTreeMap<String, Vec<String>>,
+    pub tools: Option<Vec<Tool>>,
+}
+
+impl Outline {
+    pub fn of(bytes: &[u8]) -> Result<Self> {
+        ensure!(
+            !Parser::is_core_wasm(bytes),
+            InvalidPackage,
+            "this is a core module, not a component; `skillhost build` makes one from Rust"
+        );
+        ensure!(Parser::is_component(bytes), InvalidPackage, "this is not a WebAssembly component");
+        let invalid = |error: wasmparser::BinaryReaderError| {
+            err!(InvalidPackage, "not a valid component: {}", text::clip(&error.to_string(), 300))
+        };
+
+        let mut validator = Validator::new_with_features(WasmFeatures::default());
+        let (mut imported, mut exported, mut section) = (Vec::new(), Vec::new(), None);
+        let (mut depth, mut types) = (0, None);
+        for payload in Parser::new(0).parse_all(bytes) {
+            let payload = payload.map_err(invalid)?;
+            // Function bodies are left to the compiler, which runs under limits.
+            if let ValidPayload::End(finished) = validator.payload(&payload).map_err(invalid)? {
+                depth -= 1;
+                types = Some(finished);
+            }
+            match payload {
+                Payload::Version { .. } => depth += 1,
+                _ if depth != 1 => {}
+                Payload::ComponentImportSection(imports) => {
+                    imported.extend(imports.into_iter().flatten().map(|i| i.name.name))
+                }
+                Payload::ComponentExportSection(exports) => {
+                    exported.extend(exports.into_iter().flatten().map(|e| e.name.name))
+                }
+                Payload::CustomSection(custom) if custom.name() == TOOLS_SECTION => {
+                    section = Some(custom.data())
+                }
+                _ => {}
+            }
+        }
+        let types = types.ok_or_else(|| err!(InvalidPackage, "the component is cut short"))?;
+
+        let functions = |name: &str| match types.component_item_for_import(name).map(|item| item.ty)
+        {
+            Some(ComponentEntityType::Instance(id)) => {
+                let functions = types[id]
+                    .exports
+                    .iter()
+                    .filter(|(_, item)| matches!(item.ty, ComponentEntityType::Func(_)));
+                functions.map(|(name, _)| name.clone()).collect()
+            }
+            Some(ComponentEntityType::Func(_)) => vec![name.to_owned()],
+            _ => Vec::new(),
+        };
+        let imports = imported
+            .iter()
+            .map(|name| (name.to_string(), functions(name)))
+            .filter(|(_, list)| !list.is_empty())
+            .collect();
+        let tools = section.map(serde_json::from_slice).transpose();
+        let tools = tools
+            .map_err(|error| err!(InvalidPackage, "its list of tools is unreadable: {error}"))?;
+        let interface = interface_version(imported.iter().chain(&exported).copied())?;
+        let is_tool = exported.iter().any(|name| name.starts_with(&format!("{PACKAGE}tool@")));
+        ensure!(is_tool, InvalidPackage, "the component does not export {TOOL_INTERFACE}");
+        Ok(Self { interface, imports, tools })
+    }
+
+    /// A warning for each import that no declared permission can open.
+    pub fn unmet_needs(&self, manifest: &Manifest) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (name, functions) in &self.imports {
+            if name.starts_with("wasi:http/outgoing-handler") {
+                warnings.push(format!("the component imports {name}; using it is denied, so send requests with {PACKAGE}http"));
+            }
+            let Some((interface, _)) =
+                name.strip_prefix(PACKAGE).and_then(|rest| rest.split_once('@'))
+            else {
+                continue;
+            };
+            for need in functions.iter().filter_map(|function| permission_for(interface, function))
+            {
+                let met = |declared: &Permission| match need
+                    .strip_suffix(|c: char| c.is_ascii_uppercase())
+                {
+                    Some(_) => need.split(':').next() == declared.to_string().split(':').next(),
+                    None => need == declared.to_string(),
+                };
+                let warning = format!(
+                    "the component uses `{interface}`, which will be denied until \"{need}\" is in the manifest's `permissions`"
+                );
+                if !manifest.declared().any(met) && !warnings.contains(&warning) {
+                    warnings.push(warning);
+                }
+            }
+        }
+        warnings
+    }
+}
+
+/// The permission that an imported function needs. Capitals stand for any argument.
+fn permission_for(interface: &str, function: &str) -> Option<&'static str> {
+    Some(match (interface, function) {
+        ("kv", "open") => "kv",
+        ("kv", "open-conversation") => "kv:conversation",
+        ("kv", "open-shared") => "kv:shared",
+        ("files", "[method]folder.read" | "[method]folder.entries") => "files:read",
+        ("files", "[method]folder.write" | "[method]folder.remove") => "files:write",
+        ("http", "open") => "http:ORIGIN",
+        ("skills", "open") => "skill:PUBLISHER/NAME",
+        ("host-tools", "open") => "tool:NAME",
+        ("artifacts", "open") => "artifacts",
+        _ => return None,
+    })
+}
+
+/// The highest version of our interfaces among `names`, all of which must be supported.
+fn interface_version<'a>(names: impl Iterator<Item = &'a str>) -> Result<Version> {
+    let mut highest = Version::new(0, 0, 0);
+    for name in names.filter(|name| name.starts_with(PACKAGE)) {
+        let version = name
+            .split_once('@')
+            .and_then(|(_, version)| version.parse().ok())
+            .filter(supports_interface);
+        highest = highest.max(version.ok_or_else(|| {
+            err!(
+                InvalidPackage,
+                "the component is built for {}, and this host supports skillhost:skill@{INTERFACE}",
+                text::clip(name, 100)
+            )
+        })?);
+    }
+    Ok(highest)
+}
+
+/// Wraps a core module that was built with the SDK, or with other `wit-bindgen` bindings.
+pub(crate) fn componentize(module: &[u8]) -> Result<Vec<u8>> {
+    let encoder = wit_component::ComponentEncoder::default().validate(true).module(module);
+    encoder
+        .and_then(|mut encoder| encoder.encode())
+        .map_err(|error| err!(BuildFailed, "the module cannot become a component: {error:#}"))
+}
+
+/// Stores the derived tools in the component itself, where they cannot go stale.
+pub(crate) fn embed_tools(component: &mut Vec<u8>, tools: &str) {
+    CustomSection { name: TOOLS_SECTION.into(), data: tools.as_bytes().into() }
+        .append_to_component(component);
+}

@@ -1,0 +1,219 @@
+//! The YAML front matter of a `SKILL.md`, read as people really write it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::{Result, text};
+
+pub(super) const FILE: &str = "SKILL.md";
+const MAX_FRONT_MATTER: usize = 64 * crate::settings::KIB;
+
+#[derive(Default)]
+pub(super) struct FrontMatter {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub version: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The text that `load` gives for the instructions file at `path`.
+pub(crate) fn instructions(path: &str, bytes: &[u8]) -> Result<String> {
+    let text = text::decode(bytes)?;
+    let body = split(&text)
+        .ok()
+        .filter(|_| path.eq_ignore_ascii_case(FILE))
+        .map_or(text.as_str(), |(_, body)| body);
+    Ok(format!("{}\n", trim_blank_lines(body)))
+}
+
+/// Unlike `trim`, keeps the first line's indentation.
+pub(super) fn trim_blank_lines(text: &str) -> &str {
+    let leading = &text[..text.len() - text.trim_start().len()];
+    text[leading.rfind('\n').map_or(0, |end| end + 1)..].trim_end()
+}
+
+/// The front matter and the body.
+fn split(text: &str) -> Result<(&str, &str)> {
+    let (first, rest) = text.trim_start().split_once('\n').unwrap_or_default();
+    ensure!(
+        first.trim_end() == "---",
+        InvalidManifest,
+        "no front matter: the file must start with a `---` line, then `name:` and `description:`"
+    );
+    let mut start = 0;
+    for line in rest.split_inclusive('\n') {
+        if matches!(line.trim_end(), "---" | "...") {
+            return Ok((&rest[..start], &rest[start + line.len()..]));
+        }
+        start += line.len();
+    }
+    Err(err!(InvalidManifest, "the front matter has no closing `---` line"))
+}
+
+impl FrontMatter {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (yaml, _) = split(text)?;
+        ensure!(
+            yaml.len() <= MAX_FRONT_MATTER,
+            TooLarge,
+            "the front matter may have {MAX_FRONT_MATTER} bytes at most"
+        );
+        let mut front = Self::default();
+        let entries = match entries(yaml) {
+            Ok(entries) => entries,
+            // Not one key a line, yet it may be YAML: indented as a whole, or in braces.
+            Err(error) => return from_yaml(yaml).map(Self::from_whole).ok_or(error),
+        };
+        let (mut seen, mut ignored) = (Vec::new(), Vec::new());
+        for entry in &entries {
+            let key = entry.key.to_lowercase();
+            if seen.contains(&key) {
+                front.warnings.push(format!("`{key}` appears twice; the first is used"));
+                continue;
+            }
+            match key.as_str() {
+                "name" => front.name = front.text_of(entry),
+                "description" => front.description = front.text_of(entry),
+                "version" => front.version = front.text_of(entry),
+                _ if entry.value::<IgnoredAny>().is_none() => {
+                    front.warnings.push(format!("`{key}` is not valid YAML, and is ignored"))
+                }
+                "metadata" => {
+                    front.version = front.version.take().or_else(|| entry.value::<Known>()?.version)
+                }
+                "allowed-tools" => front.warnings.push(
+                    "`allowed-tools` grants nothing here: an imported skill has no permissions"
+                        .into(),
+                ),
+                "license" | "compatibility" => {}
+                _ => ignored.push(key.clone()),
+            }
+            seen.push(key);
+        }
+        if !ignored.is_empty() {
+            front.warnings.push(format!(
+                "these fields are ignored: {}",
+                text::clip(&text::list(ignored), 300)
+            ));
+        }
+        Ok(front)
+    }
+
+    fn from_whole(Known { name, description, version }: Known) -> Self {
+        Self { name, description, version, warnings: Vec::new() }
+    }
+
+    /// A field's text: as YAML reads it if it can, and otherwise as it stands.
+    fn text_of(&mut self, entry: &Entry) -> Option<String> {
+        let written = entry.rest.trim();
+        // To YAML, "the #1 choice" ends at the `#`.
+        let loses_text = !written.starts_with(['"', '\'', '|', '>'])
+            && written.split(" #").skip(1).any(|rest| !rest.starts_with([' ', '\n']));
+        let text = entry.value::<Option<String>>().filter(|_| !loses_text).unwrap_or_else(|| {
+            self.warnings.push(format!(
+                "`{}` is not plain YAML text (it may need quotes), and is taken as written",
+                entry.key
+            ));
+            let folded = written.split_whitespace().collect::<Vec<_>>().join(" ");
+            let unquoted = ['"', '\'']
+                .iter()
+                .find_map(|quote| folded.strip_prefix(*quote)?.strip_suffix(*quote));
+            Some(unquoted.unwrap_or(&folded).to_owned())
+        });
+        text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+}
+
+#[derive(Deserialize)]
+struct Known {
+    name: Option<String>,
+    description: Option<String>,
+    version: Option<String>,
+}
+
+/// One top-level key with all its lines. Each is parsed alone, so that a slip in a field that does
+/// not matter here cannot spoil the others.
+struct Entry {
+    key: String,
+    rest: String,
+}
+
+impl Entry {
+    fn value<T: DeserializeOwned>(&self) -> Option<T> {
+        from_yaml::<BTreeMap<String, T>>(&format!("key: {}", self.rest))?.into_values().next()
+    }
+}
+
+fn entries(yaml: &str) -> Result<Vec<Entry>> {
+    let mut entries: Vec<Entry> = Vec::new();
+    for line in yaml.split_inclusive('\n').filter(|line| !line.starts_with('#')) {
+        let key = line
+            .split_once(':')
+            .map(|(key, rest)| (key.trim_end().trim_matches(['"', '\'']), rest))
+            .filter(|(key, rest)| {
+                key.starts_with(|c: char| c.is_alphabetic() || c == '_')
+                    && key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+                    && !rest.starts_with("//")
+            });
+        let conflict =
+            ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker));
+        match (key, entries.last_mut()) {
+            (Some((key, rest)), _) => entries.push(Entry { key: key.into(), rest: rest.into() }),
+            (None, Some(entry)) if !conflict => entry.rest.push_str(line),
+            (None, None) if line.trim().is_empty() => {}
+            _ => {
+                return Err(err!(
+                    InvalidManifest,
+                    "the front matter is not valid YAML at the line {:?}",
+                    text::clip(line.trim_end(), 60)
+                ));
+            }
+        }
+    }
+    Ok(entries)
+}
+
+fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Option<T> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_nodes: 10_000, max_depth: 32, max_aliases: 100, max_total_scalar_bytes: 4 * MAX_FRONT_MATTER },
+    };
+    serde_saphyr::from_str_with_options(yaml, options).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(yaml: &str) -> FrontMatter {
+        FrontMatter::parse(&format!("---\n{yaml}\n---\nBody")).unwrap()
+    }
+
+    #[test]
+    fn descriptions_survive_the_usual_slips() {
+        for (yaml, description) in [
+            ("description: The #1 choice", "The #1 choice"),
+            ("description: Plain # a comment", "Plain"),
+            ("description: \"Say \"hi\" first\"", "Say \"hi\" first"),
+            ("description: [beta] Sorts: socks", "[beta] Sorts: socks"),
+            ("description: Runs on\nto a second line", "Runs on to a second line"),
+            ("Description:No space", "No space"),
+            ("argument-hint: [a] [b]\ndescription: Fine", "Fine"),
+            ("description: First\ndescription: Second", "First"),
+            ("  name: x\n  description: Indented", "Indented"),
+            ("{\"description\": \"In braces\"}", "In braces"),
+            ("description: 42", "42"),
+        ] {
+            assert_eq!(parse(yaml).description.as_deref(), Some(description), "{yaml}");
+        }
+    }
+
+    #[test]
+    fn a_version_keeps_its_digits() {
+        assert_eq!(parse("version: 1.10").version.as_deref(), Some("1.10"));
+        assert_eq!(parse("metadata:\n  version: \"2.0\"").version.as_deref(), Some("2.0"));
+    }
+}

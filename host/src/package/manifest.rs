@@ -1,0 +1,218 @@
+//! A manifest that has passed every check, as the host stores and shows it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Origin, Permission, Scene, SkillId};
+
+/// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// `publisher/name`.
+    pub id: SkillId,
+    /// This version.
+    pub version: Version,
+    /// A name for people.
+    pub name: String,
+    /// What it is for.
+    pub description: String,
+    /// What selecting it starts.
+    pub kind: Kind,
+    /// The path of its component.
+    pub component: Option<String>,
+    /// The version of `skillhost:skill` that the component was built for.
+    pub interface: Option<Version>,
+    /// The functions that the component imports, by interface.
+    pub imports: BTreeMap<String, Vec<String>>,
+    /// The path of its instructions.
+    pub instructions: Option<String>,
+    /// The scenes in which it may run.
+    pub scopes: Vec<Scene>,
+    /// Messages that it is meant for.
+    pub trigger_examples: Vec<String>,
+    /// Whether it is on for a caller whom no binding covers.
+    pub enabled_by_default: bool,
+    /// Its rank among skills that fit equally. A binding may override it.
+    pub priority: i32,
+    /// How it combines with other skills.
+    pub role: Role,
+    /// Skills never to combine it with.
+    pub conflicts_with: Vec<SkillId>,
+    /// Skills that it may be combined with.
+    pub can_compose_with: Vec<SkillId>,
+    /// Without a grant of each, a call is refused.
+    pub permissions: Vec<Permission>,
+    /// Without a grant, opening that capability fails.
+    pub optional_permissions: Vec<Permission>,
+    /// What it asks for. The operator's ceilings cap these.
+    pub limits: Limits,
+    /// Where each secret goes.
+    pub secrets: BTreeMap<String, SecretUse>,
+    /// The schema of a binding's config.
+    pub config_schema: Option<Value>,
+    /// What can be called.
+    pub tools: Vec<Tool>,
+    /// Files that can be loaded on request.
+    pub references: Vec<Reference>,
+}
+
+impl Manifest {
+    /// The required permissions, then the optional ones.
+    pub fn declared(&self) -> impl Iterator<Item = &Permission> {
+        self.permissions.iter().chain(&self.optional_permissions)
+    }
+
+    pub(crate) fn declares(&self, permission: &Permission) -> bool {
+        self.declared().any(|declared| declared.covers(permission))
+    }
+
+    /// Whether it is a guard that the host asks before other skills' calls.
+    pub(crate) fn is_hook(&self) -> bool {
+        self.role == Role::Guard && self.tools.iter().any(|tool| tool.name == GUARD_TOOL)
+    }
+}
+
+pub(crate) const GUARD_TOOL: &str = "before_call";
+
+/// What selecting a skill starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// Instructions for a model.
+    Prompt,
+    /// Typed calls.
+    Tool,
+    /// Steps and state across turns. Reserved: such a package is refused.
+    Workflow,
+    /// Tools that run outside any chat request.
+    Background,
+}
+
+/// How a skill combines with others.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Does the work.
+    #[default]
+    Primary,
+    /// Shapes how the work is done.
+    Modifier,
+    /// Checks other skills' calls, where it is bound.
+    Guard,
+}
+
+/// What one call may use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// About one unit an instruction.
+    pub fuel: u64,
+    /// Wall-clock time.
+    pub timeout_ms: u64,
+    /// All memories and tables together.
+    pub memory_mb: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { fuel: 1_000_000_000, timeout_ms: 5000, memory_mb: 64 }
+    }
+}
+
+/// Where the host puts a secret's value.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SecretUse {
+    /// The only origin that receives it.
+    pub origin: Origin,
+    /// The header that carries it, unless `query` does.
+    pub header: Option<String>,
+    /// The query parameter that carries it, unless `header` does.
+    pub query: Option<String>,
+    /// Text before the value, such as `Bearer `.
+    #[serde(default)]
+    pub prefix: String,
+    /// Whether each user must bring their own, with no shared fallback.
+    #[serde(default)]
+    pub personal: bool,
+}
+
+/// One thing that can be called.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tool {
+    /// Unique within the skill.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+    /// A JSON Schema whose root is an object.
+    pub input_schema: Value,
+    /// A JSON Schema. Without one, any JSON passes.
+    pub output_schema: Option<Value>,
+    /// What a repeat does.
+    #[serde(default)]
+    pub idempotency: Idempotency,
+    /// Whether a person must approve each call.
+    #[serde(default)]
+    pub approval: Approval,
+}
+
+/// What repeating a tool's call does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Idempotency {
+    /// Nothing is promised.
+    #[default]
+    None,
+    /// It may be retried freely.
+    Safe,
+    /// Every call needs an idempotency key.
+    Key,
+}
+
+/// Whether a person must approve a tool's call.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Approval {
+    /// Only if a hook or guard asks.
+    #[default]
+    Never,
+    /// Every call.
+    Always,
+}
+
+display_as_serialized!(Kind, Role, Idempotency, Approval);
+
+/// A file that can be loaded on request. It is data, and is never executed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reference {
+    /// Its path in the package.
+    pub path: String,
+    /// When to read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Who keeps it up to date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Its own version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// From when it is withheld.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+    /// When it was last checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_verified: Option<Timestamp>,
+}

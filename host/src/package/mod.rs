@@ -1,0 +1,198 @@
+//! Skill packages: their files, signatures and manifest.
+
+mod archive;
+mod bundle;
+mod component;
+mod folder;
+mod front_matter;
+mod keys;
+mod manifest;
+mod resolve;
+mod source;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub(crate) use bundle::Bundle;
+use bytes::Bytes;
+pub(crate) use component::{TOOL_INTERFACE, componentize, embed_tools, supports_interface};
+pub(crate) use front_matter::instructions;
+pub use keys::{PublicKey, SigningKey};
+pub use manifest::*;
+pub(crate) use resolve::is_host_header;
+use serde::Serialize;
+
+use crate::{Digest, Result, SkillId, text};
+
+const MANIFEST: &str = "skill.toml";
+
+/// A package's files by path, without `SHA256SUMS` and the signatures.
+pub(crate) type Files = BTreeMap<String, Bytes>;
+
+/// A skill's files, with the checksums that name them and the signatures over those.
+///
+/// Holding one proves that the files match the checksums, and nothing about who signed them.
+#[derive(Debug, Clone)]
+pub struct Package {
+    files: Files,
+    sums: String,
+    /// By key id.
+    signatures: BTreeMap<String, [u8; 64]>,
+}
+
+/// What a package holds.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// The manifest, with its tools and schemas filled in.
+    #[serde(flatten)]
+    pub manifest: Manifest,
+    /// What names this content.
+    pub digest: Digest,
+    /// Each file's size in bytes, by path.
+    pub files: BTreeMap<String, usize>,
+    /// The ids of the keys that claim to have signed it.
+    pub signatures: Vec<String>,
+    /// What the author should know, such as an import that no permission opens.
+    pub warnings: Vec<String>,
+}
+
+/// A package that a trusted key signed. Only [`Package::verify_with`] makes one, and nothing is
+/// compiled or stored without one.
+pub(crate) struct VerifiedPackage(Package);
+
+impl Package {
+    /// The most bytes that a package may have.
+    pub const MAX_SIZE: usize = 128 * crate::settings::MIB;
+
+    fn new(files: Files) -> Result<Self> {
+        archive::check_size(&files)?;
+        let sums = files
+            .iter()
+            .map(|(path, bytes)| format!("{}  {path}\n", Digest::of(bytes).hex()))
+            .collect();
+        Ok(Self { files, sums, signatures: BTreeMap::new() })
+    }
+
+    /// Collects an unsigned package from a folder with a `skill.toml`.
+    ///
+    /// Fails with `invalid_manifest` if that cannot be read. [`inspect`](Self::inspect) makes the
+    /// remaining checks.
+    pub fn from_folder(folder: &Path) -> Result<Self> {
+        Self::new(folder::collect(folder)?)
+    }
+
+    /// Reads a package. Fails with `invalid_package` if any file is changed, unlisted, missing or
+    /// repeated.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        archive::read(&bytes.into().into())
+    }
+
+    /// Reads a package file, as [`from_bytes`](Self::from_bytes) does.
+    pub fn from_file(path: &Path) -> Result<Self> {
+        Self::from_bytes(text::read_file(path, Self::MAX_SIZE)?)
+            .map_err(|error| error.about(path.display()))
+    }
+
+    /// The package as a tar archive, the same bytes every time.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        archive::write(self)
+    }
+
+    /// The SHA-256 of `SHA256SUMS`. Signing does not change it.
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.sums.as_bytes())
+    }
+
+    /// Adds a signature.
+    pub fn sign(&mut self, key: &SigningKey) {
+        self.signatures.insert(key.public_key().id(), key.sign(&self.sums));
+    }
+
+    /// Fails with `bad_signature` unless `key` signed exactly this content.
+    pub fn verify(&self, key: &PublicKey) -> Result<()> {
+        let id = key.id();
+        let signature = self
+            .signatures
+            .get(&id)
+            .ok_or_else(|| err!(BadSignature, "the key {id} did not sign this package"))?;
+        ensure!(
+            key.verifies(&self.sums, signature),
+            BadSignature,
+            "the signature of the key {id} does not match the package's content"
+        );
+        Ok(())
+    }
+
+    /// Checks the manifest, its schemas and the component's imports, and compiles nothing.
+    /// Fails with `invalid_manifest` or `invalid_package`.
+    pub fn inspect(&self) -> Result<Inspection> {
+        let (manifest, warnings) = resolve::manifest(&self.source()?, &self.files)?;
+        Ok(Inspection {
+            manifest,
+            digest: self.digest(),
+            files: self.files.iter().map(|(path, bytes)| (path.clone(), bytes.len())).collect(),
+            signatures: self.signatures.keys().cloned().collect(),
+            warnings,
+        })
+    }
+
+    /// The id that the package claims, which says whose keys to check it with.
+    pub(crate) fn claimed_id(&self) -> Result<SkillId> {
+        Ok(self.source()?.fields.id)
+    }
+
+    pub(crate) fn is_signed_by(&self, key: &PublicKey) -> bool {
+        self.signatures.contains_key(&key.id())
+    }
+
+    /// Checks the signature of each of `keys`, and drops all others, which nobody vouches for.
+    pub(crate) fn verify_with(mut self, keys: &[PublicKey]) -> Result<VerifiedPackage> {
+        ensure!(!keys.is_empty(), Untrusted, "no trusted key signed this package");
+        keys.iter().try_for_each(|key| self.verify(key))?;
+        self.signatures.retain(|id, _| keys.iter().any(|key| key.id() == *id));
+        Ok(VerifiedPackage(self))
+    }
+
+    fn source(&self) -> Result<source::Source> {
+        source::Source::parse(
+            self.files
+                .get(MANIFEST)
+                .ok_or_else(|| err!(InvalidPackage, "the package has no {MANIFEST}"))?,
+        )
+    }
+}
+
+impl VerifiedPackage {
+    pub fn inspect(&self) -> Result<Inspection> {
+        self.0.inspect()
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.0.files
+    }
+
+    pub fn signatures(&self) -> &BTreeMap<String, [u8; 64]> {
+        &self.0.signatures
+    }
+}
+
+/// The path, inside `folder`, of the component that its manifest names.
+pub(crate) fn component_path(folder: &Path) -> Result<Option<String>> {
+    Ok(folder::source(folder)?.0.fields.component.map(|path| path.into_inner().0))
+}
+
+/// Checks the skill in `folder`: one with a `skill.toml`, or else a `SKILL.md` bundle, which is
+/// shown as if imported under the publisher `local`.
+///
+/// Fails as [`Package::inspect`] does.
+pub fn check(folder: &Path) -> Result<Inspection> {
+    let Some(file) = bundle::entry_file(folder).filter(|_| !folder.join(MANIFEST).exists()) else {
+        return Package::from_folder(folder)?.inspect();
+    };
+    let bundle = Bundle::read(&file)?;
+    let version = bundle.version.clone().unwrap_or(Bundle::FIRST_VERSION);
+    let inspection =
+        bundle.package(&format!("local/{}", bundle.name).parse()?, &version)?.inspect()?;
+    Ok(Inspection { warnings: bundle.warnings, ..inspection })
+}

@@ -1,0 +1,405 @@
+//! The checks that turn `skill.toml` and its files into a [`Manifest`].
+
+use std::collections::BTreeMap;
+
+use reqwest::header::{HeaderName, HeaderValue};
+use semver::Version;
+use serde_json::{Value, json};
+use toml::Spanned;
+
+use super::component::Outline;
+use super::source::{FilePath, Source};
+use super::{Files, Kind, Limits, Manifest, Reference, Role, SecretUse, Tool};
+use crate::schema::Schema;
+use crate::{ErrorCode, Permission, Result, Scene, id, text};
+
+/// Folders whose files are references without being listed.
+pub(super) const REFERENCE_FOLDERS: [&str; 3] = ["references", "scripts", "assets"];
+const MAX_DESCRIPTION: usize = 8192;
+const MAX_PERMISSIONS: usize = 100;
+const MAX_TOOLS: usize = 128;
+const MAX_EXAMPLES: usize = 200;
+pub(super) const MAX_INSTRUCTIONS: usize = crate::settings::MIB;
+
+/// The manifest, and warnings for its author.
+pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<String>)> {
+    let fields = &source.fields;
+    check_texts(source)?;
+    check_kind(source)?;
+    check_permissions(source)?;
+    check_files(source, files)?;
+
+    let component = fields.component.as_ref().map(path);
+    let outline = component
+        .as_ref()
+        .map(|path| Outline::of(&files[path]).map_err(|error| error.about(path)))
+        .transpose()?;
+    let kind = *fields.kind.get_ref();
+    let default_scopes = || match kind {
+        Kind::Background => vec![Scene::Background],
+        _ => vec![Scene::SingleChat, Scene::GroupChat],
+    };
+    let manifest = Manifest {
+        id: fields.id.clone(),
+        version: version(source)?,
+        name: fields.name.as_ref().map_or(fields.id.name(), |name| name.get_ref()).into(),
+        description: fields.description.get_ref().trim().into(),
+        kind,
+        component,
+        interface: outline.as_ref().map(|outline| outline.interface.clone()),
+        imports: outline.as_ref().map(|outline| outline.imports.clone()).unwrap_or_default(),
+        instructions: fields.instructions.as_ref().map(path),
+        scopes: fields.scopes.clone().map_or_else(default_scopes, Spanned::into_inner),
+        trigger_examples: values(&fields.trigger_examples),
+        enabled_by_default: fields.enabled_by_default.unwrap_or(true),
+        priority: fields.priority,
+        role: fields.role,
+        conflicts_with: fields.conflicts_with.clone(),
+        can_compose_with: fields.can_compose_with.clone(),
+        permissions: values(&fields.permissions),
+        optional_permissions: values(&fields.optional_permissions),
+        limits: limits(source)?,
+        secrets: secrets(source)?,
+        config_schema: fields
+            .config_schema
+            .as_ref()
+            .map(|file| schema(source, files, file))
+            .transpose()?,
+        tools: tools(source, files, outline.as_ref().and_then(|outline| outline.tools.clone()))?,
+        references: references(source, files),
+    };
+    let mut warnings = outline.map(|outline| outline.unmet_needs(&manifest)).unwrap_or_default();
+    if manifest.role == Role::Guard && !manifest.tools.is_empty() && !manifest.is_hook() {
+        warnings.push(format!(
+            "this guard has no tool named `{}`, so it is never asked before a call",
+            super::GUARD_TOOL
+        ));
+    }
+    Ok((manifest, warnings))
+}
+
+fn path(file: &Spanned<FilePath>) -> String {
+    file.get_ref().0.clone()
+}
+
+fn values<T: Clone>(list: &[Spanned<T>]) -> Vec<T> {
+    list.iter().map(|value| value.get_ref().clone()).collect()
+}
+
+fn version(source: &Source) -> Result<Version> {
+    let written = &source.fields.version;
+    let version: Version = written.get_ref().parse().map_err(|error| {
+        source.error(written, format!("{error}; write a version like \"1.2.0\""))
+    })?;
+    source.require(
+        version.build.is_empty(),
+        written,
+        "a version may not have a `+` part, which has no order",
+    )?;
+    source.require(
+        written.get_ref().len() <= id::MAX_NAME,
+        written,
+        "a version has 64 characters at most",
+    )?;
+    Ok(version)
+}
+
+fn check_texts(source: &Source) -> Result<()> {
+    let fields = &source.fields;
+    let sized = |text: &Spanned<String>, what: &str, limit: usize| {
+        let length = text.get_ref().trim().chars().count();
+        source.require(
+            (1..=limit).contains(&length),
+            text,
+            format!("{what} needs 1 to {limit} characters"),
+        )
+    };
+    sized(&fields.description, "the description", MAX_DESCRIPTION)?;
+    fields.name.iter().try_for_each(|name| sized(name, "the name", 200))?;
+    for (index, example) in fields.trigger_examples.iter().enumerate() {
+        sized(example, "a trigger example", 2000)?;
+        source.require(
+            index < MAX_EXAMPLES,
+            example,
+            format!("a skill may have {MAX_EXAMPLES} trigger examples at most"),
+        )?;
+    }
+    Ok(())
+}
+
+fn check_kind(source: &Source) -> Result<()> {
+    let fields = &source.fields;
+    let kind = &fields.kind;
+    match kind.get_ref() {
+        Kind::Prompt => source.require(
+            fields.instructions.is_some(),
+            kind,
+            "a prompt skill needs instructions; add `instructions = \"instructions.md\"`",
+        ),
+        Kind::Tool | Kind::Background => source.require(
+            fields.component.is_some(),
+            kind,
+            "this kind needs a component; add `component = \"skill.wasm\"`",
+        ),
+        Kind::Workflow => {
+            Err(source.error(kind, "this host does not run workflows; use the kind \"tool\""))
+        }
+    }?;
+    fields.scopes.iter().try_for_each(|scopes| {
+        source.require(
+            !scopes.get_ref().is_empty(),
+            scopes,
+            "name at least one scene, or remove the line",
+        )
+    })
+}
+
+fn check_permissions(source: &Source) -> Result<()> {
+    let fields = &source.fields;
+    let mut seen = Vec::new();
+    for written in fields.permissions.iter().chain(&fields.optional_permissions) {
+        let permission = written.get_ref().grantable();
+        source.require(
+            seen.len() < MAX_PERMISSIONS,
+            written,
+            format!("a skill may declare {MAX_PERMISSIONS} permissions at most"),
+        )?;
+        source.require(
+            !seen.contains(&permission),
+            written,
+            format!("{permission} is declared twice; keep one"),
+        )?;
+        if let Permission::Secret(name) = &permission {
+            let fix = format!(
+                "add a table [secrets.{name}] with its `origin`, and a `header` or `query`"
+            );
+            source.require(fields.secrets.contains_key(name), written, fix)?;
+        }
+        seen.push(permission);
+    }
+    Ok(())
+}
+
+fn check_files(source: &Source, files: &Files) -> Result<()> {
+    for file in source.paths() {
+        let is_component = source
+            .fields
+            .component
+            .as_ref()
+            .is_some_and(|component| component.span() == file.span());
+        let hint = if is_component { "; run `skillhost build` first" } else { "" };
+        source.require(
+            files.contains_key(&path(file)),
+            file,
+            format!("there is no file {:?}{hint}", path(file)),
+        )?;
+    }
+    if let Some(file) = &source.fields.instructions {
+        let bytes = &files[&path(file)];
+        source.require(
+            bytes.len() <= MAX_INSTRUCTIONS,
+            file,
+            format!("instructions may have {MAX_INSTRUCTIONS} bytes at most"),
+        )?;
+        text::decode(bytes).map_err(|error| source.error(file, error.about(path(file))))?;
+    }
+    Ok(())
+}
+
+fn limits(source: &Source) -> Result<Limits> {
+    let Some(written) = &source.fields.limits else { return Ok(Limits::default()) };
+    let limits = *written.get_ref();
+    let positive = ![limits.fuel, limits.timeout_ms, limits.memory_mb].contains(&0);
+    source.require(
+        positive,
+        written,
+        "with a limit of 0 nothing can run; remove it to get the default",
+    )?;
+    Ok(limits)
+}
+
+fn secrets(source: &Source) -> Result<BTreeMap<String, SecretUse>> {
+    let fields = &source.fields;
+    for (name, written) in &fields.secrets {
+        let secret = written.get_ref();
+        source.require(
+            !secret.origin.is_wildcard(),
+            written,
+            "a secret goes to one exact origin; remove the `*.`",
+        )?;
+        for needed in [Permission::Secret(name.clone()), Permission::Http(secret.origin.clone())] {
+            let declared = fields
+                .permissions
+                .iter()
+                .chain(&fields.optional_permissions)
+                .any(|p| p.get_ref().covers(&needed));
+            source.require(declared, written, format!("add \"{needed}\" to `permissions`"))?;
+        }
+        let placed = match (&secret.header, &secret.query) {
+            (Some(header), None) => {
+                HeaderName::try_from(header).is_ok_and(|name| !is_host_header(&name))
+            }
+            (None, Some(query)) => !query.is_empty(),
+            _ => false,
+        };
+        source.require(placed, written, "a secret needs either a `header`, such as \"Authorization\", or a `query`, such as \"key\"")?;
+        source.require(
+            HeaderValue::try_from(&secret.prefix).is_ok(),
+            written,
+            "the prefix may not hold control characters",
+        )?;
+    }
+    Ok(fields
+        .secrets
+        .iter()
+        .map(|(name, secret)| (name.clone(), secret.get_ref().clone()))
+        .collect())
+}
+
+/// Whether a header steers the connection, and so is never a skill's to set.
+pub(crate) fn is_host_header(name: &HeaderName) -> bool {
+    const RESERVED: [&str; 10] = [
+        "host",
+        "content-length",
+        "connection",
+        "keep-alive",
+        "transfer-encoding",
+        "te",
+        "trailer",
+        "upgrade",
+        "expect",
+        "http2-settings",
+    ];
+    RESERVED.contains(&name.as_str()) || name.as_str().starts_with("proxy-")
+}
+
+fn schema(source: &Source, files: &Files, file: &Spanned<FilePath>) -> Result<Value> {
+    let read = || {
+        text::parse_json(&files[&path(file)])
+            .and_then(|schema| Schema::compile(&schema).map(|_| schema))
+    };
+    read().map_err(|error| source.error(file, error.about(path(file))))
+}
+
+/// The tools that `build` derived, with `[[tools]]` laid over them; or `[[tools]]` alone.
+fn tools(source: &Source, files: &Files, derived: Option<Vec<Tool>>) -> Result<Vec<Tool>> {
+    let fields = &source.fields;
+    let from_code = derived.is_some();
+    let mut tools = derived.unwrap_or_default();
+    ensure!(
+        tools.len().max(fields.tools.len()) <= MAX_TOOLS,
+        InvalidManifest,
+        "a skill may have {MAX_TOOLS} tools at most"
+    );
+    tools.iter_mut().try_for_each(check_derived)?;
+
+    for (index, written) in fields.tools.iter().enumerate() {
+        let name = &written.name;
+        source.require(
+            fields.component.is_some(),
+            name,
+            "a tool needs a component; add `component = \"skill.wasm\"`",
+        )?;
+        source.require(
+            fields.tools[..index].iter().all(|earlier| earlier.name != *name),
+            name,
+            "this tool is listed twice",
+        )?;
+        let position = tools.iter().position(|tool| tool.name == *name.get_ref());
+        if position.is_none() {
+            let known = text::list(tools.iter().map(|tool| &tool.name));
+            source.require(
+                !from_code,
+                name,
+                format!("the component has no such tool; it has {known}"),
+            )?;
+            tools.push(Tool {
+                name: name.get_ref().clone(),
+                description: String::new(),
+                input_schema: json!({}),
+                output_schema: None,
+                idempotency: Default::default(),
+                approval: Default::default(),
+            });
+        }
+        let last = tools.len() - 1;
+        let tool = &mut tools[position.unwrap_or(last)];
+        if let Some(description) = &written.description {
+            tool.description.clone_from(description);
+        }
+        if let Some(file) = &written.input_schema {
+            tool.input_schema = schema(source, files, file)?;
+        }
+        if let Some(file) = &written.output_schema {
+            tool.output_schema = Some(schema(source, files, file)?);
+        }
+        tool.idempotency = written.idempotency.unwrap_or(tool.idempotency);
+        tool.approval = written.approval.unwrap_or(tool.approval);
+        check_tool(tool).map_err(|error| source.error(name, error))?;
+    }
+
+    if let Some(component) = &fields.component {
+        let fix = "the component has no tools; mark a function #[tool], or add [[tools]] with a `name` and a `description`";
+        source.require(!tools.is_empty(), component, fix)?;
+    }
+    tools.sort_by(|a, b| a.name.cmp(&b.name));
+    if let Some(pair) = tools.windows(2).find(|pair| pair[0].name == pair[1].name) {
+        return Err(err!(InvalidManifest, "the component has two tools named `{}`", pair[0].name));
+    }
+    Ok(tools)
+}
+
+fn check_derived(tool: &mut Tool) -> Result<()> {
+    let schemas = |tool: &Tool| {
+        tool.output_schema
+            .iter()
+            .chain([&tool.input_schema])
+            .try_for_each(|s| Schema::compile(s).map(drop))
+    };
+    let subject = format!("the tool {:?}", text::clip(&tool.name, 80));
+    schemas(tool)
+        .and_then(|()| check_tool(tool))
+        .map_err(|error| error.about(subject).recode(ErrorCode::InvalidManifest))
+}
+
+/// Also makes the input schema say that it is an object, which model APIs and MCP demand.
+fn check_tool(tool: &mut Tool) -> Result<()> {
+    id::check_identifier(&tool.name)?;
+    let length = tool.description.trim().chars().count();
+    ensure!(
+        (1..=MAX_DESCRIPTION).contains(&length),
+        InvalidManifest,
+        "a tool needs a `description` of 1 to {MAX_DESCRIPTION} characters"
+    );
+    let root_type = tool
+        .input_schema
+        .as_object_mut()
+        .map(|schema| schema.entry("type").or_insert(json!("object")));
+    ensure!(
+        root_type.is_some_and(|kind| kind == "object"),
+        InvalidManifest,
+        "a tool's input must be an object: in Rust, a struct with named fields"
+    );
+    Ok(())
+}
+
+fn references(source: &Source, files: &Files) -> Vec<Reference> {
+    let in_folder = |path: &&String| {
+        path.split_once('/').is_some_and(|(top, _)| REFERENCE_FOLDERS.contains(&top))
+    };
+    let plain = files
+        .keys()
+        .filter(in_folder)
+        .map(|path| Reference { path: path.clone(), ..Reference::default() });
+    let listed = source.fields.references.iter().map(|written| Reference {
+        path: path(&written.path),
+        description: written.description.clone(),
+        owner: written.owner.clone(),
+        version: written.version.clone(),
+        expires: written.expires.as_ref().map(|date| date.0),
+        last_verified: written.last_verified.as_ref().map(|date| date.0),
+    });
+    let by_path: BTreeMap<_, _> =
+        plain.chain(listed).map(|reference| (reference.path.clone(), reference)).collect();
+    by_path.into_values().collect()
+}

@@ -1,0 +1,179 @@
+//! One instance: its store, its limits, and what its traps mean.
+
+use std::sync::Arc;
+
+use wasmtime::component::{ComponentType, Lift, ResourceTable, ResourceTableError};
+use wasmtime::{CallHook, CallHookHandler, ResourceLimiter, Store, StoreContextMut, Trap};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use super::lanes::{MAX_SLICE, YIELD_FUEL};
+use super::log::LogStream;
+use super::{Job, Meter};
+use crate::settings::MIB;
+use crate::{Error, Result, text};
+
+pub(crate) const MAX_HANDLES: usize = 1000;
+/// Room for the largest body that a capability takes, and its other arguments.
+const MAX_ARGUMENTS: usize = 9 * MIB;
+
+/// The `failure` that a tool returns.
+#[derive(ComponentType, Lift)]
+#[component(record)]
+pub(crate) struct Failure {
+    pub code: String,
+    pub message: String,
+    pub retryable: bool,
+}
+
+pub(super) type CallParams<'a> = (&'a str, &'a str);
+pub(super) type CallResults = (Result<String, Failure>,);
+
+/// A store's data.
+pub(crate) struct Guest<T> {
+    pub host: T,
+    limiter: Limiter,
+    /// Made on first use: seeding its generators takes longer than a short call.
+    wasi: Option<Box<(WasiCtx, ResourceTable)>>,
+}
+
+impl<T: Send> WasiView for Guest<T> {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        let (ctx, table) = &mut **self.wasi.get_or_insert_with(|| {
+            let log = LogStream(self.limiter.0.clone());
+            let mut builder = WasiCtx::builder();
+            builder.stdout(log.clone()).stderr(log).max_random_size(65_536);
+            builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+            let mut table = ResourceTable::new();
+            table.set_max_capacity(MAX_HANDLES);
+            Box::new((builder.build(), table))
+        });
+        WasiCtxView { ctx, table }
+    }
+}
+
+pub(super) async fn run<T: Send + 'static>(job: Job<T>) -> Result<Result<String, Failure>> {
+    let Job { program, place: _place, meter, host, tool, input } = job;
+    let mut store = Store::new(
+        program.pre.engine(),
+        Guest { host, limiter: Limiter(meter.clone()), wasi: None },
+    );
+    store.limiter(|guest| &mut guest.limiter);
+    store.call_hook_async(Watch);
+    store.set_hostcall_fuel(MAX_ARGUMENTS.max(meter.budget.output + MIB));
+    store.set_max_component_handles(MAX_HANDLES);
+    let call = async {
+        store.set_fuel(meter.budget.fuel)?;
+        store.fuel_async_yield_interval(Some(YIELD_FUEL))?;
+        let instance = program.pre.instantiate_async(&mut store).await?;
+        let call = instance.get_typed_func::<CallParams, CallResults>(&mut store, program.call)?;
+        call.call_async(&mut store, (&tool, &input)).await
+    };
+    let result = call.await;
+    meter.reconcile(store.get_fuel().unwrap_or_default());
+    let (result,) = result.map_err(|error| classify(&error, &meter))?;
+    let (size, limit) = (result.as_ref().map_or(0, String::len), meter.budget.output);
+    ensure!(size <= limit, TooLarge, "the output has {size} bytes, and the limit is {limit}");
+    Ok(result)
+}
+
+fn classify(error: &wasmtime::Error, meter: &Meter) -> Error {
+    if let Some(ours) = error.downcast_ref::<Error>() {
+        return ours.clone();
+    }
+    let cause = error.root_cause().to_string();
+    // wasmtime's types for the last two are private.
+    let no_handles = matches!(error.downcast_ref(), Some(ResourceTableError::Full))
+        || cause.contains("store handle limit exceeded");
+    match error.downcast_ref::<Trap>() {
+        Some(Trap::OutOfFuel) => meter.out_of_fuel(),
+        Some(Trap::StackOverflow) => err!(Trap, "the skill overflowed its stack"),
+        _ if error.is::<wasmtime::PoolConcurrencyLimitError>() => {
+            err!(Busy, "the host has no free instance")
+        }
+        _ if no_handles => err!(TooLarge, "the skill held more than {MAX_HANDLES} handles"),
+        _ if cause.contains("fuel allocated for hostcalls") => {
+            err!(TooLarge, "the skill passed the host more data than it takes at once")
+        }
+        _ => err!(Trap, "the skill crashed: {}", text::clip(&cause, 300)),
+    }
+}
+
+/// Runs around each host call. Time in the host costs no fuel, so without this a guest could hold a
+/// thread for seconds between two fuel yields, by asking the host to copy megabytes in a loop.
+struct Watch;
+
+#[async_trait::async_trait]
+impl<T: Send + 'static> CallHookHandler<Guest<T>> for Watch {
+    async fn handle_call_event(
+        &self,
+        mut store: StoreContextMut<'_, Guest<T>>,
+        event: CallHook,
+    ) -> wasmtime::Result<()> {
+        if !matches!(event, CallHook::CallingHost | CallHook::ReturningFromHost) {
+            return Ok(());
+        }
+        if let Some(fuel) = store.data().limiter.0.reconcile(store.get_fuel()?) {
+            store.set_fuel(fuel)?;
+        }
+        if matches!(event, CallHook::ReturningFromHost)
+            && store.data().limiter.0.slice() > MAX_SLICE
+        {
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+}
+
+/// One ceiling over all memories and tables. Passing it ends the call: a guest that was merely told
+/// no would abort or spin, and the cause would be lost.
+struct Limiter(Arc<Meter>);
+
+impl ResourceLimiter for Limiter {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.0.take_memory((desired - current) as u64)?;
+        Ok(true)
+    }
+
+    fn memory_grow_failed(&mut self, _: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(err!(OutOfMemory, "the skill's memory cannot grow any further").into())
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if desired > MAX_TABLE_ELEMENTS {
+            return Err(err!(
+                OutOfMemory,
+                "the skill asked for a table of more than {MAX_TABLE_ELEMENTS} elements"
+            )
+            .into());
+        }
+        self.0.take_memory(((desired - current) * size_of::<usize>()) as u64)?;
+        Ok(true)
+    }
+
+    fn table_grow_failed(&mut self, _: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(err!(OutOfMemory, "the skill's table cannot grow any further").into())
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES as usize
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES as usize
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES as usize
+    }
+}

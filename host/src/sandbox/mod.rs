@@ -1,0 +1,84 @@
+//! Running one function of an untrusted component within limits. Knows nothing of permissions: what
+//! a guest can reach is whatever the host state `T` and its linker functions offer.
+
+mod compiler;
+mod describe;
+mod engine;
+mod instance;
+mod lanes;
+mod log;
+mod meter;
+mod places;
+mod program;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use compiler::Compiler;
+pub(crate) use describe::describe;
+pub(crate) use instance::{Failure, Guest, MAX_HANDLES};
+pub(crate) use lanes::Task;
+pub(crate) use meter::{Budget, Meter};
+pub(crate) use places::Place;
+pub(crate) use program::Program;
+use wasmtime::component::Linker;
+
+use crate::error::OrInternal;
+use crate::{Error, Result, Settings};
+
+/// How many levels of skills may run below the first. The pool has room for them in every place.
+pub(crate) const MAX_NESTING: u32 = 3;
+
+pub(crate) struct Sandbox<T: 'static> {
+    pub programs: program::Programs<T>,
+    pub places: places::Places,
+    slow_lane: lanes::SlowLane,
+}
+
+/// One call of a guest.
+pub(crate) struct Job<T: 'static> {
+    pub program: Arc<Program<T>>,
+    /// Held until the instance is gone.
+    pub place: Arc<Place>,
+    pub meter: Arc<Meter>,
+    pub host: T,
+    pub tool: String,
+    pub input: String,
+}
+
+impl<T: Send + 'static> Sandbox<T> {
+    /// `link` adds the host's own interfaces. `cache` is a folder for compiled code.
+    pub fn new(
+        settings: &Settings,
+        compiler: Compiler,
+        cache: PathBuf,
+        link: fn(&mut Linker<Guest<T>>) -> wasmtime::Result<()>,
+    ) -> Result<Self> {
+        let mut linker = Linker::new(&engine::serving(settings)?);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)
+            .and_then(|()| link(&mut linker))
+            .or_internal("linking")?;
+        Ok(Self {
+            programs: program::Programs::new(linker, compiler, &settings.compiler, cache),
+            places: places::Places::new(&settings.concurrency),
+            slow_lane: lanes::SlowLane::default(),
+        })
+    }
+
+    /// Runs the job in a fresh instance until it returns, a limit stops it, or `stop` resolves.
+    /// Dropping the future stops it too. The inner result is the guest's own.
+    pub async fn run(
+        &self,
+        job: Job<T>,
+        stop: impl Future<Output = Error>,
+    ) -> Result<Result<String, Failure>> {
+        let (program, meter) = (job.program.clone(), job.meter.clone());
+        tokio::select! {
+            biased;
+            result = self.slow_lane.drive(Box::pin(instance::run(job)), &program.conduct, &meter) => result,
+            // In a block, so that a call that never waits makes no timer.
+            () = async { tokio::time::sleep_until(meter.deadline().into()).await } => Err(meter.timed_out()),
+            error = stop => Err(error),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Who gets to run when the host is full.
+//!
+//! Calls are served in order of arrival, but one skill never holds more than three quarters of the
+//! places or half of the queue, so there is always room for another.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{Concurrency, Result, SkillId};
+
+/// The right to run one instance, and those that it calls.
+pub(crate) struct Place {
+    _permits: [OwnedSemaphorePermit; 2],
+}
+
+#[derive(Clone)]
+struct Share {
+    places: Arc<Semaphore>,
+    queue: Arc<Semaphore>,
+}
+
+impl Share {
+    fn new(places: u32, queue: u32) -> Self {
+        Self {
+            places: Arc::new(Semaphore::new(places as usize)),
+            queue: Arc::new(Semaphore::new(queue as usize)),
+        }
+    }
+}
+
+pub(crate) struct Places {
+    limits: Concurrency,
+    all: Share,
+    by_skill: RwLock<HashMap<SkillId, Share>>,
+}
+
+impl Places {
+    pub(super) fn new(limits: &Concurrency) -> Self {
+        Self {
+            limits: limits.clone(),
+            all: Share::new(limits.calls, limits.queue),
+            by_skill: RwLock::default(),
+        }
+    }
+
+    pub async fn take(&self, skill: &SkillId) -> Result<Place> {
+        let own = self.share(skill);
+        if let (Ok(first), Ok(second)) =
+            (own.places.clone().try_acquire_owned(), self.all.places.clone().try_acquire_owned())
+        {
+            return Ok(Place { _permits: [first, second] });
+        }
+        let busy = |why: &str| {
+            err!(Busy, "the host is full and {why}; try again shortly").with("retryable", true)
+        };
+        let (Ok(_own_spot), Ok(_spot)) = (own.queue.try_acquire(), self.all.queue.try_acquire())
+        else {
+            return Err(busy("so is its queue"));
+        };
+        let wait = async {
+            Some([
+                own.places.clone().acquire_owned().await.ok()?,
+                self.all.places.clone().acquire_owned().await.ok()?,
+            ])
+        };
+        let permits = Box::pin(tokio::time::timeout(
+            Duration::from_millis(self.limits.queue_timeout_ms.into()),
+            wait,
+        ))
+        .await;
+        Ok(Place {
+            _permits: permits.ok().flatten().ok_or_else(|| busy("no place came free in time"))?,
+        })
+    }
+
+    /// How many places nobody holds.
+    pub fn free(&self) -> usize {
+        self.all.places.available_permits()
+    }
+
+    fn share(&self, skill: &SkillId) -> Share {
+        if let Some(share) = self.by_skill.read().get(skill) {
+            return share.clone();
+        }
+        let new = || Share::new((self.limits.calls * 3 / 4).max(1), self.limits.queue.div_ceil(2));
+        self.by_skill.write().entry(skill.clone()).or_insert_with(new).clone()
+    }
+}

@@ -1,0 +1,212 @@
+//! Compiled and linked components, cached in memory and on disk.
+
+use std::hash::{Hash, Hasher};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use tokio::sync::Semaphore;
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker, ResourceType};
+
+use super::Compiler;
+use super::engine::{MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use super::instance::{CallParams, CallResults, Guest};
+use super::lanes::Conduct;
+use crate::error::OrInternal;
+use crate::package::TOOL_INTERFACE;
+use crate::settings::MIB;
+use crate::store::{create_private, private_folder};
+use crate::{CompilerLimits, Digest, Error, Result, text};
+
+const COMPILES_AT_ONCE: usize = 2;
+
+/// A component that is ready to instantiate.
+pub(crate) struct Program<T: 'static> {
+    pub(super) pre: InstancePre<Guest<T>>,
+    pub(super) call: ComponentExportIndex,
+    pub(super) conduct: Arc<Conduct>,
+    size: usize,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl<T> quick_cache::Weighter<Digest, Arc<Program<T>>> for BySize {
+    fn weight(&self, _: &Digest, program: &Arc<Program<T>>) -> u64 {
+        // Each may hold a file descriptor for its memory image, so even tiny ones must count.
+        program.size.max(MIB) as u64
+    }
+}
+
+pub(crate) struct Programs<T: 'static> {
+    loader: Arc<Loader<T>>,
+    compiler: Compiler,
+    limits: CompilerLimits,
+    compiling: Semaphore,
+    ready: Cache<Digest, Arc<Program<T>>, BySize>,
+}
+
+impl<T: Send + 'static> Programs<T> {
+    pub(super) fn new(
+        linker: Linker<Guest<T>>,
+        compiler: Compiler,
+        limits: &CompilerLimits,
+        folder: PathBuf,
+    ) -> Self {
+        let mut engine_hash = std::hash::DefaultHasher::new();
+        linker.engine().precompile_compatibility_hash().hash(&mut engine_hash);
+        // One shard, as an entry must fit its shard and a Python guest is large.
+        let options = quick_cache::OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(512)
+            .weight_capacity(u64::from(limits.cache_mb) * MIB as u64)
+            .build()
+            .expect("both capacities are set");
+        Self {
+            loader: Arc::new(Loader { linker, folder, engine_hash: engine_hash.finish() }),
+            compiler,
+            limits: limits.clone(),
+            compiling: Semaphore::new(COMPILES_AT_ONCE),
+            ready: Cache::with_options(
+                options,
+                BySize,
+                Default::default(),
+                DefaultLifecycle::default(),
+            ),
+        }
+    }
+
+    /// The program for a component whose signature has been verified. `source` is asked for the
+    /// component only if it must be compiled. One that cannot run here leaves nothing on disk.
+    pub async fn get<F: Future<Output = Result<Vec<u8>>>>(
+        &self,
+        digest: Digest,
+        source: impl FnOnce() -> F,
+    ) -> Result<Arc<Program<T>>> {
+        if let Some(program) = self.ready.get(&digest) {
+            return Ok(program);
+        }
+        let load = async {
+            let loader = self.loader.clone();
+            if let Some(program) = tokio::task::spawn_blocking(move || loader.read(digest))
+                .await
+                .or_internal("loading")?
+            {
+                return Ok(Arc::new(program));
+            }
+            let _turn = self.compiling.acquire().await;
+            tracing::info!(%digest, "compiling");
+            let code = self.compiler.compile(source().await?, &self.limits).await?;
+            let loader = self.loader.clone();
+            tokio::task::spawn_blocking(move || loader.adopt(digest, &code))
+                .await
+                .or_internal("loading")?
+                .map(Arc::new)
+        };
+        Box::pin(self.ready.get_or_insert_async(&digest, load)).await
+    }
+}
+
+/// Files hold the code followed by its SHA-256, so a damaged one is compiled again instead of run.
+struct Loader<T: 'static> {
+    linker: Linker<Guest<T>>,
+    folder: PathBuf,
+    engine_hash: u64,
+}
+
+impl<T: Send + 'static> Loader<T> {
+    fn path(&self, digest: Digest) -> PathBuf {
+        self.folder.join(format!("{}-{:016x}.cwasm", digest.hex(), self.engine_hash))
+    }
+
+    fn read(&self, digest: Digest) -> Option<Program<T>> {
+        let path = self.path(digest);
+        let file = std::fs::read(&path).ok()?;
+        let whole =
+            file.split_last_chunk().filter(|(code, sum)| Digest::of(code).as_bytes() == *sum);
+        whole.and_then(|(code, _)| self.link(code).ok()).or_else(|| {
+            tracing::warn!(path = %path.display(), "discarding unusable compiled code");
+            let _ = std::fs::remove_file(&path);
+            None
+        })
+    }
+
+    fn adopt(&self, digest: Digest, code: &[u8]) -> Result<Program<T>> {
+        let program = self.link(code)?;
+        let path = self.path(digest);
+        let fill = |file: &mut std::fs::File| {
+            file.write_all(code)
+                .and_then(|()| file.write_all(Digest::of(code).as_bytes()))
+                .map_err(|error| Error::file(&path, error))
+        };
+        // Another process may have got there first, and a full disk only costs a later compile.
+        if let Err(error) = private_folder(&self.folder).and_then(|()| create_private(&path, fill))
+        {
+            tracing::debug!(%error, "compiled code was not cached");
+        }
+        Ok(program)
+    }
+
+    fn link(&self, code: &[u8]) -> Result<Program<T>> {
+        let unusable = |what: &str, error: wasmtime::Error| {
+            err!(InvalidPackage, "{what}: {}", text::clip(&format!("{error:#}"), 600))
+        };
+        // SAFETY: `code` is this host's own compiler output, straight from the child process or from
+        // a folder that only the host's user can write. It never comes from a package or the database.
+        #[allow(unsafe_code)]
+        let component = unsafe { Component::deserialize(self.linker.engine(), code) }.map_err(|error| {
+            let limits = format!("{MAX_MEMORIES} memories of 4 GiB, {MAX_TABLES} tables of {MAX_TABLE_ELEMENTS} elements");
+            unusable(&format!("the component does not fit this host, which takes {limits}"), error)
+        })?;
+        let pre = self
+            .instantiate_pre(&component)
+            .map_err(|error| unusable("the component imports what this host lacks", error))?;
+
+        let interface = component.get_export_index(None, TOOL_INTERFACE);
+        let Some((ComponentItem::ComponentFunc(function), call)) =
+            interface.and_then(|tool| component.get_export(Some(&tool), "call"))
+        else {
+            return Err(err!(
+                InvalidPackage,
+                "the component does not export the function `call` of {TOOL_INTERFACE}"
+            ));
+        };
+        function.typecheck::<CallParams, CallResults>(&pre.instance_type()).map_err(|error| {
+            unusable(&format!("its `call` is not that of {TOOL_INTERFACE}"), error)
+        })?;
+        Ok(Program { pre, call, conduct: Arc::default(), size: code.len() })
+    }
+
+    /// `wasi:http` is part of WASI 0.2 and toolchains import it unasked, so it links, and denies.
+    fn instantiate_pre(&self, component: &Component) -> wasmtime::Result<InstancePre<Guest<T>>> {
+        let (engine, ty) = (self.linker.engine(), component.component_type());
+        let mut linker = std::borrow::Cow::Borrowed(&self.linker);
+        for (name, import) in ty
+            .imports(engine)
+            .filter(|(name, _)| name.starts_with("wasi:http/") && name.contains("@0.2."))
+        {
+            let ComponentItem::ComponentInstance(interface) = import.ty else { continue };
+            let mut stub = linker.to_mut().instance(name)?;
+            for (name, item) in interface.exports(engine) {
+                match item.ty {
+                    ComponentItem::Resource(_) => {
+                        stub.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))?
+                    }
+                    ComponentItem::ComponentFunc(_) => {
+                        stub.func_new(name, |_, _, _, _| {
+                            Err(err!(
+                                Denied,
+                                "wasi:http is closed; send requests with skillhost:skill/http"
+                            )
+                            .into())
+                        })?;
+                    }
+                    _ => {}
+                }
+            }
+        }
+        linker.instantiate_pre(component)
+    }
+}

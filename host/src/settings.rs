@@ -1,0 +1,153 @@
+//! The operator's settings, as read from `config.toml` in the home folder.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::permission::AddressRange;
+use crate::{ErrorCode, Result, text};
+
+pub(crate) const KIB: usize = 1024;
+pub(crate) const MIB: usize = 1024 * KIB;
+
+/// Declares a section of the settings, with each field's default beside it.
+macro_rules! section {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)+ }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $name { $($(#[$field_doc])* pub $field: $type,)+ }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+    };
+}
+
+section! {
+    /// Everything that an operator can tune. Every limit is on by default.
+    Settings {
+        /// Run only versions that are also signed by a key trusted for `@operator`.
+        require_countersignature: bool = false,
+        /// Private ranges that granted origins may resolve to, such as `10.1.0.0/16`.
+        allow_private: Vec<AddressRange> = Vec::new(),
+        /// The most that one call may have.
+        ceilings: Ceilings = Ceilings::default(),
+        /// How many calls run and wait.
+        concurrency: Concurrency = Concurrency::default(),
+        /// How much one skill may store for one owner.
+        quotas: Quotas = Quotas::default(),
+        /// How long records are kept.
+        retention: Retention = Retention::default(),
+        /// Limits on compiling.
+        compiler: CompilerLimits = CompilerLimits::default(),
+    }
+}
+
+section! {
+    /// The most that one call may have, whatever its manifest asks for.
+    Ceilings {
+        /// About one unit an instruction.
+        fuel: u64 = 1_000_000_000_000,
+        /// Wall-clock time.
+        timeout_ms: u32 = 60_000,
+        /// All memories and tables together.
+        memory_mb: u32 = 512,
+        /// The input's JSON text.
+        input_kb: u32 = 4096,
+        /// The output's JSON text.
+        output_kb: u32 = 4096,
+        /// The log; the excess is dropped.
+        log_kb: u32 = 64,
+    }
+}
+
+section! {
+    /// How many calls run and wait.
+    Concurrency {
+        /// Calls that run at once. One skill gets three quarters of them at most.
+        calls: u32 = 64,
+        /// Calls that wait for a place. One skill gets half of them at most.
+        queue: u32 = 1024,
+        /// How long a call waits before it gets `busy`.
+        queue_timeout_ms: u32 = 10_000,
+    }
+}
+
+section! {
+    /// How much one skill may store for one user, conversation or shared store.
+    Quotas {
+        /// Keys and values together.
+        kv_mb: u32 = 16,
+        /// The number of keys.
+        kv_keys: u32 = 10_000,
+        /// All files together.
+        files_mb: u32 = 64,
+        /// The number of files and folders.
+        files_entries: u32 = 1000,
+        /// All artifacts that have not expired.
+        artifacts_mb: u32 = 256,
+    }
+}
+
+section! {
+    /// How long records are kept.
+    Retention {
+        /// Run records.
+        runs_days: u32 = 90,
+        /// Artifacts.
+        artifacts_days: u32 = 30,
+        /// Results under an idempotency key.
+        idempotency_hours: u32 = 24,
+        /// Debug samples.
+        samples_hours: u32 = 24,
+        /// Approval requests, counted from when they are made.
+        approval_minutes: u32 = 15,
+    }
+}
+
+section! {
+    /// Limits on compiling.
+    CompilerLimits {
+        /// Wall-clock time for one component.
+        timeout_ms: u32 = 180_000,
+        /// The compiling process's memory.
+        memory_mb: u32 = 4096,
+        /// Compiled code kept in memory.
+        cache_mb: u32 = 512,
+    }
+}
+
+impl Settings {
+    /// Reads a settings file; a missing one gives the defaults.
+    /// Fails with `invalid_input`, naming the line.
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = match text::read_file(path, MIB) {
+            Err(error) if error.code() == ErrorCode::NotFound => return Ok(Self::default()),
+            other => other?,
+        };
+        let parse = || {
+            toml::from_str(&text::decode(&bytes)?).map_err(|error| err!(InvalidInput, "{error}"))
+        };
+        parse().map_err(|error: crate::Error| error.about(path.display()))
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let calls = self.concurrency.calls;
+        ensure!(
+            (1..=512).contains(&calls),
+            InvalidInput,
+            "concurrency.calls must be 1 to 512, not {calls}"
+        );
+        let memory = self.ceilings.memory_mb;
+        ensure!(
+            (1..=4096).contains(&memory),
+            InvalidInput,
+            "ceilings.memory_mb must be 1 to 4096, not {memory}"
+        );
+        Ok(())
+    }
+}

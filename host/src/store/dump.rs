@@ -1,0 +1,146 @@
+//! The whole database as JSON Lines, in a form that either kind of database can load.
+//!
+//! The first line is `{"schema": N}`. Each other is `[table, {column: value}]`, with nulls left out
+//! and bytes as `{"base64": …}`.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, Write};
+
+use base64::prelude::*;
+use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, AssertSqlSafe, Column, Row as _, ValueRef};
+
+use super::{Home, Store, sql};
+use crate::error::OrInternal;
+use crate::{Result, text};
+
+/// Tables that a host fills by merely starting, and that do not make a database "in use".
+const BOOKKEEPING: [&str; 2] = ["counters", "installation"];
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    schema: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Cell {
+    Number(i64),
+    Text(String),
+    Bytes { base64: String },
+}
+
+async fn tables(store: &Store, connection: &mut AnyConnection) -> Result<Vec<String>> {
+    let statement = if store.is_sqlite() {
+        "SELECT name FROM sqlite_master WHERE type = 'table'"
+    } else {
+        "SELECT CAST(tablename AS TEXT) AS name FROM pg_tables WHERE schemaname = current_schema()"
+    };
+    let names: Vec<String> = sql(statement).all(connection, |row| row.get("name")).await?;
+    // The database may be shared with other programs, whose tables are not ours to copy.
+    let ours = |name: &String| {
+        store.migrator().iter().any(|m| m.sql.as_str().contains(&format!("CREATE TABLE {name} (")))
+    };
+    Ok(names.into_iter().filter(ours).collect())
+}
+
+/// Writes every row as of one instant, while other processes go on working.
+pub(crate) async fn dump(store: &Store, out: &mut (impl Write + Send)) -> Result<()> {
+    let mut line =
+        |value: serde_json::Value| writeln!(out, "{value}").or_internal("writing the backup");
+    line(serde_json::json!(Header { schema: store.newest_schema() }))?;
+    let begin =
+        if store.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
+    let mut tx = store.pool.begin_with(begin).await.or_internal("database")?;
+    for table in tables(store, &mut tx).await? {
+        let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(&mut *tx);
+        while let Some(row) = rows.try_next().await.or_internal("database")? {
+            line(serde_json::json!([table, cells(&row).or_internal("database")?]))?;
+        }
+    }
+    Ok(())
+}
+
+fn cells(row: &AnyRow) -> sqlx::Result<BTreeMap<&str, Cell>> {
+    let mut cells = BTreeMap::new();
+    for column in row.columns() {
+        let index = column.ordinal();
+        if !row.try_get_raw(index)?.is_null() {
+            let bytes = |bytes: Vec<u8>| Cell::Bytes { base64: BASE64_STANDARD.encode(bytes) };
+            let cell = row
+                .try_get(index)
+                .map(Cell::Number)
+                .or_else(|_| row.try_get(index).map(Cell::Text));
+            cells.insert(column.name(), cell.or_else(|_| row.try_get(index).map(bytes))?);
+        }
+    }
+    Ok(cells)
+}
+
+/// Fills an unused database from a dump, all of it or none. `before_commit` may still call it off.
+pub(crate) async fn load(
+    store: &Store,
+    home: &Home,
+    dump: impl BufRead + Send,
+    before_commit: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let damaged =
+        |error: &dyn std::fmt::Display| err!(InvalidInput, "the backup is damaged: {error}");
+    let mut lines = dump.lines().map(|line| line.map_err(|error| damaged(&error)));
+    let Header { schema } = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())
+        .map_err(|error| damaged(&error))?;
+    ensure!(
+        (1..=store.newest_schema()).contains(&schema),
+        InvalidInput,
+        "a newer skillhost made this backup; upgrade this one"
+    );
+    // The rows fit the schema of their time. Opening the host then migrates them.
+    store.migrate(home, schema).await?;
+
+    let mut tx = store.write().await?;
+    let tables = tables(store, &mut tx).await?;
+    for table in &tables {
+        if BOOKKEEPING.contains(&table.as_str()) {
+            sql(AssertSqlSafe(format!("DELETE FROM {table}"))).run(&mut *tx).await?;
+        }
+        let unused = sql(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")))
+            .optional(&mut *tx)
+            .await?
+            .is_none();
+        ensure!(
+            unused,
+            Conflict,
+            "this database is in use, and a restore overwrites nothing; give a new --home or --database"
+        );
+    }
+    for line in lines {
+        let (table, cells): (String, BTreeMap<String, Cell>) =
+            serde_json::from_str(&line?).map_err(|error| damaged(&error))?;
+        let plain =
+            cells.keys().all(|name| name.bytes().all(|b| b.is_ascii_lowercase() || b == b'_'));
+        ensure!(
+            plain && tables.contains(&table),
+            InvalidInput,
+            "the backup is damaged: unknown table or column"
+        );
+        let values = text::list((1..=cells.len()).map(|n| format!("${n}")));
+        let mut insert = sql(AssertSqlSafe(format!(
+            "INSERT INTO {table} ({}) VALUES ({values})",
+            text::list(cells.keys())
+        )));
+        for cell in cells.into_values() {
+            insert = match cell {
+                Cell::Number(number) => insert.bind(number),
+                Cell::Text(text) => insert.bind(text),
+                Cell::Bytes { base64 } => {
+                    insert.bind(BASE64_STANDARD.decode(base64).map_err(|error| damaged(&error))?)
+                }
+            };
+        }
+        insert.run(&mut *tx).await?;
+    }
+    before_commit()?;
+    tx.commit().await
+}

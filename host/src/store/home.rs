@@ -1,0 +1,82 @@
+//! The home folder, which only its owner can enter.
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+
+use crate::error::OrInternal;
+use crate::{Digest, Error, Result};
+
+#[derive(Clone)]
+pub(crate) struct Home(PathBuf);
+
+impl Home {
+    pub const CONFIG: &str = "config.toml";
+    pub const MASTER_KEY: &str = "master.key";
+    pub const IMPORT_KEY: &str = "import.key";
+    pub const FILES: &str = "files";
+
+    pub fn open(path: &Path) -> Result<Self> {
+        private_folder(path)?;
+        Ok(Self(path.canonicalize().map_err(|error| Error::file(path, error))?))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// Where all skills keep one user's files. The id is hashed, as it may hold any character.
+    pub fn user_files(&self, user: &str) -> PathBuf {
+        self.path(Self::FILES).join(Digest::of(user.as_bytes()).hex())
+    }
+
+    pub(super) fn database_url(&self) -> Result<String> {
+        let path = self.path("skillhost.db");
+        // SQLite would create it readable by all. It gives its log files the same mode as this one.
+        if !path.exists() {
+            let _ = create_private(&path, |_| Ok(()));
+        }
+        ensure!(path.exists(), Internal, "cannot create {}", path.display());
+        Ok(format!(
+            "sqlite:{}",
+            percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC)
+        ))
+    }
+
+    /// Keeps other processes out of first-time set-up until the result is dropped.
+    pub async fn lock(&self) -> Result<File> {
+        let path = self.path("lock");
+        let lock = move || {
+            File::create(&path)
+                .and_then(|file| file.lock().map(|()| file))
+                .map_err(|e| Error::file(&path, e))
+        };
+        tokio::task::spawn_blocking(lock).await.or_internal("locking the home folder")?
+    }
+}
+
+/// Creates a folder and its parents, for their owner alone.
+pub(crate) fn private_folder(path: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(|error| Error::file(path, error))
+}
+
+/// Creates a file that its owner alone can read. It appears whole or not at all, and replaces nothing.
+pub(crate) fn create_private(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> Result<()>,
+) -> Result<()> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let failed = |error| Error::file(path, error);
+    ensure!(folder.is_dir(), NotFound, "there is no folder {}", folder.display());
+    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
+    fill(file.as_file_mut())?;
+    file.as_file().sync_all().map_err(failed)?;
+    file.persist_noclobber(path).map_err(|error| failed(error.error))?;
+    File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)
+}
