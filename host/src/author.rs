@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::error::OrInternal;
 use crate::{
-    Binding, Compiler, Error, GrantTerms, Host, Inspection, Package, PublishOptions, Result, Scope,
-    SigningKey, package, sandbox,
+    Binding, Call, CallResult, Compiler, Error, GrantTerms, Host, Inspection, Package,
+    PublishOptions, Result, RunId, Scope, SigningKey, package, sandbox,
 };
 
 /// Where the skill in `folder` keeps its component, if it has one.
@@ -41,17 +41,15 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Sets up the skill in `folder`. `secret` is asked for the value of each secret by name.
+    /// Sets up `package`, with `config` as its binding's.
     ///
-    /// Fails as [`Operator::publish`](crate::Operator::publish) does.
+    /// Fails as [`Operator::publish`](crate::Operator::publish) does, and with `invalid_input` if the
+    /// config does not fit.
     pub async fn start(
-        folder: &Path,
+        mut package: Package,
         compiler: Compiler,
         config: Option<Value>,
-        secret: impl Fn(&str) -> Option<String>,
-        user: &str,
     ) -> Result<Self> {
-        let mut package = Package::from_folder(folder)?;
         let skill = package.inspect()?;
         let key = SigningKey::generate();
         package.sign(&key);
@@ -61,21 +59,25 @@ impl Trial {
         let (operator, manifest) = (host.operator("author"), &skill.manifest);
         operator.trust(manifest.id.publisher(), &key.public_key()).await?;
         operator.publish(package, &PublishOptions::approved()).await?;
-        let bound =
-            operator.bind(&manifest.id, &Scope::System, &Binding { config, ..Binding::on() }).await;
-        bound.map_err(|error| Error::new(error.code(), format!("{error}; pass --config")))?;
-        operator
-            .grant(
-                &manifest.id,
-                &manifest.declared().cloned().collect::<Vec<_>>(),
-                &Scope::System,
-                &GrantTerms::default(),
-            )
-            .await?;
-        for (name, value) in manifest.secrets.keys().filter_map(|name| Some((name, secret(name)?)))
-        {
-            host.user(user).set_secret(&manifest.id, None, name, &value).await?;
-        }
+        operator.bind(&manifest.id, &Scope::System, &Binding { config, ..Binding::on() }).await?;
+        let declared: Vec<_> = manifest.declared().cloned().collect();
+        operator.grant(&manifest.id, &declared, &Scope::System, &GrantTerms::default()).await?;
         Ok(Self { host, skill, _home: home })
+    }
+
+    /// Calls the skill, supplying what only a service would: a scene that it runs in, an idempotency
+    /// key, and an approval. Fails as [`Host::call`] does.
+    pub async fn call(&self, mut call: Call) -> Result<CallResult> {
+        let scenes = &self.skill.manifest.scopes;
+        if call.caller.scene.is_none() && !scenes.contains(&call.caller.scene()) {
+            call.caller.scene = scenes.first().copied();
+        }
+        call.idempotency_key.get_or_insert_with(|| RunId::new().to_string());
+        let outcome = self.host.call(call.clone()).await;
+        let Some(request) = outcome.as_ref().err().and_then(Error::approval_request) else {
+            return outcome;
+        };
+        self.host.operator("author").approve(&request.id).await?;
+        self.host.call(call.approval(request.id)).await
     }
 }

@@ -7,5 +7,7 @@ use crate::{Error, Result};
 ///
 /// `name` is a file name with no folder. The artifact is kept only if the call succeeds.
 pub fn put(name: &str, media_type: &str, content: impl AsRef<[u8]>) -> Result<String> {
-    wit::open().and_then(|writer| writer.put(name, media_type, content.as_ref())).map_err(Error::from_host)
+    wit::open()
+        .and_then(|writer| writer.put(name, media_type, content.as_ref()))
+        .map_err(Error::from_host)
 }

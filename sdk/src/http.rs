@@ -29,7 +29,12 @@ pub fn post(url: impl Into<String>) -> Request {
 
 /// Starts a request with any method.
 pub fn request(method: &str, url: impl Into<String>) -> Request {
-    Request(wit::Request { method: method.into(), url: url.into(), headers: Vec::new(), body: Vec::new() })
+    Request(wit::Request {
+        method: method.into(),
+        url: url.into(),
+        headers: Vec::new(),
+        body: Vec::new(),
+    })
 }
 
 /// A request in the making.

@@ -77,8 +77,15 @@ impl Store {
 
     /// Atomically replaces the value with `new` if its JSON equals that of `expected`, and says
     /// whether it did. `None` stands for an absent key.
-    pub fn compare_and_swap<T: Serialize>(&self, key: &str, expected: Option<&T>, new: Option<&T>) -> Result<bool> {
+    pub fn compare_and_swap<T: Serialize>(
+        &self,
+        key: &str,
+        expected: Option<&T>,
+        new: Option<&T>,
+    ) -> Result<bool> {
         let json = |value: Option<&T>| value.map(serde_json::to_vec).transpose();
-        self.0.compare_and_swap(key, json(expected)?.as_deref(), json(new)?.as_deref()).map_err(Error::from_host)
+        self.0
+            .compare_and_swap(key, json(expected)?.as_deref(), json(new)?.as_deref())
+            .map_err(Error::from_host)
     }
 }

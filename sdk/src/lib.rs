@@ -32,15 +32,15 @@ pub mod random;
 pub mod skills;
 pub mod time;
 
+#[doc(hidden)]
+#[path = "tool.rs"]
+pub mod __private;
 mod error;
 #[cfg(target_arch = "wasm32")]
 mod export;
 pub mod guard;
 #[cfg(target_arch = "wasm32")]
 mod heap;
-#[doc(hidden)]
-#[path = "tool.rs"]
-pub mod __private;
 
 #[allow(unsafe_code, missing_docs, reason = "generated glue for the component ABI")]
 mod bindings {

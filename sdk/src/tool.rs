@@ -31,7 +31,11 @@ pub fn schemas<I: JsonSchema, O: JsonSchema>(_: fn(I) -> Result<O>) -> (Schema, 
     )
 }
 
-pub fn run<I: DeserializeOwned, O: Serialize>(json: &str, tool: fn(I) -> Result<O>) -> Result<String> {
-    let input = serde_json::from_str(json).map_err(|e| Error::new("invalid_input", e.to_string()))?;
+pub fn run<I: DeserializeOwned, O: Serialize>(
+    json: &str,
+    tool: fn(I) -> Result<O>,
+) -> Result<String> {
+    let input =
+        serde_json::from_str(json).map_err(|e| Error::new("invalid_input", e.to_string()))?;
     Ok(serde_json::to_string(&tool(input)?)?)
 }

@@ -1,2 +1,98 @@
-//! x
-fn main() {}
+//! The `skillhost` command. It holds no rule of its own: each command wraps one library call.
+
+mod arguments;
+mod cargo;
+mod commands;
+mod output;
+mod scaffold;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Result};
+use tracing_subscriber::EnvFilter;
+
+/// Write, sign, publish and run WebAssembly skills, each call in a fresh sandbox.
+#[derive(Parser)]
+#[command(name = "skillhost", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// The folder for the database, keys and compiled code [default: ~/.skillhost]
+    #[arg(long, global = true, env = "SKILLHOST_HOME", value_name = "DIR")]
+    home: Option<PathBuf>,
+    /// A postgres:// URL, instead of SQLite in the home folder
+    #[arg(
+        long,
+        global = true,
+        env = "SKILLHOST_DATABASE",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    database: Option<String>,
+    /// Who to name in grants and the audit log [default: $USER]
+    #[arg(long, global = true, env = "SKILLHOST_ACTOR", value_name = "NAME")]
+    actor: Option<String>,
+    /// Print one JSON value
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// What every command may need.
+struct Session {
+    global: Global,
+    compiler: Compiler,
+}
+
+impl Session {
+    fn builder(&self) -> Result<HostBuilder> {
+        let home =
+            self.global.home.clone().or_else(|| Some(std::env::home_dir()?.join(".skillhost")));
+        let home = home.ok_or_else(|| invalid("there is no home folder; pass --home"))?;
+        let builder = Host::builder(home).compiler(self.compiler.clone());
+        Ok(match self.global.database.as_deref() {
+            Some(url) if !url.is_empty() => builder.database(url),
+            _ => builder,
+        })
+    }
+
+    fn actor(&self) -> String {
+        let name = self.global.actor.clone().or_else(|| std::env::var("USER").ok());
+        name.filter(|name| !name.is_empty()).unwrap_or_else(|| "operator".into())
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorCode::InvalidInput, message)
+}
+
+fn main() -> ExitCode {
+    let compiler = Compiler::this_program();
+    let Cli { command, global } = Cli::parse();
+    let filter = EnvFilter::try_from_env("SKILLHOST_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("skillhost=warn"));
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .without_time()
+        .init();
+
+    let session = Session { global, compiler };
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()));
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(command.run(&session));
+        // A name lookup that a timeout left behind must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(output::Output::failure).print(session.global.json)
+}

@@ -59,11 +59,17 @@ fn register(function: &ItemFn, options: &Options) -> syn::Result<TokenStream> {
     let signature = &function.sig;
     let ident = &signature.ident;
     if signature.asyncness.is_some() || !signature.generics.params.is_empty() {
-        return Err(Error::new_spanned(signature, "a tool is a plain function: not async, not generic"));
+        return Err(Error::new_spanned(
+            signature,
+            "a tool is a plain function: not async, not generic",
+        ));
     }
     let description = doc_comment(function);
     if description.is_empty() {
-        return Err(Error::new_spanned(ident, "give this tool a doc comment: it is the description that models read"));
+        return Err(Error::new_spanned(
+            ident,
+            "give this tool a doc comment: it is the description that models read",
+        ));
     }
     let private = quote!(::skillhost_sdk::__private);
     let (input, call) = match signature.inputs.iter().collect::<Vec<_>>()[..] {
@@ -73,7 +79,10 @@ fn register(function: &ItemFn, options: &Options) -> syn::Result<TokenStream> {
             (quote!(__input: #ty), quote!(#ident(__input)))
         }
         _ => {
-            return Err(Error::new_spanned(&signature.inputs, "a tool takes one argument at most: put these in a struct"));
+            return Err(Error::new_spanned(
+                &signature.inputs,
+                "a tool takes one argument at most: put these in a struct",
+            ));
         }
     };
     let result = if returns_result(&signature.output) {

@@ -1,0 +1,168 @@
+//! Arguments that several commands share. Values are parsed here rather than by clap, so that a bad
+//! one is an ordinary error, in JSON if that was asked for.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::Args;
+use serde_json::Value;
+use skillhost::{Attachment, Call, Caller, Error, Result, SkillId, Timestamp, Version};
+
+use crate::invalid;
+
+/// Far above any host's ceiling on input. It only stops an endless stream.
+const MAX_JSON: usize = 256 << 20;
+
+#[derive(Args)]
+#[command(next_help_heading = "Caller")]
+pub struct CallerArgs {
+    /// The person
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// Their organization
+    #[arg(long, value_name = "ID")]
+    org: Option<String>,
+    /// The assistant that they talk to
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
+    /// The group that they talk in
+    #[arg(long, value_name = "ID")]
+    group: Option<String>,
+    /// The conversation
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+    /// single_chat, group_chat or background [default: group_chat with --group, else single_chat]
+    #[arg(long)]
+    scene: Option<String>,
+    /// An IANA time zone, such as Europe/Oslo
+    #[arg(long)]
+    tz: Option<String>,
+    /// A language tag, such as nb-NO
+    #[arg(long)]
+    locale: Option<String>,
+}
+
+impl CallerArgs {
+    pub fn caller(self) -> Result<Caller> {
+        let mut caller = Caller::default();
+        caller.scene = optional(self.scene)?;
+        (caller.user, caller.org, caller.agent) = (self.user, self.org, self.agent);
+        (caller.group, caller.conversation) = (self.group, self.conversation);
+        (caller.tz, caller.locale) = (self.tz, self.locale);
+        Ok(caller)
+    }
+}
+
+/// What `call` and `run` both take.
+#[derive(Args)]
+pub struct CallArgs {
+    /// The tool; a sole tool needs no naming
+    #[arg(long)]
+    tool: Option<String>,
+    /// A JSON object, @FILE, or - for standard input
+    #[arg(long, value_name = "JSON", default_value = "{}")]
+    input: String,
+    /// A file for the skill to read; may be repeated
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    /// Write the artifacts that the call makes into this folder
+    #[arg(long, value_name = "DIR")]
+    pub save: Option<PathBuf>,
+    /// Forbid writes, host tools, and HTTP other than GET and HEAD
+    #[arg(long)]
+    read_only: bool,
+    #[command(flatten)]
+    caller: CallerArgs,
+}
+
+impl CallArgs {
+    pub fn call(self, skill: SkillId) -> Result<Call> {
+        let mut call = Call::new(skill, json(&self.input, "--input")?, self.caller.caller()?);
+        (call.tool, call.read_only) = (self.tool, self.read_only);
+        for path in &self.attach {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let media_type = mime_guess::from_path(path).first_or_octet_stream();
+            call.attachments.push(Attachment::new(
+                &name,
+                media_type.as_ref(),
+                skillhost::read_file(path, Attachment::MAX_TOTAL)?,
+            )?);
+        }
+        Ok(call)
+    }
+}
+
+/// `JSON`, `@FILE` or `-`.
+pub fn json(argument: &str, flag: &str) -> Result<Value> {
+    let bytes = match argument.strip_prefix('@') {
+        Some(path) => skillhost::read_file(Path::new(path), MAX_JSON)?,
+        None if argument == "-" => {
+            skillhost::read_limited(std::io::stdin(), Path::new("standard input"), MAX_JSON)?
+        }
+        None => argument.into(),
+    };
+    skillhost::parse_json(&bytes).map_err(|error| error.about(flag))
+}
+
+/// Reads a secret from standard input, without echo at a terminal.
+pub fn secret() -> Result<String> {
+    let name = Path::new("standard input");
+    if std::io::stdin().is_terminal() {
+        return rpassword::prompt_password("Value (not shown): ")
+            .map_err(|error| Error::file(name, error));
+    }
+    String::from_utf8(skillhost::read_limited(std::io::stdin(), name, 1 << 20)?)
+        .map_err(|_| invalid("the value is not UTF-8 text"))
+}
+
+pub fn optional<T: FromStr<Err = Error>>(argument: Option<String>) -> Result<Option<T>> {
+    argument.map(|text| text.parse()).transpose()
+}
+
+pub fn all<T: FromStr<Err = Error>>(arguments: &[String]) -> Result<Vec<T>> {
+    arguments.iter().map(|text| text.parse()).collect()
+}
+
+pub fn version(text: &str) -> Result<Version> {
+    text.parse().map_err(|_| invalid(format!("{text:?} is not a version like 1.2.0")))
+}
+
+/// `ID` or `ID@VERSION`.
+pub fn maybe_versioned(argument: &str) -> Result<(SkillId, Option<Version>)> {
+    match argument.split_once('@') {
+        Some((id, text)) => Ok((id.parse()?, Some(version(text)?))),
+        None => Ok((argument.parse()?, None)),
+    }
+}
+
+/// `ID@VERSION`.
+pub fn versioned(argument: &str) -> Result<(SkillId, Version)> {
+    let (id, version) = maybe_versioned(argument)?;
+    Ok((
+        id,
+        version.ok_or_else(|| invalid(format!("name the version too, as in {argument}@1.2.0")))?,
+    ))
+}
+
+/// A date, or a length of time from now.
+pub fn future(argument: &str) -> Result<Timestamp> {
+    moment(argument, |span| Timestamp::now().checked_add(span).ok())
+}
+
+/// A date, or a length of time before now.
+pub fn past(argument: &str) -> Result<Timestamp> {
+    moment(argument, |span| Timestamp::now().checked_sub(span).ok())
+}
+
+fn moment(
+    argument: &str,
+    from_now: impl FnOnce(std::time::Duration) -> Option<Timestamp>,
+) -> Result<Timestamp> {
+    match skillhost::parse_duration(argument) {
+        Ok(span) => from_now(span).ok_or_else(|| invalid(format!("{argument} is too far away"))),
+        Err(_) => skillhost::parse_time(argument).map_err(|error| {
+            invalid(format!("{error}; or give a length of time, such as 90m or 7d"))
+        }),
+    }
+}

@@ -1,0 +1,235 @@
+//! Getting skills into the catalog, and seeing what is there.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+use skillhost::{
+    Digest, Error, ErrorCode, Operator, Package, PublicKey, PublishOptions, Result, SkillId,
+    Version, VersionState,
+};
+
+use super::views;
+use crate::arguments::optional;
+use crate::output::{Output, brief, escape, listing, or_blank, time};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Say whose keys count for which publisher
+    #[command(subcommand)]
+    Trust(Trust),
+    /// Verify packages and add them to the catalog, as drafts unless approved
+    Publish {
+        #[arg(required = true, value_name = "PKG")]
+        packages: Vec<PathBuf>,
+        #[command(flatten)]
+        options: PublishArgs,
+    },
+    /// Publish every SKILL.md bundle under a folder, signed with this home's own key
+    Import {
+        dir: PathBuf,
+        /// The name to publish them under
+        #[arg(long, value_name = "NAME")]
+        publisher: String,
+        #[command(flatten)]
+        options: PublishArgs,
+    },
+    /// List the skills
+    List,
+    /// Show a skill with its versions, bindings, grants and budgets
+    Show { id: String },
+}
+
+#[derive(Subcommand)]
+pub enum Trust {
+    /// Let a key sign for a publisher; for @operator, let it countersign
+    Add {
+        publisher: String,
+        #[arg(value_name = "FILE.pub")]
+        key: PathBuf,
+    },
+    /// Stop every version that no other trusted key has signed
+    Revoke {
+        publisher: String,
+        /// The public key's file, or its id
+        #[arg(value_name = "FILE.pub")]
+        key: String,
+    },
+    /// List the keys
+    List,
+}
+
+#[derive(Args)]
+pub struct PublishArgs {
+    /// Approve at once, with no review
+    #[arg(long)]
+    approve: bool,
+    /// user:ID or org:ID, for whom alone the skill exists
+    #[arg(long, value_name = "SCOPE")]
+    owner: Option<String>,
+}
+
+impl PublishArgs {
+    fn options(self) -> Result<PublishOptions> {
+        let mut options = PublishOptions::default();
+        (options.approve, options.owner) = (self.approve, optional(self.owner)?);
+        Ok(options)
+    }
+}
+
+impl Command {
+    pub async fn run(self, operator: &Operator) -> Result<Output> {
+        Ok(match self {
+            Self::Trust(Trust::Add { publisher, key }) => {
+                let key = PublicKey::from_file(&key)?;
+                operator.trust(&publisher, &key).await?;
+                Output::new(
+                    json!({"publisher": publisher, "key_id": key.id()}),
+                    format!("The key {} now signs for {publisher}.", key.id()),
+                )
+            }
+            Self::Trust(Trust::Revoke { publisher, key }) => {
+                let id = key
+                    .parse::<Digest>()
+                    .map(|id| id.hex())
+                    .or_else(|_| PublicKey::from_file(Path::new(&key)).map(|key| key.id()))?;
+                operator.revoke_key(&publisher, &id).await?;
+                Output::new(
+                    json!({"publisher": publisher, "key_id": id}),
+                    format!("The key {id} no longer signs for {publisher}."),
+                )
+            }
+            Self::Trust(Trust::List) => listing(
+                &operator.trusted_keys().await?,
+                "No key is trusted.",
+                ["PUBLISHER", "KEY", "ADDED", "REVOKED"],
+                |key| {
+                    [
+                        key.publisher.clone(),
+                        key.key_id.clone(),
+                        time(key.added_at),
+                        or_blank(key.revoked_at.map(time)),
+                    ]
+                },
+            ),
+            Self::Publish { packages, options } => {
+                publish(operator, &packages, &options.options()?).await
+            }
+            Self::Import { dir, publisher, options } => {
+                import(operator, &dir, &publisher, &options.options()?).await?
+            }
+            Self::List => listing(
+                &operator.list().await?,
+                "No skill is published.",
+                ["SKILL", "VERSION", "KIND", "STATUS", "OWNER", "DESCRIPTION"],
+                |skill| {
+                    let [id, kind, status, owner] =
+                        [&skill.id as &dyn ToString, &skill.kind, &skill.status, &skill.owner]
+                            .map(ToString::to_string);
+                    [
+                        id,
+                        or_blank(skill.version.as_ref()),
+                        kind,
+                        status,
+                        owner,
+                        brief(&skill.description),
+                    ]
+                },
+            ),
+            Self::Show { id } => {
+                let skill = operator.show(&id.parse()?).await?;
+                Output::new(&skill, views::skill(&skill))
+            }
+        })
+    }
+}
+
+fn outcome(id: &SkillId, version: &Version, state: VersionState, created: bool) -> String {
+    let next = if state == VersionState::Draft {
+        format!("; see `skillhost review show {id}@{version}`")
+    } else {
+        String::new()
+    };
+    format!(
+        "{} {id}@{version} ({state}){next}\n",
+        if created { "Published" } else { "Already had" }
+    )
+}
+
+/// Stops at the first refusal. What was published before it stays, and is shown.
+async fn publish(operator: &Operator, paths: &[PathBuf], options: &PublishOptions) -> Output {
+    let (mut published, mut refusal) = (Vec::new(), None);
+    for path in paths {
+        let attempt = async {
+            operator
+                .publish(Package::from_file(path)?, options)
+                .await
+                .map_err(|error| error.about(path.display()))
+        };
+        match attempt.await {
+            Ok(version) => published.push(version),
+            Err(error) => {
+                refusal = Some(error);
+                break;
+            }
+        }
+    }
+    let text: String =
+        published.iter().map(|p| outcome(&p.id, &p.version, p.state, p.created)).collect();
+    let warnings = published
+        .iter()
+        .flat_map(|p| p.warnings.iter().map(|warning| format!("{}: {warning}", p.id)));
+    refusal
+        .into_iter()
+        .fold(Output::new(json!({"published": published}), text).warnings(warnings), Output::failed)
+}
+
+async fn import(
+    operator: &Operator,
+    dir: &Path,
+    publisher: &str,
+    options: &PublishOptions,
+) -> Result<Output> {
+    // It draws only on a terminal; a log gets a line now and then instead.
+    let bar = ProgressBar::no_length().with_style(
+        ProgressStyle::with_template("Importing {pos}/{len} {wide_bar} {eta}")
+            .unwrap_or(ProgressStyle::default_bar()),
+    );
+    let progress = |done: usize, total: usize| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+        if bar.is_hidden() && done > 0 && done.is_multiple_of(100) {
+            eprintln!("Importing {done}/{total}");
+        }
+    };
+    let report = operator.import(dir, publisher, options, progress).await;
+    bar.finish_and_clear();
+    let report = report?;
+
+    let mut text: String =
+        report.imported.iter().map(|i| outcome(&i.id, &i.version, i.state, i.created)).collect();
+    text.extend(report.refused.iter().map(|refused| {
+        format!("Refused {}: {}\n", escape(&refused.path), escape(&refused.reason))
+    }));
+    text += &format!("{} imported, {} refused.", report.imported.len(), report.refused.len());
+    let warnings = report
+        .imported
+        .iter()
+        .flat_map(|i| i.warnings.iter().map(|warning| format!("{}: {warning}", i.id)));
+    let output = Output::new(&report, text).warnings(warnings);
+    Ok(match report.refused.first().filter(|_| report.imported.is_empty()) {
+        Some(first) => {
+            let code = if report.refused.iter().all(|other| other.code == first.code) {
+                first.code
+            } else {
+                ErrorCode::InvalidManifest
+            };
+            output.failed(Error::new(
+                code,
+                format!("no bundle was imported; {}: {}", first.path, first.reason),
+            ))
+        }
+        None => output,
+    })
+}

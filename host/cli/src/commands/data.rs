@@ -1,0 +1,68 @@
+//! Erasing, saving and restoring what is stored.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use serde_json::json;
+use skillhost::Result;
+
+use super::{with_host, with_operator};
+use crate::Session;
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Erase one user's data, secrets, grants, runs and own skills
+    Forget {
+        #[arg(long, value_name = "ID")]
+        user: String,
+    },
+    /// Delete expired records now; this also happens by itself
+    Prune,
+    /// Write everything to one new file, while the host goes on serving
+    Backup {
+        file: PathBuf,
+        /// Leave out the keys, without which the secrets in the backup cannot be read
+        #[arg(long)]
+        without_keys: bool,
+    },
+    /// Fill a new home or database from a backup
+    Restore { file: PathBuf },
+}
+
+impl Command {
+    pub async fn run(self, session: &Session) -> Result<Output> {
+        let deleted = |count: u64| {
+            Output::new(json!({"deleted": count}), format!("Deleted {count} records."))
+        };
+        match self {
+            Self::Forget { user } => {
+                with_operator(session, async |operator| operator.forget(&user).await.map(deleted))
+                    .await
+            }
+            Self::Prune => {
+                with_operator(session, async |operator| operator.prune().await.map(deleted)).await
+            }
+            Self::Backup { file, without_keys } => {
+                let keys = if without_keys {
+                    "Keep master.key too: a restore needs it"
+                } else {
+                    "It holds the key to all secrets, so guard it"
+                };
+                let done = Output::new(
+                    json!({"path": file}),
+                    format!("Wrote {}. {keys}.", file.display()),
+                );
+                with_operator(session, async |operator| {
+                    operator.backup(&file, !without_keys).await.map(|()| done)
+                })
+                .await
+            }
+            Self::Restore { file } => {
+                let host = session.builder()?.restore(&file, &session.actor()).await?;
+                with_host(host, async |_| Ok(Output::done(format!("Restored {}.", file.display()))))
+                    .await
+            }
+        }
+    }
+}

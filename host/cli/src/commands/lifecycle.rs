@@ -1,0 +1,162 @@
+//! Reviewing versions, and taking them and their skills out of service.
+
+use clap::{Args, Subcommand};
+use skillhost::{Operator, Result};
+
+use super::views;
+use crate::arguments::versioned;
+use crate::output::{Output, listing, time};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// See what new versions change, and approve or reject them
+    #[command(args_conflicts_with_subcommands = true)]
+    Review {
+        /// Short for `review show`
+        #[arg(value_name = "ID@VERSION")]
+        version: Option<String>,
+        #[command(subcommand)]
+        command: Option<Review>,
+    },
+    /// Release a held version to everyone
+    Promote {
+        #[arg(value_name = "ID@VERSION")]
+        version: String,
+    },
+    /// Take one version back for good; callers fall back to the one before
+    Withdraw(Verdict),
+    /// Keep a skill running with a warning, and take no new bindings
+    Deprecate {
+        id: String,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Stop a skill or a whole publisher at once, calls in flight too
+    Disable {
+        #[arg(value_name = "ID|PUBLISHER")]
+        target: String,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Undo `disable`, or else `deprecate`
+    Enable {
+        #[arg(value_name = "ID|PUBLISHER")]
+        target: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Review {
+    /// List the versions that wait for review
+    List,
+    /// Show what a version changes against the approved one before it
+    Show {
+        #[arg(value_name = "ID@VERSION")]
+        version: String,
+    },
+    /// Let a version run
+    Approve {
+        #[command(flatten)]
+        verdict: Verdict,
+        /// Only for bindings pinned to it, until `promote`
+        #[arg(long)]
+        hold: bool,
+    },
+    /// Turn a version down
+    Reject(Verdict),
+}
+
+#[derive(Args)]
+pub struct Verdict {
+    #[arg(value_name = "ID@VERSION")]
+    version: String,
+    #[command(flatten)]
+    why: Why,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// Kept in the audit log, and shown to callers who are refused
+    #[arg(long, default_value = "", hide_default_value = true)]
+    reason: String,
+}
+
+impl Command {
+    pub async fn run(self, operator: &Operator) -> Result<Output> {
+        let done = match self {
+            Self::Review { version, command } => {
+                return command
+                    .or(version.map(|version| Review::Show { version }))
+                    .unwrap_or(Review::List)
+                    .run(operator)
+                    .await;
+            }
+            Self::Promote { version: label } => {
+                let (id, version) = versioned(&label)?;
+                operator.promote(&id, &version).await?;
+                format!("Promoted {label}.")
+            }
+            Self::Withdraw(Verdict { version: label, why }) => {
+                let (id, version) = versioned(&label)?;
+                operator.withdraw(&id, &version, &why.reason).await?;
+                format!("Withdrew {label}.")
+            }
+            Self::Deprecate { id, why } => {
+                operator.deprecate(&id.parse()?, &why.reason).await?;
+                format!("Deprecated {id}.")
+            }
+            Self::Disable { target, why } => {
+                match target.contains('/') {
+                    true => operator.disable(&target.parse()?, &why.reason).await?,
+                    false => operator.disable_publisher(&target, &why.reason).await?,
+                }
+                format!("Disabled {target}.")
+            }
+            Self::Enable { target } => {
+                match target.contains('/') {
+                    true => operator.enable(&target.parse()?).await?,
+                    false => operator.enable_publisher(&target).await?,
+                }
+                format!("Enabled {target}.")
+            }
+        };
+        Ok(Output::done(done))
+    }
+}
+
+impl Review {
+    async fn run(self, operator: &Operator) -> Result<Output> {
+        Ok(match self {
+            Self::List => listing(
+                &operator.drafts().await?,
+                "No version waits for review.",
+                ["VERSION", "PUBLISHED", "DIGEST"],
+                |draft| {
+                    [
+                        format!("{}@{}", draft.id, draft.version),
+                        time(draft.published_at),
+                        draft.digest.to_string(),
+                    ]
+                },
+            ),
+            Self::Show { version } => {
+                let (id, version) = versioned(&version)?;
+                let review = operator.review(&id, &version).await?;
+                Output::new(&review, views::review(&review))
+            }
+            Self::Approve { verdict: Verdict { version: label, why }, hold } => {
+                let (id, version) = versioned(&label)?;
+                operator.approve_version(&id, &version, hold, &why.reason).await?;
+                Output::done(format!(
+                    "Approved {label}{}.",
+                    if hold { " for pinned bindings, until `skillhost promote`" } else { "" }
+                ))
+            }
+            Self::Reject(Verdict { version: label, why }) => {
+                let (id, version) = versioned(&label)?;
+                operator.reject_version(&id, &version, &why.reason).await?;
+                Output::done(format!("Rejected {label}."))
+            }
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! Looking at what happened.
+
+use clap::{Args, Subcommand};
+use skillhost::{AuditFilter, Operator, Result, RunFilter};
+
+use super::views;
+use crate::arguments::{self, optional};
+use crate::output::{Output, listing, milliseconds, or_blank, time};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List runs, newest first, or show one
+    #[command(args_conflicts_with_subcommands = true)]
+    Runs {
+        #[command(subcommand)]
+        command: Option<Runs>,
+        #[command(flatten)]
+        filter: RunArgs,
+    },
+    /// Show use, success rate and latency for each skill and version
+    Stats {
+        #[arg(long, value_name = "ID")]
+        skill: Option<String>,
+        #[command(flatten)]
+        since: Since,
+    },
+    /// List operators' and users' actions, newest first
+    Audit {
+        /// Only those about this skill or publisher
+        #[arg(long, value_name = "ID|PUBLISHER")]
+        skill: Option<String>,
+        #[command(flatten)]
+        since: Since,
+        #[arg(long, value_name = "N", default_value_t = 100)]
+        limit: u32,
+    },
+    /// Keep redacted samples of a skill's input and output for a while, for `runs show`
+    Debug {
+        id: String,
+        /// For how long, or until what date
+        #[arg(long = "for", value_name = "TIME", default_value = "1h")]
+        until: String,
+        /// Stop taking samples
+        #[arg(long, conflicts_with = "until")]
+        off: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Runs {
+    /// Show one run, with the runs below it, its artifacts and any debug sample
+    Show { run: String },
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[arg(long, value_name = "ID")]
+    skill: Option<String>,
+    #[arg(long)]
+    version: Option<String>,
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// completed, failed, or skipped (refused before it ran)
+    #[arg(long)]
+    status: Option<String>,
+    /// An error code, such as timeout
+    #[arg(long, value_name = "CODE")]
+    error: Option<String>,
+    #[command(flatten)]
+    since: Since,
+    /// Only runs older than this one, for the next page
+    #[arg(long, value_name = "RUN")]
+    before: Option<String>,
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    limit: u32,
+}
+
+#[derive(Args)]
+pub struct Since {
+    /// A length of time ago (1h, 7d) or a date (2027-01-31, UTC)
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+}
+
+impl Since {
+    fn time(&self) -> Result<Option<skillhost::Timestamp>> {
+        self.since.as_deref().map(arguments::past).transpose()
+    }
+}
+
+impl RunArgs {
+    fn filter(self) -> Result<RunFilter> {
+        let mut filter = RunFilter::default();
+        (filter.skill, filter.version) =
+            (optional(self.skill)?, self.version.as_deref().map(arguments::version).transpose()?);
+        (filter.user, filter.status, filter.error_code) =
+            (self.user, optional(self.status)?, optional(self.error)?);
+        (filter.since, filter.before, filter.limit) =
+            (self.since.time()?, optional(self.before)?, Some(self.limit));
+        Ok(filter)
+    }
+}
+
+impl Command {
+    pub async fn run(self, operator: &Operator) -> Result<Output> {
+        Ok(match self {
+            Self::Runs { command: Some(Runs::Show { run }), .. } => {
+                let run = operator.run(run.parse()?).await?;
+                Output::new(&run, views::run(&run))
+            }
+            Self::Runs { filter, .. } => listing(
+                &operator.runs(&filter.filter()?).await?,
+                "No run matches.",
+                views::RUN_HEADINGS,
+                views::run_row,
+            ),
+            Self::Stats { skill, since } => {
+                let stats = operator.stats(optional(skill)?.as_ref(), since.time()?).await?;
+                listing(
+                    &stats,
+                    "No run matches.",
+                    ["SKILL", "VERSION", "RUNS", "REFUSED", "USERS", "SUCCESS", "P50", "P95"],
+                    |row| {
+                        let [runs, refused, users] =
+                            [row.runs, row.refused, row.users].map(|count| count.to_string());
+                        let [p50, p95] = [row.p50_us, row.p95_us]
+                            .map(|latency| or_blank(latency.map(milliseconds)));
+                        let success =
+                            or_blank(row.success_rate.map(|rate| format!("{:.1}%", rate * 100.0)));
+                        [
+                            row.skill.to_string(),
+                            or_blank(row.version.as_ref()),
+                            runs,
+                            refused,
+                            users,
+                            success,
+                            p50,
+                            p95,
+                        ]
+                    },
+                )
+            }
+            Self::Audit { skill, since, limit } => {
+                let mut filter = AuditFilter::default();
+                (filter.subject, filter.since, filter.limit) = (skill, since.time()?, Some(limit));
+                listing(
+                    &operator.audit(&filter).await?,
+                    "No action matches.",
+                    ["TIME", "ACTOR", "ACTION", "SUBJECT", "SCOPE", "DETAIL"],
+                    |entry| {
+                        [
+                            time(entry.at),
+                            entry.actor.clone(),
+                            entry.action.clone(),
+                            entry.subject.clone(),
+                            or_blank(entry.scope.as_ref()),
+                            views::fields(&entry.detail),
+                        ]
+                    },
+                )
+            }
+            Self::Debug { id, until, off } => {
+                let until = (!off).then(|| arguments::future(&until)).transpose()?;
+                operator.set_debug(&id.parse()?, until).await?;
+                Output::done(until.map_or(format!("Stopped taking samples of {id}."), |until| {
+                    format!("Taking samples of {id} until {}.", time(until))
+                }))
+            }
+        })
+    }
+}

@@ -1,0 +1,362 @@
+//! The longer results, laid out for people.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use skillhost::{
+    Allowance, Binding, Explanation, Grant, Inspection, Manifest, Review, Run, RunDetails,
+    SkillDetails, VersionSummary,
+};
+
+use crate::output::{brief, escape, facts, list, milliseconds, or_blank, section, time};
+
+pub const RUN_HEADINGS: [&str; 7] = ["RUN", "TIME", "SKILL", "TOOL", "USER", "OUTCOME", "LATENCY"];
+
+fn manifest(manifest: &Manifest) -> String {
+    let limits = &manifest.limits;
+    let about = facts([
+        ("Description", manifest.description.split_whitespace().collect::<Vec<_>>().join(" ")),
+        ("Kind", format!("{} ({}), in {}", manifest.kind, manifest.role, list(&manifest.scopes))),
+        (
+            "Permissions",
+            if manifest.permissions.is_empty() {
+                "none".into()
+            } else {
+                list(&manifest.permissions)
+            },
+        ),
+        ("Optional", list(&manifest.optional_permissions)),
+        (
+            "Secrets",
+            list(
+                manifest
+                    .secrets
+                    .iter()
+                    .map(|(name, secret)| format!("{name} for {}", secret.origin)),
+            ),
+        ),
+        (
+            "Limits",
+            or_blank(manifest.component.as_ref().map(|_| {
+                format!("{} fuel, {} ms, {} MB", limits.fuel, limits.timeout_ms, limits.memory_mb)
+            })),
+        ),
+        ("Config", or_blank(manifest.config_schema.as_ref().map(parameters))),
+    ]);
+    let tools = manifest.tools.iter().map(|tool| {
+        [
+            format!("{}({})", tool.name, parameters(&tool.input_schema)),
+            tool.idempotency.to_string(),
+            tool.approval.to_string(),
+            brief(&tool.description),
+        ]
+    });
+    let references = manifest.references.iter().map(|reference| {
+        let [verified, expires] =
+            [reference.last_verified, reference.expires].map(|date| or_blank(date.map(time)));
+        [
+            reference.path.clone(),
+            or_blank(reference.owner.as_ref()),
+            or_blank(reference.version.as_ref()),
+            verified,
+            expires,
+        ]
+    });
+    about
+        + &section("Tools", ["TOOL", "IDEMPOTENCY", "APPROVAL", "DESCRIPTION"], tools)
+        + &section("References", ["PATH", "OWNER", "VERSION", "VERIFIED", "EXPIRES"], references)
+}
+
+/// An object schema's fields, the optional ones with a question mark.
+fn parameters(schema: &Value) -> String {
+    let required = |name: &str| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|names| names.iter().any(|required| required == name))
+    };
+    list(
+        schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| format!("{name}{}", if required(name) { "" } else { "?" })),
+    )
+}
+
+pub fn inspection(package: &Inspection) -> String {
+    let files = package.files.iter().map(|(path, size)| [path.clone(), size.to_string()]);
+    let imports = package.manifest.imports.keys().map(|name| [name.clone()]);
+    let signers = package.signatures.iter().map(|key| [key.clone()]);
+    format!(
+        "{}@{}  {}\n{}",
+        package.manifest.id,
+        package.manifest.version,
+        package.digest,
+        manifest(&package.manifest)
+    ) + &section("Imports", [""], imports)
+        + &section("Files", ["PATH", "BYTES"], files)
+        + &section("Signatures (check one with `skillhost verify`)", [""], signers)
+}
+
+fn standing(version: &VersionSummary) -> String {
+    let marks = [
+        (version.held, "held"),
+        (!version.trusted, "key revoked"),
+        (version.countersigned, "countersigned"),
+    ];
+    list(
+        [version.state.to_string()]
+            .into_iter()
+            .chain(marks.into_iter().filter(|(on, _)| *on).map(|(_, mark)| mark.into())),
+    )
+}
+
+pub fn binding(binding: &Binding) -> String {
+    if !binding.enabled {
+        return "off".into();
+    }
+    let extras = [
+        binding.priority.map(|n| format!("priority {n}")),
+        binding.config.as_ref().map(|config| format!("config {config}")),
+    ];
+    list(
+        [format!("on at version {}", binding.version)]
+            .into_iter()
+            .chain(extras.into_iter().flatten()),
+    )
+}
+
+pub fn allowance(allowance: &Allowance) -> String {
+    let span = |ms| {
+        format!(
+            "{:#}",
+            jiff::SignedDuration::try_from(Duration::from_millis(ms)).unwrap_or_default()
+        )
+    };
+    let per = |limit: Option<u64>, what| {
+        limit.map(|limit| format!("{limit} {what} per {}", span(allowance.period_ms)))
+    };
+    let limits = [
+        per(allowance.calls, "calls"),
+        per(allowance.fuel, "fuel"),
+        allowance.cooldown_ms.map(|ms| format!("{} between calls", span(ms))),
+    ];
+    Some(list(limits.into_iter().flatten()))
+        .filter(|text| !text.is_empty())
+        .unwrap_or("no limit".into())
+}
+
+fn grant(grant: &Grant) -> String {
+    let until = or_blank(grant.expires_at.map(|end| format!(" until {}", time(end))));
+    format!(
+        "{}{}, by {}{until}",
+        grant.scope,
+        if grant.in_groups { " (in groups too)" } else { "" },
+        grant.granted_by
+    )
+}
+
+pub fn skill(skill: &SkillDetails) -> String {
+    let summary = &skill.summary;
+    let reason = or_blank(summary.reason.as_ref().map(|reason| format!(" ({})", escape(reason))));
+    let sampling = or_blank(
+        skill.debug_until.map(|until| format!(", taking debug samples until {}", time(until))),
+    );
+    let versions = skill.versions.iter().map(|v| {
+        [
+            v.version.to_string(),
+            standing(v),
+            time(v.published_at),
+            v.digest.hex()[..12].into(),
+            or_blank(v.reason.as_ref()),
+        ]
+    });
+    format!(
+        "{}@{}  {}{reason}, owned by {}{sampling}\n{}",
+        summary.id,
+        skill.manifest.version,
+        summary.status,
+        summary.owner,
+        manifest(&skill.manifest)
+    ) + &section("Versions", ["VERSION", "STATE", "PUBLISHED", "DIGEST", "REASON"], versions)
+        + &section(
+            "Bindings",
+            ["", ""],
+            skill.bindings.iter().map(|bound| [bound.scope.to_string(), binding(&bound.value)]),
+        )
+        + &section(
+            "Grants",
+            ["", ""],
+            skill.grants.iter().map(|given| [given.permission.to_string(), grant(given)]),
+        )
+        + &section(
+            "Secrets with a value",
+            ["", ""],
+            skill.secrets.iter().map(|secret| [secret.name.clone(), secret.scope.to_string()]),
+        )
+        + &section(
+            "Budgets for each user",
+            ["", ""],
+            skill.allowances.iter().map(|set| [set.scope.to_string(), allowance(&set.value)]),
+        )
+}
+
+pub fn review(review: &Review) -> String {
+    let version = &review.version;
+    let against = review
+        .against
+        .as_ref()
+        .map_or("with no approved version to compare".into(), |other| format!("against {other}"));
+    let mut text =
+        format!("{}@{} ({}), {against}\n", version.id, version.version, standing(version));
+    // Nothing is cut short: a reviewer must see all that a model will.
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    for changes in review.changes.chunk_by(|a, b| a.section == b.section) {
+        text += &format!("\n{}\n", changes[0].section);
+        for change in changes {
+            let line = match (change.before.as_ref().map(plain), change.after.as_ref().map(plain)) {
+                (Some(_), Some(_)) if change.section == "files" => format!("~ {}", change.name),
+                (Some(before), Some(after)) => format!("~ {}: {before} → {after}", change.name),
+                (before, after) => {
+                    let sign = if before.is_some() { '-' } else { '+' };
+                    let value = before
+                        .or(after)
+                        .filter(|_| change.section != "files")
+                        .map(|value| format!(": {value}"));
+                    format!("{sign} {}{}", change.name, or_blank(value))
+                }
+            };
+            text += &format!("  {}\n", escape(line));
+        }
+    }
+    if !review.instructions.is_empty() {
+        text += "\ninstructions\n";
+        text.extend(review.instructions.lines().map(|line| format!("  {}\n", escape(line))));
+    }
+    text
+}
+
+pub fn explanation(why: &Explanation) -> String {
+    let verdict = match &why.refusal {
+        Some(refusal) => {
+            format!("This caller is refused with {}: {}", refusal.code(), escape(refusal))
+        }
+        None => format!("This caller gets {}@{}.", why.id, or_blank(why.version.as_ref())),
+    };
+    let about = facts([
+        (
+            "Decided by",
+            why.decided_by.as_ref().map_or("the manifest's default".into(), |scope| {
+                format!("the binding for {scope}")
+            }),
+        ),
+        (
+            "Upgrade",
+            or_blank(
+                why.upgrade
+                    .as_ref()
+                    .map(|up| format!("{} needs {}", up.version, list(&up.missing))),
+            ),
+        ),
+        ("Budget", or_blank(why.allowance.as_ref().map(allowance))),
+        ("Guards", list(&why.guards)),
+    ]);
+    let bindings = why.bindings.iter().map(|bound| {
+        [
+            bound.scope.to_string(),
+            binding(&bound.value),
+            if why.decided_by.as_ref() == Some(&bound.scope) { "decides" } else { "overruled" }
+                .into(),
+        ]
+    });
+    let versions = why.versions.iter().map(|check| {
+        let usable = if why.version.as_ref() == Some(&check.version) { "chosen" } else { "usable" };
+        [check.version.to_string(), check.obstacle.clone().unwrap_or(usable.into())]
+    });
+    let permissions = why.permissions.iter().map(|check| {
+        let state = check
+            .grant
+            .as_ref()
+            .map_or("not granted".into(), |given| format!("granted for {}", grant(given)));
+        let value = check.secret_from.as_ref().map(|scope| format!("value from {scope}"));
+        let notes = [state].into_iter().chain(value).chain(check.ignored.iter().cloned());
+        [
+            check.permission.to_string(),
+            if check.required { "required" } else { "optional" }.into(),
+            notes.collect::<Vec<_>>().join("; "),
+        ]
+    });
+    format!("{verdict}\n{about}")
+        + &section("Bindings, narrowest first", [""; 3], bindings)
+        + &section("Versions", [""; 2], versions)
+        + &section("Permissions", [""; 3], permissions)
+}
+
+fn label(run: &Run) -> String {
+    format!("{}{}", run.skill, or_blank(run.version.as_ref().map(|version| format!("@{version}"))))
+}
+
+fn outcome(run: &Run) -> String {
+    format!("{}{}", run.status, or_blank(run.error_code.map(|code| format!(" ({code})"))))
+}
+
+pub fn run_row(run: &Run) -> [String; 7] {
+    [
+        run.id.to_string(),
+        time(run.started_at),
+        label(run),
+        or_blank(run.tool.as_ref()),
+        or_blank(run.caller.user.as_ref()),
+        outcome(run),
+        milliseconds(run.latency_us),
+    ]
+}
+
+pub fn run(details: &RunDetails) -> String {
+    let run = &details.run;
+    let about = facts([
+        ("Run", run.id.to_string()),
+        ("Skill", label(run)),
+        ("Tool", or_blank(run.tool.as_ref())),
+        ("Caller", fields(&serde_json::json!(run.caller))),
+        ("Trigger", run.trigger.to_string()),
+        ("Parent", or_blank(run.parent)),
+        ("Started", time(run.started_at)),
+        ("Outcome", outcome(run)),
+        ("Latency", milliseconds(run.latency_us)),
+        ("Fuel", run.fuel.to_string()),
+        ("Contacted", list(&run.origins)),
+    ]);
+    let artifacts = details
+        .artifacts
+        .iter()
+        .map(|file| [file.name.clone(), file.size.to_string(), file.digest.to_string()]);
+    let sample = details.sample.iter().flat_map(|sample| {
+        let parts = [
+            ("input", sample.input.to_string()),
+            ("output", or_blank(sample.output.as_ref())),
+            ("error", or_blank(sample.error.as_ref())),
+            ("log", sample.log.trim_end().into()),
+        ];
+        parts
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(name, text)| [name.into(), text])
+    });
+    about
+        + &section("Runs below it", RUN_HEADINGS, details.children.iter().map(run_row))
+        + &section("Artifacts", ["NAME", "BYTES", "DIGEST"], artifacts)
+        + &section("Debug sample (redacted)", [""; 2], sample)
+}
+
+/// An object's fields that say something, on one line.
+pub fn fields(object: &Value) -> String {
+    let telling = object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null() && **value != "");
+    list(telling.map(|(name, value)| {
+        format!("{name} {}", value.as_str().map_or_else(|| value.to_string(), String::from))
+    }))
+}
