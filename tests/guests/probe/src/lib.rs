@@ -1,0 +1,151 @@
+//! A guest that does what a test tells it to, through every capability.
+
+use skillhost_sdk::prelude::*;
+
+#[derive(Deserialize, JsonSchema)]
+struct Script {
+    /// Each is `[operation, argument…]`. The output lists their results.
+    steps: Vec<Vec<Value>>,
+}
+
+/// Handles are opened once and kept, as a guest that hopes to outlast its grant would.
+#[derive(Default)]
+struct Handles {
+    store: Option<kv::Store>,
+    folder: Option<files::Folder>,
+}
+
+impl Handles {
+    fn store(&mut self) -> Result<&kv::Store> {
+        let store = self.store.take().map_or_else(kv::open, Ok)?;
+        Ok(self.store.insert(store))
+    }
+
+    fn folder(&mut self) -> Result<&files::Folder> {
+        let folder = self.folder.take().map_or_else(files::open, Ok)?;
+        Ok(self.folder.insert(folder))
+    }
+}
+
+/// Run the steps.
+#[tool]
+fn run(Script { steps }: Script) -> Result<Vec<Value>> {
+    let mut handles = Handles::default();
+    steps.iter().map(|arguments| step(&mut handles, arguments)).collect()
+}
+
+/// Run the steps, once approved.
+#[tool(approval = "always")]
+fn approved(script: Script) -> Result<Vec<Value>> {
+    run(script)
+}
+
+/// Run the steps under an idempotency key.
+#[tool(idempotency = "key")]
+fn keyed(script: Script) -> Result<Vec<Value>> {
+    run(script)
+}
+
+/// As a guard, run the steps in the config, and give the last one's result as the answer.
+#[tool]
+fn before_call(_: guard::Call) -> Result<Value> {
+    Ok(run(context::config()?)?.pop().unwrap_or_default())
+}
+
+fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
+    let value = |index: usize| arguments.get(index).filter(|value| !value.is_null());
+    let text = |index| value(index).and_then(Value::as_str).unwrap_or_default();
+    let number = |index| value(index).and_then(Value::as_i64).unwrap_or_default();
+    let filler = |index| vec![b'x'; number(index) as usize];
+    Ok(match text(0) {
+        "echo" => json!(value(1)),
+        "try" => step(handles, &arguments[1..])
+            .unwrap_or_else(|error| json!({"code": error.code, "message": error.message})),
+        "repeat" => {
+            json!((0..number(1)).try_for_each(|_| step(handles, &arguments[2..]).map(drop))?)
+        }
+        "fail" => return Err(Error::new(text(1), text(2))),
+        "fail-retryably" => return Err(Error::new(text(1), text(2)).retryable()),
+        "panic" => panic!("{}", text(1)),
+        "log" => json!(log!("{}", text(1))),
+        "spin" => json!((0..number(1)).map(std::hint::black_box).max()),
+        "allocate" => json!(std::hint::black_box(filler(1)).len()),
+        "hold" => json!(std::hint::black_box(filler(1)).leak().len()),
+        "now" => json!(time::now_ms()),
+        "random" => json!(random::u64()),
+        "context" => {
+            let c = context::get();
+            json!({
+                "scene": c.scene, "locale": c.locale, "time_zone": c.time_zone, "config": c.config, "time_left_ms": c.time_left_ms,
+                "user": c.user, "calling_skill": c.calling_skill, "effect_key": c.effect_key, "read_only": c.read_only,
+            })
+        }
+        "kv.open" => {
+            let open = [
+                ("conversation", kv::open_conversation as fn() -> _),
+                ("shared", kv::open_shared),
+                ("user", kv::open),
+            ];
+            handles.store = open
+                .iter()
+                .find(|(name, _)| *name == text(1))
+                .map(|(_, open)| open())
+                .transpose()?;
+            Value::Null
+        }
+        "kv.leak" => json!(std::mem::forget(kv::open()?)),
+        "kv.get" => json!(handles.store()?.get::<Value>(text(1))?),
+        "kv.set" => json!(handles.store()?.set(text(1), &value(2))?),
+        "kv.fill" => json!(handles.store()?.set_bytes(text(1), &filler(2))?),
+        "kv.delete" => json!(handles.store()?.delete(text(1))?),
+        "kv.keys" => json!(handles.store()?.keys_after(
+            text(1),
+            value(2).and_then(Value::as_str),
+            number(3) as u32
+        )?),
+        "kv.increment" => json!(handles.store()?.increment(text(1), number(2))?),
+        "kv.swap" => json!(handles.store()?.compare_and_swap(text(1), value(2), value(3))?),
+        "files.read" => json!(String::from_utf8(handles.folder()?.read(text(1))?)?),
+        "files.write" => json!(handles.folder()?.write(text(1), text(2))?),
+        "files.fill" => json!(handles.folder()?.write(text(1), filler(2))?),
+        "files.remove" => json!(handles.folder()?.remove(text(1))?),
+        "files.entries" => handles
+            .folder()?
+            .entries()?
+            .into_iter()
+            .map(|entry| json!([entry.path, entry.size]))
+            .collect(),
+        "http" => {
+            let headers = value(3).and_then(Value::as_object).into_iter().flatten();
+            let request = headers
+                .fold(http::request(text(1), text(2)), |request, (name, value)| {
+                    request.header(name, value.as_str().unwrap_or_default())
+                });
+            let body: Vec<u8> = value(4).map(Vec::deserialize).transpose()?.unwrap_or_default();
+            let response = request.body(body).send()?;
+            let tail = &response.body[response.body.len().saturating_sub(4)..];
+            json!({"status": response.status, "headers": response.headers, "body": String::from_utf8_lossy(&response.body), "tail": tail})
+        }
+        "leak" => {
+            let reply = step(handles, &arguments[1..])?.to_string();
+            log!("{reply}");
+            return Err(Error::new("leak", reply));
+        }
+        "skill" => skills::open(text(1))?.call(text(2), &json!({"steps": value(3)}))?,
+        "tool" => host_tools::open(text(1))?.call(&value(2))?,
+        "attachments" => {
+            let read = |file: attachments::Attachment| {
+                Ok(json!([
+                    file.name(),
+                    file.media_type(),
+                    file.size(),
+                    String::from_utf8(file.read_at(number(1) as u64, 5)?)?
+                ]))
+            };
+            attachments::open().into_iter().map(read).collect::<Result<_>>()?
+        }
+        "artifact" => json!(artifacts::put(text(1), "text/plain", text(2))?),
+        "artifact.fill" => json!(artifacts::put(text(1), "text/plain", filler(2))?),
+        other => return Err(Error::new("unknown_step", other)),
+    })
+}
