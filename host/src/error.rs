@@ -149,6 +149,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn and(mut self, more: String) -> Self {
+        self.0.message = format!("{}; {more}", self.0.message);
+        self
+    }
+
     pub(crate) fn with(mut self, name: &str, detail: impl Serialize) -> Self {
         self.0.details.insert(name.into(), serde_json::json!(detail));
         self

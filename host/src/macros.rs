@@ -47,8 +47,23 @@ macro_rules! serialize_as_text {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_str($crate::macros::Parse(std::marker::PhantomData))
             }
         }
     )+};
+}
+
+/// Parses while the deserializer is at the value, so that an error gets that value's position.
+pub(crate) struct Parse<T>(pub std::marker::PhantomData<T>);
+
+impl<T: std::str::FromStr<Err = crate::Error>> serde::de::Visitor<'_> for Parse<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
 }

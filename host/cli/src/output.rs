@@ -113,20 +113,12 @@ fn render(error: &Error) -> String {
         return headline;
     };
     let excerpt = excerpt.replace(skillhost::is_deceptive, " ");
-    let offset = |characters: usize| {
-        line - 1
-            + excerpt.char_indices().nth(characters).map_or(excerpt.len(), |(offset, _)| offset)
-    };
-    let label = miette::LabeledSpan::underline(offset(column - 1)..offset(column - 1 + length));
-    let source =
-        miette::NamedSource::new("skill.toml", format!("{}{excerpt}", "\n".repeat(line - 1)));
-    let report = miette::miette!(labels = [label], "").with_source_code(source);
-    let mut picture = String::new();
-    let _ = miette::GraphicalReportHandler::new()
-        .with_context_lines(0)
-        .render_report(&mut picture, &*report);
-    // Its first line is miette's own headline.
-    format!("{headline}\n{}", picture.lines().skip(1).collect::<Vec<_>>().join("\n"))
+    let marker = format!(
+        "{}{}",
+        " ".repeat(column.min(excerpt.len() + 1) - 1),
+        "^".repeat(length.clamp(1, excerpt.len() + 1))
+    );
+    format!("{headline}\n{line:>5} | {excerpt}\n      | {marker}")
 }
 
 /// Text that stays on its line.

@@ -193,7 +193,8 @@ impl Entries {
             durable |= trace.used_capability;
             if let Some(outer) = &self.outer {
                 outer.meter.charge(self.record.fuel);
-                outer.trace.lock().had_effect |= trace.had_effect;
+                // An inner call under a key of its own does not happen again if the outer one does.
+                outer.trace.lock().had_effect |= trace.had_effect && self.claim.is_none();
             }
         }
         durable

@@ -92,7 +92,10 @@ impl CallPath {
             Ok(Admission::Run(admitted)) => self.execute(admitted, outer, &mut ledger).await,
             Ok(Admission::Repeat(first)) => {
                 ledger.discard();
-                return first.map(|first| CallResult { replayed: true, ..first });
+                let repeated = |error: crate::Error| {
+                    error.and("that was the first call with this idempotency key, so a new try needs a new key".into())
+                };
+                return first.map(|first| CallResult { replayed: true, ..first }).map_err(repeated);
             }
             Err(refusal) => Err(refusal),
         };

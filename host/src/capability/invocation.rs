@@ -88,7 +88,9 @@ impl Invocation {
         if declared.iter().any(|permission| access.is_granted(manifest, permission)) {
             return Ok(access);
         }
-        Err(access.permission_required(manifest, &declared[..1]))
+        Err(catalog
+            .with_reach(access.permission_required(manifest, &declared[..1]), &self.caller)
+            .await)
     }
 
     /// The user whose data the call may reach.

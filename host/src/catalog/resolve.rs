@@ -1,5 +1,6 @@
 //! Which version of a skill a caller gets, if any.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use semver::{Version, VersionReq};
@@ -103,7 +104,32 @@ impl Catalog {
         caller: &Caller,
         purpose: Use<'_>,
     ) -> Result<Resolved> {
-        self.facts(id, caller, purpose).await?.resolve()
+        match self.facts(id, caller, purpose).await?.resolve() {
+            Ok(resolved) => Ok(resolved),
+            Err(refusal) => Err(Box::pin(self.with_reach(refusal, caller)).await),
+        }
+    }
+
+    /// Where a refusal asks for `skill:X`, adds what X declares, for whoever must consent.
+    pub async fn with_reach(&self, refusal: Error, caller: &Caller) -> Error {
+        let mut reach = BTreeMap::new();
+        for permission in refusal.missing_permissions() {
+            if let Permission::Skill(id, _) = permission
+                && let Ok(Some(skill)) = self.skill(&id).await
+                && let Some(release) = skill.current().filter(|_| skill.exists_for(caller))
+            {
+                reach.insert(id, release.manifest.declared().cloned().collect::<Vec<_>>());
+            }
+        }
+        if reach.is_empty() {
+            return refusal;
+        }
+        let declares = |declared: &[Permission]| {
+            if declared.is_empty() { "nothing".into() } else { list(declared) }
+        };
+        let words =
+            reach.iter().map(|(id, declared)| format!("{id} declares {}", declares(declared)));
+        words.fold(refusal, Error::and).with("reach", reach)
     }
 
     /// The guards to ask before this caller's call of `target`. One that cannot run denies the call.
@@ -114,7 +140,11 @@ impl Catalog {
                 Err(error) if error.code() == ErrorCode::NotFound => continue,
                 facts => facts?,
             };
-            let has_hook = facts.skill.releases.iter().any(|release| release.manifest.is_hook());
+            // A guard that has only ever been instructions has nothing to ask.
+            let has_hook = facts.skill.releases.iter().any(|release| {
+                release.manifest.is_hook()
+                    && matches!(release.state, VersionState::Approved | VersionState::Withdrawn)
+            });
             let Some(scope) = facts
                 .access
                 .deciding()
@@ -123,12 +153,22 @@ impl Catalog {
             else {
                 continue;
             };
-            let guard = facts.resolve().map_err(|error| {
+            let still_a_guard = |guard: Resolved| {
+                let release = &guard.release;
+                ensure!(
+                    release.manifest.is_hook(),
+                    Unavailable,
+                    "{} is no longer a guard",
+                    release.label()
+                );
+                Ok(guard)
+            };
+            let guard = facts.resolve().and_then(still_a_guard).map_err(|error| {
                 let fix = format!("to do without it: `skillhost unbind {id} --scope {scope}`");
                 err!(Denied, "the guard {id} cannot run, so the call is denied: {error}; {fix}")
                     .with("guard", &id)
             })?;
-            hooks.extend(guard.release.manifest.is_hook().then_some(guard));
+            hooks.push(guard);
         }
         Ok(hooks)
     }

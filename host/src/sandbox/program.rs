@@ -183,25 +183,28 @@ impl<T: Send + 'static> Loader<T> {
     fn instantiate_pre(&self, component: &Component) -> wasmtime::Result<InstancePre<Guest<T>>> {
         let (engine, ty) = (self.linker.engine(), component.component_type());
         let mut linker = std::borrow::Cow::Borrowed(&self.linker);
-        for (name, import) in ty
-            .imports(engine)
-            .filter(|(name, _)| name.starts_with("wasi:http/") && name.contains("@0.2."))
-        {
+        // A resource that one interface takes from another must not be defined a second time.
+        let mut resources = Vec::new();
+        for (name, import) in ty.imports(engine) {
             let ComponentItem::ComponentInstance(interface) = import.ty else { continue };
-            let mut stub = linker.to_mut().instance(name)?;
+            let is_http = name.starts_with("wasi:http/") && name.contains("@0.2.");
+            let mut stub = if is_http { Some(linker.to_mut().instance(name)?) } else { None };
             for (name, item) in interface.exports(engine) {
-                match item.ty {
-                    ComponentItem::Resource(_) => {
-                        stub.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))?
+                match (item.ty, &mut stub) {
+                    (ComponentItem::Resource(resource), stub) if !resources.contains(&resource) => {
+                        resources.push(resource);
+                        stub.iter_mut().try_for_each(|stub| {
+                            stub.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))
+                        })?;
                     }
-                    ComponentItem::ComponentFunc(_) => {
+                    (ComponentItem::ComponentFunc(_), Some(stub)) => {
                         stub.func_new(name, |_, _, _, _| {
                             Err(err!(
                                 Denied,
                                 "wasi:http is closed; send requests with skillhost:skill/http"
                             )
                             .into())
-                        })?;
+                        })?
                     }
                     _ => {}
                 }

@@ -92,9 +92,7 @@ fn register(function: &ItemFn, options: &Options) -> syn::Result<TokenStream> {
     };
     let Options { name, idempotency, approval } = options;
     Ok(quote! {
-        // `submit!` names operating systems that older compilers do not know.
-        #[allow(unexpected_cfgs)]
-        const _: () = { #private::inventory::submit! {
+        #private::inventory::submit! {
             #private::Tool {
                 name: #name,
                 description: #description,
@@ -103,7 +101,7 @@ fn register(function: &ItemFn, options: &Options) -> syn::Result<TokenStream> {
                 schemas: || #private::schemas(|#input| #result),
                 run: |json| #private::run(json, |#input| #result),
             }
-        } };
+        }
     })
 }
 
