@@ -1,2 +1,27 @@
-//! x
-fn main() {}
+//! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
+//!
+//! Arguments choose among `call`, `neighbours` and `import`.
+
+mod bare;
+mod calls;
+mod import;
+#[allow(dead_code, reason = "shared with the tests, which use all of it")]
+#[path = "../e2e/support/mod.rs"]
+#[allow(unused_imports)]
+mod support;
+
+#[tokio::main]
+async fn main() {
+    let chosen: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|choice| choice == name);
+    if wanted("call") {
+        calls::against_bare().await;
+    }
+    if wanted("neighbours") {
+        calls::beside_neighbours().await;
+    }
+    if wanted("import") {
+        import::scaling().await;
+    }
+}

@@ -1,1 +1,30 @@
-//! x
+//! End-to-end tests: real components, a real database, the real binary and loopback servers.
+//!
+//! They use SQLite, or PostgreSQL if `SKILLHOST_TEST_POSTGRES` names a server.
+
+mod support;
+
+mod approvals;
+mod author;
+mod backup;
+mod bindings;
+mod budgets;
+mod capacity;
+mod cli;
+mod compiling;
+mod examples;
+mod files;
+mod grants;
+mod hooks;
+mod hostile;
+mod http;
+mod idempotency;
+mod import;
+mod kv;
+mod lifecycle;
+mod manifest;
+mod nested;
+mod packages;
+mod prompts;
+mod records;
+mod secrets;

@@ -1,0 +1,165 @@
+//! What a small call costs.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use skillhost::Host;
+
+use crate::bare::Bare;
+use crate::support::*;
+
+const ID: &str = "acme/stats";
+/// The two sides take turns, so that whatever else the machine does falls on both.
+const ROUNDS: usize = 20;
+const CALLS_PER_ROUND: usize = 5000;
+const SPAN: Duration = Duration::from_secs(3);
+
+fn input() -> Value {
+    json!({"text": "The quick brown fox jumps over the lazy dog."})
+}
+
+/// The text statistics example, with a permission added so that each call checks a grant.
+async fn world() -> (World, Bare) {
+    let component = std::fs::read(built("skill-examples/text-stats").join("skill.wasm")).unwrap();
+    let (world, bare) = (World::new().await, Bare::new(&component).unwrap());
+    world.publish(&Skill::probe().id(ID).file("skill.wasm", component).needs(&["kv"])).await;
+    world.grant(ID, "kv", "user:ann").await;
+    let hosted = world.host.call(request()).await.unwrap().output;
+    assert_eq!(hosted, parse::<Value>(&bare.call("stats", &input().to_string())));
+    (world, bare)
+}
+
+fn request() -> Call {
+    Call::new(parse(ID), input(), ann())
+}
+
+async fn timed(host: &Host, call: Call) -> Duration {
+    let start = Instant::now();
+    host.call(call).await.unwrap();
+    start.elapsed()
+}
+
+/// The median and the 99th percentile, in microseconds.
+fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
+    times.sort();
+    [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1e6)
+}
+
+pub async fn against_bare() {
+    let (world, bare) = world().await;
+    let (host, text, cores) = (
+        world.host.clone(),
+        input().to_string(),
+        std::thread::available_parallelism().unwrap().get(),
+    );
+    let (mut alone, mut hosted) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        alone.extend((0..CALLS_PER_ROUND).map(|_| {
+            let start = Instant::now();
+            bare.call("stats", &text);
+            start.elapsed()
+        }));
+        for _ in 0..CALLS_PER_ROUND {
+            hosted.push(timed(&host, request()).await);
+        }
+        // Writes the last records, which would otherwise slow the baseline.
+        world.operator.runs(&Default::default()).await.unwrap();
+    }
+
+    let start = Instant::now();
+    let work = || {
+        std::iter::repeat_with(|| bare.call("stats", &text))
+            .take_while(|_| start.elapsed() < SPAN)
+            .count()
+    };
+    let bare_calls: usize = std::thread::scope(|scope| {
+        (0..cores)
+            .map(|_| scope.spawn(work))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .sum()
+    });
+    let bare_rate = bare_calls as f64 / start.elapsed().as_secs_f64();
+
+    let start = Instant::now();
+    let work = |host: Host| async move {
+        let mut calls = 0;
+        while start.elapsed() < SPAN {
+            host.call(request()).await.unwrap();
+            calls += 1;
+        }
+        calls
+    };
+    let hosted_calls: usize = join_all((0..cores).map(|_| tokio::spawn(work(host.clone()))))
+        .await
+        .into_iter()
+        .map(Result::unwrap)
+        .sum();
+    // The time runs until the last record is on disk.
+    world.operator.runs(&Default::default()).await.unwrap();
+    let hosted_rate = hosted_calls as f64 / start.elapsed().as_secs_f64();
+    let recorded = world.operator.stats(None, None).await.unwrap()[0].completed as usize;
+    assert_eq!(recorded, 1 + hosted.len() + hosted_calls);
+
+    let ([bare_p50, bare_p99], [p50, p99]) = (percentiles(alone), percentiles(hosted));
+    println!(
+        "\n{:<16}{:>10}{:>10}{:>26}",
+        "A small call",
+        "p50 µs",
+        "p99 µs",
+        format!("calls/s on {cores} cores")
+    );
+    println!("{:<16}{bare_p50:>10.1}{bare_p99:>10.1}{bare_rate:>26.0}", "bare wasmtime");
+    println!("{:<16}{p50:>10.1}{p99:>10.1}{hosted_rate:>26.0}", "Host::call");
+    println!(
+        "{:<16}{:>9.2}×{:>9.2}×{:>25.2}×",
+        "ratio",
+        p50 / bare_p50,
+        p99 / bare_p99,
+        hosted_rate / bare_rate
+    );
+}
+
+pub async fn beside_neighbours() {
+    let grow = "(drop (memory.grow $memory (i32.const 900)))";
+    let fill = format!(
+        "{grow} (loop $again (memory.fill $memory (i32.const 0) (i32.const 7) (i32.const 58000000)) (br $again))"
+    );
+    let touch = format!(
+        "{grow} (loop $again (i32.store $memory (local.tee $n (i32.add (local.get $n) (i32.const 4096))) (i32.const 1))
+            (br_if $again (i32.lt_u (local.get $n) (i32.const 58000000))))"
+    );
+    println!("\n{:<44}{:>10}{:>10}", "A small call, from spawn to result", "p50 µs", "p99 µs");
+    for (name, body, count) in [
+        ("alone", "", 0),
+        ("beside 8 endless loops", wat::LOOP, 8),
+        ("beside 8 that fill memory", &fill, 8),
+        ("beside 8 that touch every page", &touch, 8),
+    ] {
+        let (world, _) = world().await;
+        world.install(&Skill::prebuilt("acme/noisy", wat::running(body)).timeout(1000)).await;
+        let noise = |host: Host| async move {
+            loop {
+                let _ = host.call(Call::new(parse("acme/noisy"), json!({}), ann())).await;
+            }
+        };
+        let mut neighbours: tokio::task::JoinSet<()> =
+            (0..count).map(|_| noise(world.host.clone())).collect();
+        let mut times = Vec::new();
+        for _ in 0..1500 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            // As a new task, so that the wait for one of the runtime's threads counts.
+            let (host, start) = (world.host.clone(), Instant::now());
+            times.push(
+                tokio::spawn(async move { host.call(request()).await.map(|_| start.elapsed()) })
+                    .await
+                    .unwrap()
+                    .unwrap(),
+            );
+        }
+        neighbours.shutdown().await;
+        let [p50, p99] = percentiles(times);
+        println!("{name:<44}{p50:>10.0}{p99:>10.0}");
+    }
+}

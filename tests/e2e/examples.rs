@@ -1,0 +1,225 @@
+//! Every shipped example does its job.
+
+use skillhost::{Attachment, GrantTerms, Package, PublishOptions};
+
+use crate::support::*;
+
+async fn install(world: &World, folder: &std::path::Path) -> SkillId {
+    let mut package = Package::from_folder(folder).unwrap();
+    package.sign(&world.key);
+    world.operator.trust("examples", &world.key.public_key()).await.unwrap();
+    let published = world.operator.publish(package, &PublishOptions::approved()).await.unwrap();
+    assert_eq!(published.warnings, [""; 0]);
+    let declared: Vec<_> =
+        world.operator.show(&published.id).await.unwrap().manifest.declared().cloned().collect();
+    world
+        .operator
+        .grant(&published.id, &declared, &Scope::System, &GrantTerms::default())
+        .await
+        .unwrap();
+    published.id
+}
+
+struct Example(World, SkillId);
+
+impl Example {
+    async fn new(folder: &'static str) -> Self {
+        let (folder, world) = (built(folder), World::new().await);
+        let id = install(&world, &folder).await;
+        Self(world, id)
+    }
+
+    fn request(&self, tool: &str, input: Value) -> Call {
+        Call::new(self.1.clone(), input, ann()).tool(tool)
+    }
+
+    async fn call(&self, tool: &str, input: Value) -> Result<Value> {
+        Ok(self.0.host.call(self.request(tool, input)).await?.output)
+    }
+}
+
+#[tokio::test]
+async fn text_stats_counts() {
+    let stats = Example::new("skill-examples/text-stats")
+        .await
+        .call("stats", json!({"text": "The café is 3.5 km away. The café! Go", "top": 2}))
+        .await;
+    assert_eq!(
+        stats.unwrap(),
+        json!({"characters": 37, "words": 9, "sentences": 3, "reading_seconds": 3, "top_words": [["café", 2], ["the", 2]]})
+    );
+}
+
+#[tokio::test]
+async fn notes_are_remembered_found_and_forgotten() {
+    let notes = Example::new("skill-examples/notes").await;
+    for text in ["Buy milk", "Call the dentist", "buy stamps"] {
+        notes.call("remember", json!({"text": text})).await.unwrap();
+    }
+    notes.call("forget", json!({"id": 1})).await.unwrap();
+    refused(notes.call("forget", json!({"id": 1})).await, SkillFailed, "no note 1");
+    let found = notes.call("find", json!({"query": "BUY"})).await.unwrap();
+    assert_eq!((found.as_array().unwrap().len(), &found[0]["text"]), (1, &json!("buy stamps")));
+}
+
+#[tokio::test]
+async fn csv_summary_reads_saved_and_attached_tables_however_they_were_saved() {
+    let tables = Example::new("skill-examples/csv-summary").await;
+    let clean = "item,price\n\"tea, green\",3\nmilk,\nrice,4.5\n";
+    let summary = tables.call("save", json!({"name": "shop.csv", "content": clean})).await.unwrap();
+    assert_eq!(
+        summary["columns"][1],
+        json!({"name": "price", "empty": 1, "distinct": 2, "numbers": {"min": 3.0, "max": 4.5, "sum": 7.5, "mean": 3.75}})
+    );
+    assert_eq!(tables.call("summarize", json!({"name": "shop.csv"})).await.unwrap(), summary);
+    assert_eq!(tables.call("tables", json!({})).await.unwrap(), json!(["shop.csv"]));
+
+    let from_a_spreadsheet = "\u{feff}item;price\r\ntea, green;3\r\n\r\nmilk;\r\nrice;4.5\r\n;\r\n";
+    let call = tables
+        .request("summarize", json!({}))
+        .attach(Attachment::new("a.csv", "text/csv", from_a_spreadsheet.as_bytes()).unwrap());
+    assert_eq!(tables.0.host.call(call).await.unwrap().output, summary);
+    refused(
+        tables.call("save", json!({"name": "bad.csv", "content": "a,b\n1,2,3"})).await,
+        SkillFailed,
+        "line: 2",
+    );
+}
+
+#[tokio::test]
+async fn weather_sends_the_users_key_to_its_server() {
+    let server = Server::start(|head, _| match head.contains("q=S%C3%A3o%20Paulo&units=imperial&appid=ann-key ") {
+        true => Answer::ok(r#"{"name": "São Paulo", "main": {"temp": 77.0}, "weather": [{"description": "mist"}]}"#),
+        false => Answer::Full(404, String::new(), Vec::new()),
+    })
+    .await;
+    let (source, world) = (built("skill-examples/weather"), World::new().await);
+    let copy = world.folder.path().join("weather");
+    let manifest = std::fs::read_to_string(source.join("skill.toml")).unwrap();
+    write(
+        copy.join("skill.toml"),
+        manifest.replace("https://api.openweathermap.org", &server.origin),
+    );
+    for name in ["skill.wasm", "config.json"] {
+        std::fs::copy(source.join(name), copy.join(name)).unwrap();
+    }
+    let id = install(&world, &copy).await;
+    let mut binding = Binding::on();
+    binding.config = Some(json!({"server": server.origin, "units": "imperial"}));
+    world.bind(id.as_str(), "system", binding).await;
+    world.host.user("ann").set_secret(&id, None, "api_key", "ann-key").await.unwrap();
+
+    let weather = Example(world, id);
+    let report = weather.call("current", json!({"city": "São Paulo"})).await.unwrap();
+    assert_eq!(
+        report,
+        json!({"city": "São Paulo", "conditions": "mist", "temperature": 77.0, "units": "imperial"})
+    );
+    refused(
+        weather.call("current", json!({"city": "Nowhere&appid=x"})).await,
+        SkillFailed,
+        "knows no city",
+    );
+}
+
+#[tokio::test]
+async fn the_decision_clarifier_has_instructions_a_reference_and_a_tool() {
+    let clarifier = Example::new("skill-examples/decision-clarifier").await;
+    let load = async |path| clarifier.0.host.load(&clarifier.1, path, &ann()).await.unwrap();
+    let instructions = load(None).await;
+    assert!(instructions.content.contains(&instructions.references[0].path));
+    assert!(load(Some("references/questions.md")).await.content.starts_with("# Questions"));
+
+    let mut decision = json!({"weights": {"pay": 3, "commute": 1}, "options": {"stay": {"pay": 5, "commute": 9}, "move": {"pay": 8, "commute": 1}}});
+    let comparison = clarifier.call("compare_options", decision.clone()).await.unwrap();
+    assert_eq!(
+        comparison,
+        json!({"ranking": [["move", 6.25], ["stay", 6.0]], "close": true, "hinges_on": ["pay"]})
+    );
+    decision["weights"]["fun"] = json!(1);
+    refused(clarifier.call("compare_options", decision).await, SkillFailed, "on fun");
+}
+
+#[tokio::test]
+async fn the_prompt_examples_load_where_they_are_meant_to() {
+    let listening = Example::new("skill-examples/active-listening").await;
+    assert!(
+        listening
+            .0
+            .host
+            .load(&listening.1, None, &ann())
+            .await
+            .unwrap()
+            .content
+            .contains("understood")
+    );
+    refused(
+        listening.0.host.load(&listening.1, None, &caller(json!({"group": "g"}))).await,
+        Unavailable,
+        "single_chat",
+    );
+    let tone = Example::new("skill-examples/concise-tone").await;
+    assert_eq!(
+        tone.0.operator.show(&tone.1).await.unwrap().manifest.role,
+        skillhost::Role::Modifier
+    );
+}
+
+#[tokio::test]
+async fn the_card_guard_denies_card_numbers_and_asks_where_told_to() {
+    let Example(world, guard) = Example::new("skill-examples/card-guard").await;
+    world.install(&Skill::probe()).await;
+    let mut binding = Binding::on();
+    binding.config = Some(json!({"ask_before": ["acme/probe:keyed"]}));
+    world.bind(guard.as_str(), "system", binding).await;
+    world.step(json!(["echo", "order 4111 1111 1111 1112, call +47 912 34 567"])).await.unwrap();
+    for card in [json!("pay with 4111-1111-1111-1111 12/29"), json!({"n": 378282246310005u64})] {
+        refused(world.step(json!(["echo", card])).await, Denied, "payment card");
+    }
+    refused(
+        world.host.call(script(PROBE, ann(), json!([])).tool("keyed").idempotency_key("k")).await,
+        ApprovalRequired,
+        "confirmed",
+    );
+}
+
+#[tokio::test]
+async fn the_calendar_books_once_and_only_when_approved() {
+    let calendar = Example::new("skill-examples/calendar").await;
+    let (host, user) = (&calendar.0.host, calendar.0.host.user("ann"));
+    let mut event = json!({"title": "Dentist;\nEND:VEVENT", "day": "2027-01-31", "time": "09:30", "minutes": 45});
+    let call = calendar.request("add_event", event.clone()).idempotency_key("k");
+    let request = refused(host.call(call.clone()).await, ApprovalRequired, "Dentist")
+        .approval_request()
+        .unwrap();
+    user.approve(&request.id).await.unwrap();
+    for _ in 0..2 {
+        host.call(call.clone().approval(&request.id)).await.unwrap();
+    }
+    assert_eq!(
+        calendar
+            .call("list_events", json!({"from": "2027-01-31"}))
+            .await
+            .unwrap()
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+    assert_eq!(
+        calendar.call("list_events", json!({"from": "2027-02-01"})).await.unwrap(),
+        json!([])
+    );
+
+    let export = host.call(calendar.request("export", json!({}))).await.unwrap();
+    let file =
+        String::from_utf8(user.artifact(export.artifacts[0].digest).await.unwrap().1).unwrap();
+    assert!(
+        file.contains(
+            "DTSTART:20270131T093000\r\nDURATION:PT45M\r\nSUMMARY:Dentist\\; END:VEVENT\r\n"
+        ),
+        "{file}"
+    );
+    event["day"] = json!("2027-02-30");
+    refused(calendar.call("add_event", event).await, InvalidInput, "/day");
+}

@@ -1,0 +1,131 @@
+//! What `check` says of a manifest.
+
+use skillhost::Inspection;
+
+use crate::support::*;
+
+const PROMPT: &str = "id = 'acme/x'\nversion = '1.0.0'\ndescription = 'X.'\nkind = 'prompt'\ninstructions = 'a.md'\n";
+
+fn check(manifest: impl AsRef<[u8]>) -> Result<Inspection> {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path().join("skill.toml"), manifest);
+    write(folder.path().join("skill.wasm"), wat::running(""));
+    for (name, content) in [
+        ("a.md", "A"),
+        ("text.json", r#"{"type": "string"}"#),
+        ("broken.json", "{"),
+        ("bom.json", "\u{feff}\r\n{\"required\": [\"a\"]}\r\n"),
+    ] {
+        write(folder.path().join(name), content);
+    }
+    skillhost::check(folder.path())
+}
+
+#[test]
+fn each_mistake_points_at_its_line_and_names_the_fix() {
+    let tool = "component = 'skill.wasm'\n[[tools]]\nname = 't'\ndescription = 'T.'";
+    let secret = "permissions = ['secret:k', 'http:https://a.example']\n[secrets.k]\norigin = 'https://a.example'";
+    let added = [
+        ("permisions = []", 6, "did you mean `permissions`?"),
+        ("[limits]\ntimeout = 5", 7, "did you mean `timeout_ms`?"),
+        ("[limits]\npermissions = ['kv']", 7, "above the first [table]"),
+        ("[limits]\nfuel = 0", 6, "limit of 0"),
+        ("format = 2\nnovelty = 1", 6, "too new"),
+        ("permissions = [\n'kv',\n'file:read']", 8, "files:read"),
+        ("permissions = ['kv']\noptional_permissions = ['kv']", 7, "twice"),
+        ("permissions = ['secret:k']", 6, "[secrets.k]"),
+        ("[secrets.k]\norigin = 'https://a.example'\nquery = 'k'", 6, "add \"secret:k\""),
+        (secret, 7, "either a `header`"),
+        (&format!("{secret}\nheader = 'Host'"), 7, "either a `header`"),
+        ("scopes = ['groupchat']", 6, "did you mean `group_chat`?"),
+        ("component = 'missing.wasm'", 6, "skillhost build"),
+        ("component = '../skill.wasm'", 6, "inside the skill's folder"),
+        ("component = 'skill.wasm'", 6, "no tools"),
+        (&format!("{tool}\ninput_schema = 'broken.json'"), 10, "not valid JSON"),
+        (&format!("{tool}\ninput_schema = 'text.json'"), 8, "must be an object"),
+        (&format!("{tool}\n[[tools]]\nname = 't'"), 11, "twice"),
+        ("[[references]]\npath = 'a.md'\nexpires = '01/02/2027'", 8, "year first"),
+        ("name = 'unclosed", 6, ""),
+    ];
+    let added = added.map(|(lines, line, words)| (format!("{PROMPT}{lines}"), line, words));
+    let replaced = [
+        ("acme/x", "Acme/X", 1, "lower-case"),
+        ("1.0.0", "1.0", 2, "like \"1.2.0\""),
+        ("'X.'", "' '", 3, "1 to"),
+        ("'prompt'", "'Prompt'", 4, "did you mean `prompt`?"),
+        ("'prompt'", "'tool'", 4, "add `component"),
+        ("instructions = 'a.md'", "", 4, "add `instructions"),
+        ("description = 'X.'", "", 1, "add a line `description"),
+    ];
+    for (manifest, line, words) in added
+        .into_iter()
+        .chain(replaced.map(|(from, to, line, words)| (PROMPT.replace(from, to), line, words)))
+    {
+        let error = refused(check(&manifest), InvalidManifest, words);
+        assert_eq!(error.details()["line"], line, "{error}");
+    }
+    refused(check(b"\xff\xfei\0d\0"), InvalidManifest, "save it as UTF-8");
+}
+
+#[test]
+fn every_documented_field_is_accepted() {
+    let fields = "format = 1\nname = 'X'\ncomponent = './skill.wasm'\nscopes = ['group_chat']\ntrigger_examples = ['do x']\nenabled_by_default = false
+        priority = -3\nrole = 'modifier'\nconflicts_with = ['acme/y']\ncan_compose_with = []\nconfig_schema = 'bom.json'
+        permissions = ['kv', 'http:https://*.example.com', 'secret:api_key']\noptional_permissions = ['notify', 'skill:acme/y@^1']
+        [limits]\nfuel = 1_000\ntimeout_ms = 5\nmemory_mb = 6
+        [secrets.api_key]\norigin = 'https://api.example.com'\nheader = 'Authorization'\nprefix = 'Bearer '
+        [[tools]]\nname = 't'\ndescription = 'T.'\ninput_schema = 'bom.json'\noutput_schema = 'text.json'\nidempotency = 'key'\napproval = 'always'";
+    let manifest = check(format!("{PROMPT}{fields}")).unwrap().manifest;
+    assert_eq!(
+        (manifest.priority, manifest.limits.memory_mb, manifest.declared().count()),
+        (-3, 6, 5)
+    );
+    assert_eq!(manifest.tools[0].input_schema, json!({"type": "object", "required": ["a"]}));
+}
+
+#[test]
+fn a_bom_crlf_or_blank_lines_change_nothing() {
+    let clean = format!("{PROMPT}name = '''Two\nlines'''\n");
+    for variant in [
+        format!("\u{feff}{clean}"),
+        clean.replace('\n', "\r\n"),
+        format!("\n\n{}\n\n", clean.replace("'\n", "'\n\n")),
+    ] {
+        assert_eq!(check(variant).unwrap().manifest, check(&clean).unwrap().manifest);
+    }
+}
+
+#[test]
+fn a_link_out_of_the_folder_is_not_packed() {
+    let folder = tempfile::tempdir().unwrap();
+    Skill::prompt("acme/x", "A")
+        .file("references/fine.md", "B")
+        .write_to(&folder.path().join("skill"));
+    write(folder.path().join("private"), "private");
+    std::os::unix::fs::symlink("../../private", folder.path().join("skill/references/link.md"))
+        .unwrap();
+    refused(
+        skillhost::check(&folder.path().join("skill")),
+        InvalidPackage,
+        "leads out of the folder",
+    );
+}
+
+#[test]
+fn tools_in_the_manifest_refine_those_derived_from_the_code() {
+    let inspect = |skill: Skill| skill.signed(&skillhost::SigningKey::generate()).inspect();
+    let tools = inspect(Skill::probe().table("[[tools]]\nname = 'run'\napproval = 'always'"))
+        .unwrap()
+        .manifest
+        .tools;
+    let run = tools.iter().find(|tool| tool.name == "run").unwrap();
+    assert_eq!(
+        (run.approval, run.description.as_str(), tools.len()),
+        (skillhost::Approval::Always, "Run the steps.", 4)
+    );
+    refused(
+        inspect(Skill::probe().table("[[tools]]\nname = 'walk'")),
+        InvalidManifest,
+        "no such tool",
+    );
+}

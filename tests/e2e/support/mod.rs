@@ -1,0 +1,74 @@
+//! What the tests share.
+
+mod binary;
+mod gate;
+mod server;
+mod skill;
+pub mod wat;
+mod world;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use binary::{Cli, built, repository};
+pub use gate::Gate;
+pub use serde_json::{Value, json};
+pub use server::{Answer, Server};
+pub use skill::Skill;
+pub use skillhost::ErrorCode::*;
+pub use skillhost::{Binding, Call, Caller, Error, ErrorCode, Result, Scope, SkillId};
+pub use world::World;
+
+/// The id that [`Skill::probe`] has unless given another.
+pub const PROBE: &str = "acme/probe";
+
+pub fn parse<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+pub fn ann() -> Caller {
+    Caller::user("ann")
+}
+
+/// A caller from its JSON form.
+pub fn caller(fields: Value) -> Caller {
+    serde_json::from_value(fields).unwrap()
+}
+
+/// A call of the probe's tool `run`.
+pub fn script(skill: &str, caller: Caller, steps: Value) -> Call {
+    Call::new(parse(skill), json!({"steps": steps}), caller).tool("run")
+}
+
+/// Asserts that `outcome` is an error with this code and these words, and returns it.
+#[track_caller]
+pub fn refused<T: std::fmt::Debug>(outcome: Result<T>, code: ErrorCode, words: &str) -> Error {
+    let error = outcome.expect_err(&format!("expected {code}"));
+    assert!(
+        error.code() == code && error.message().contains(words),
+        "expected {code} with {words:?}, got {}: {error}",
+        error.code()
+    );
+    error
+}
+
+/// Waits for something that another task or process does.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    for _ in 0..3000 {
+        if holds().await {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("never happened: {what}");
+}
+
+pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+    std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    std::fs::write(path, content).unwrap();
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
