@@ -70,6 +70,11 @@ impl FromStr for SkillId {
                 "{text:?} is not a skill id: write publisher/name, as in acme/weather"
             )
         })?;
+        ensure!(
+            !name.contains('@'),
+            InvalidInput,
+            "{text:?} has a version, and this takes a skill's id alone; a binding chooses the version"
+        );
         check_name(publisher)?;
         check_name(name)?;
         Ok(Self(text.into()))

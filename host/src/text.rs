@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::{Error, Result};
+use crate::error::OrInternal;
+use crate::{Error, ErrorCode, Result};
 
 /// UTF-8 text without a byte order mark, and with Unix line ends.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
@@ -21,6 +22,32 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
 pub fn parse_json(bytes: &[u8]) -> Result<Value> {
     serde_json::from_str(&decode(bytes)?)
         .map_err(|error| err!(InvalidInput, "not valid JSON: {error}"))
+}
+
+/// JSON text of up to this many bytes is quick to handle on an async thread.
+pub(crate) const SMALL_JSON: usize = 32 * 1024;
+/// Parsed, an object takes over 600 bytes however short its text is.
+const MAX_OBJECTS: usize = 100_000;
+
+/// Parses JSON that a guest wrote, within a bound on memory. Malformed text fails with `code`.
+pub(crate) async fn parse_guest_json(text: String, code: ErrorCode) -> Result<Value> {
+    let parse = move |text: &str| {
+        serde_json::from_str(text).map_err(|error| Error::new(code, format!("not JSON: {error}")))
+    };
+    if text.len() <= SMALL_JSON {
+        return parse(&text);
+    }
+    let count_and_parse = move || {
+        let (mut objects, mut in_string, mut escaped) = (0, false, false);
+        for byte in text.bytes() {
+            objects += usize::from(byte == b'{' && !in_string);
+            in_string ^= byte == b'"' && !escaped;
+            escaped = byte == b'\\' && !escaped;
+        }
+        ensure!(objects <= MAX_OBJECTS, TooLarge, "JSON may hold {MAX_OBJECTS} objects at most");
+        parse(&text)
+    };
+    tokio::task::spawn_blocking(count_and_parse).await.or_internal("parsing JSON")?
 }
 
 /// Reads all of `source`, failing with `too_large` as soon as it has more than `limit` bytes.

@@ -104,12 +104,18 @@ async fn a_backup_without_keys_opens_its_secrets_only_with_the_master_key() {
     let world = populated(&server).await;
     world.cli().ok("backup all.tar --without-keys");
     let fresh = Cli::new(world.folder.path()).with("SKILLHOST_HOME", "fresh");
-    fresh.ok("restore all.tar");
+    refused(fresh.json("backup nothing.tar"), NotFound, "no home at fresh");
+    assert!(fresh.text("restore all.tar").contains("this backup has no keys"));
     let call = format!(
         "call acme/probe --user ann --tool run --input {}",
         json!({"steps": [["http", "GET", server.origin]]})
     );
     refused(fresh.json(&call), Internal, "master.key");
+    refused(
+        fresh.clone().stdin("x").json("secret set acme/probe key --scope user:bob"),
+        Internal,
+        "master.key",
+    );
     std::fs::copy(world.home().join("master.key"), world.folder.path().join("fresh/master.key"))
         .unwrap();
     fresh.ok(&call);

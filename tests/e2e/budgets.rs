@@ -28,6 +28,10 @@ async fn a_cooldown_is_per_user_and_holds_across_processes() {
         error.is_retryable()
             && (1..=60_000).contains(&error.details()["retry_after_ms"].as_u64().unwrap())
     );
+    assert_eq!(
+        world.host.explain(&parse(PROBE), &ann()).await.unwrap().refusal.unwrap().code(),
+        OverBudget
+    );
     world.run(PROBE, Caller::user("bob"), json!([])).await.unwrap();
     world.pass_time(Duration::from_secs(60));
     world.step(json!(["echo"])).await.unwrap();

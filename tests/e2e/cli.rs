@@ -26,7 +26,9 @@ fn usage_errors_exit_2_and_failures_exit_1() {
     for line in
         ["frobnicate", "grant acme/x --scope system", "call", "budget acme/x --scope system"]
     {
-        assert_eq!(cli.output(line).status.code(), Some(2), "{line}");
+        let output = cli.output(&format!("--json {line}"));
+        assert_eq!(output.status.code(), Some(2), "{line}");
+        assert!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["error"].is_object());
     }
     assert_eq!(cli.output("show acme/x").status.code(), Some(1));
     refused(cli.json("call acme/x"), NotFound, "no skill acme/x");

@@ -91,3 +91,17 @@ async fn an_embedder_without_the_binary_is_told_so_and_can_compile_in_process() 
         json!({})
     );
 }
+
+#[tokio::test]
+async fn a_compile_outlasts_the_caller_who_gave_up_on_it() {
+    let (world, cached) = world_with_own_cache().await;
+    std::fs::remove_file(&cached).unwrap();
+    let cold = world.second_host().open().await.unwrap();
+    let call = || cold.call(Call::new(parse("acme/tool"), json!({}), ann()));
+    // Each try gets a few milliseconds, which is less than starting the compiler takes.
+    eventually("a call gets through", async || {
+        tokio::time::timeout(std::time::Duration::from_millis(2), call()).await.is_ok()
+    })
+    .await;
+    assert!(cached.exists());
+}

@@ -82,7 +82,27 @@ async fn csv_summary_reads_saved_and_attached_tables_however_they_were_saved() {
     refused(
         tables.call("save", json!({"name": "bad.csv", "content": "a,b\n1,2,3"})).await,
         SkillFailed,
-        "line: 2",
+        "line 2 has 3 cells",
+    );
+    refused(
+        tables.call("save", json!({"name": "bad.csv", "content": "Report,,\na,b,c"})).await,
+        SkillFailed,
+        "title",
+    );
+    let summary = tables
+        .call(
+            "save",
+            json!({"name": "b.csv", "content": "sep=;\nx;y;z\na;1;1\n  \nb;2;n/a\nTotal;3;1"}),
+        )
+        .await
+        .unwrap();
+    assert_eq!(
+        json!([
+            summary["total_row_left_out"],
+            summary["columns"][1]["numbers"]["sum"],
+            summary["columns"][2]["not_a_number"]
+        ]),
+        json!([true, 3.0, "n/a"])
     );
 }
 

@@ -298,3 +298,22 @@ async fn the_context_needs_no_permission_and_hides_who_the_user_is() {
             && results[1] != results[2]
     );
 }
+
+#[tokio::test]
+async fn a_version_that_asks_for_more_than_its_predecessor_gets_none_of_it_from_old_grants() {
+    let world = World::new().await;
+    world.install(&Skill::probe().wants(&["kv"])).await;
+    world.publish(&Skill::probe().version("1.1.0").wants(&["kv"])).await;
+    world.run(PROBE, ann(), read()).await.unwrap();
+    world.publish(&Skill::probe().version("2.0.0")).await;
+    for version in ["3.0.0", "3.1.0"] {
+        world.publish(&Skill::probe().version(version).wants(&["kv"])).await;
+        refused(
+            world.run(PROBE, ann(), read()).await,
+            PermissionRequired,
+            "older than this version",
+        );
+    }
+    world.grant(PROBE, "kv", "system").await;
+    world.run(PROBE, ann(), read()).await.unwrap();
+}

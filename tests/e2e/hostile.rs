@@ -311,3 +311,21 @@ async fn input_is_checked_before_the_guest_sees_it() {
     call(json!({"steps": [["echo", "x".repeat(102_000)]]})).await.unwrap();
     refused(call(json!({"steps": [["echo", "x".repeat(103_000)]]})).await, TooLarge, "102400");
 }
+
+#[tokio::test]
+async fn output_that_would_swell_in_the_hosts_memory_is_too_large() {
+    let objects = format!(
+        "{GROW_40_MB} (local.set $text (i32.const 65536)) (local.set $length (i32.const 1000000))
+        (loop $again (i32.store $memory offset=65536 (local.get $n) (i32.const 0x202c7d7b))
+            (br_if $again (i32.lt_u (local.tee $n (i32.add (local.get $n) (i32.const 4))) (local.get $length))))"
+    );
+    refused(attempt(evil(wat::running(&objects))).await, TooLarge, "100000 objects");
+    let world = World::new().await;
+    world.install(&Skill::probe()).await;
+    let text = "\\\"{".repeat(150_000);
+    assert_eq!(
+        world.step(json!(["echo", text])).await.unwrap(),
+        text,
+        "braces in a string are not objects"
+    );
+}

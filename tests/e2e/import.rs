@@ -161,6 +161,16 @@ async fn bundles_with_one_name_or_none_get_ids_that_stay() {
     let (first, second) = (import(&world, &root).await, import(&world, &root).await);
     assert_eq!((ids(&first).len(), ids(&first)), (4, ids(&second)));
     assert!(second.imported.iter().all(|imported| !imported.created));
+
+    // A newcomer that sorts first does not take over the id, and the owner keeps it through an edit.
+    bundle(root.join("0"), "name: tea\ndescription: Newcomer.", "Newcomer.");
+    assert_eq!(
+        import(&world, &root).await.imported.iter().filter(|imported| imported.created).count(),
+        1
+    );
+    bundle(root.join("a"), "name: tea\ndescription: Edited.", "Edited.");
+    import(&world, &root).await;
+    assert_eq!(load(&world, "local/tea", None).await.unwrap(), "Edited.\n");
 }
 
 #[tokio::test]

@@ -255,6 +255,10 @@ async fn keys_rotate_by_publishing_the_same_content_with_a_new_signature() {
     operator.revoke_key("acme", &world.key.public_key().id()).await.unwrap();
     // The new key was unknown at the time, so its signature was not checked and not kept.
     refused(world.version_for(ID, &ann()).await, Revoked, "every key");
+    assert_eq!(
+        operator.list().await.unwrap()[0].reason.as_deref(),
+        Some("its signing key is revoked")
+    );
 
     let again = operator.publish(package, &PublishOptions::default()).await.unwrap();
     assert_eq!((again.created, again.state), (false, VersionState::Approved));
@@ -310,6 +314,12 @@ async fn a_users_or_an_organizations_skill_exists_for_nobody_else() {
         NotFound,
         "there is no skill",
     );
+    refused(
+        world.host.user("ann").bind(&parse("acme/ours"), &Binding::on()).await,
+        NotFound,
+        "there is no skill",
+    );
+    world.host.user("bob").in_org("o").bind(&parse("acme/ours"), &Binding::on()).await.unwrap();
     refused(publish(words("2.0.0"), "system").await, Conflict, "never changes");
     refused(publish(words("1.0.0").id("acme/x"), "group:g").await, InvalidInput, "an owner is");
 }

@@ -125,6 +125,7 @@ async fn a_called_skill_inherits_read_only_and_still_needs_its_approval() {
         PROBE,
         ann(),
         json!([
+            ["kv.set", "a", 1],
             ["skill", INNER, "keyed", [["kv.increment", "n", 1]]],
             ["skill", INNER, "approved", []]
         ]),
@@ -136,7 +137,7 @@ async fn a_called_skill_inherits_read_only_and_still_needs_its_approval() {
     world.host.user("ann").approve(&request.id).await.unwrap();
     assert_eq!(
         world.host.call(call.approval(request.id)).await.unwrap().output,
-        json!([[1], []]),
+        json!([null, [1], []]),
         "the keyed inner call ran once"
     );
 }
@@ -180,4 +181,27 @@ async fn the_embedders_functions_get_the_caller_and_may_fail() {
     refused(world.step(json!(["tool", "absent"])).await, SkillFailed, "no function named absent");
     refused(world.step(json!(["tool", "undeclared"])).await, Denied, "does not declare");
     refused(world.step(json!(["repeat", 101, "tool", "whoami"])).await, OverBudget, "100 times");
+}
+
+#[tokio::test]
+async fn an_outer_call_that_is_cut_off_answers_for_what_the_inner_one_did() {
+    let world = world(outer().timeout(500)).await;
+    world.grant(INNER, "kv", "system").await;
+    let call = script(
+        PROBE,
+        ann(),
+        json!([inner(json!([["kv.increment", "n", 1], ["spin", 1_000_000_000_000u64]]))]),
+    );
+    let error = refused(world.host.call(call.clone().idempotency_key("k")).await, Timeout, "");
+    refused(world.host.call(call.idempotency_key("k")).await, Timeout, "the first call");
+    assert!(
+        world
+            .operator
+            .run(parse(error.details()["run_id"].as_str().unwrap()))
+            .await
+            .unwrap()
+            .run
+            .fuel
+            > 10_000_000
+    );
 }

@@ -102,7 +102,10 @@ pub fn json(argument: &str, flag: &str) -> Result<Value> {
         }
         None => argument.into(),
     };
-    skillhost::parse_json(&bytes).map_err(|error| error.about(flag))
+    skillhost::parse_json(&bytes).map_err(|error| match Path::new(argument).is_file() {
+        true => invalid(format!("{flag}: to read that file, write @{argument}")),
+        false => error.about(flag),
+    })
 }
 
 /// Reads a secret from standard input, without echo at a terminal.
@@ -141,7 +144,7 @@ pub fn versioned(argument: &str) -> Result<(SkillId, Version)> {
     let (id, version) = maybe_versioned(argument)?;
     Ok((
         id,
-        version.ok_or_else(|| invalid(format!("name the version too, as in {argument}@1.2.0")))?,
+        version.ok_or_else(|| invalid(format!("name the version too, as {argument}@VERSION; `skillhost show {argument}` lists them")))?,
     ))
 }
 

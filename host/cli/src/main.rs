@@ -53,11 +53,26 @@ struct Session {
 }
 
 impl Session {
-    fn builder(&self) -> Result<HostBuilder> {
+    fn home(&self) -> Result<PathBuf> {
         let home =
             self.global.home.clone().or_else(|| Some(std::env::home_dir()?.join(".skillhost")));
-        let home = home.ok_or_else(|| invalid("there is no home folder; pass --home"))?;
-        let builder = Host::builder(home).compiler(self.compiler.clone());
+        home.ok_or_else(|| invalid("there is no home folder; pass --home"))
+    }
+
+    /// For commands that would seem to have worked on a home that a typing mistake made.
+    fn require_home(&self) -> Result<()> {
+        let home = self.home()?;
+        match home.exists() || self.global.database.is_some() {
+            true => Ok(()),
+            false => Err(Error::new(
+                ErrorCode::NotFound,
+                format!("there is no home at {}", home.display()),
+            )),
+        }
+    }
+
+    fn builder(&self) -> Result<HostBuilder> {
+        let builder = Host::builder(self.home()?).compiler(self.compiler.clone());
         Ok(match self.global.database.as_deref() {
             Some(url) if !url.is_empty() => builder.database(url),
             _ => builder,
@@ -76,7 +91,12 @@ fn invalid(message: impl Into<String>) -> Error {
 
 fn main() -> ExitCode {
     let compiler = Compiler::this_program();
-    let Cli { command, global } = Cli::parse();
+    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+            output::Output::failure(invalid(error.to_string())).print(true);
+        }
+        error.exit()
+    });
     let filter = EnvFilter::try_from_env("SKILLHOST_LOG")
         .unwrap_or_else(|_| EnvFilter::new("skillhost=warn"));
     tracing_subscriber::fmt()

@@ -64,7 +64,7 @@ impl CallPath {
         let resolved = catalog.resolve(&call.skill, &caller, Use::Direct(range)).await?;
         let release = &resolved.release;
         ledger.resolved(release);
-        resolved.access.require_secrets(&release.manifest)?;
+        resolved.access.require_secrets(release)?;
         Attachment::check_all(&call.attachments)?;
         let (request, input) =
             self.check_input(release, call.tool.as_deref(), call.input, ledger).await?;
@@ -186,14 +186,11 @@ impl CallPath {
     ) -> Result<(Checked, Value)> {
         let tool = find_tool(&release.manifest, tool)?;
         ledger.tool(tool);
-        let schemas = release.schemas(tool)?;
+        let schemas = release.schemas(tool).await?;
         let json = serde_json::to_string(&input).or_internal("encoding the input")?;
         let (size, limit) = (json.len(), self.catalog().settings.ceilings.input_kb as usize * KIB);
         ensure!(size <= limit, TooLarge, "the input has {size} bytes, and the limit is {limit}");
-        let checker = schemas.clone();
-        let check =
-            move || checker.input.check(&input, size, ErrorCode::InvalidInput).map(|()| input);
-        let input = super::execute::off_thread_unless(schemas.input.is_quick(size), check).await;
+        let input = schemas.input.check(input, size, ErrorCode::InvalidInput).await;
         let input = input.map_err(|error| {
             error.about(format!("the input does not fit {}", release.manifest.tools[tool].name))
         })?;
@@ -201,8 +198,14 @@ impl CallPath {
         let component = release
             .component
             .ok_or_else(|| err!(Internal, "{} has tools and no component", release.label()))?;
-        let program =
-            self.sandbox.programs.get(component, || self.catalog().blob(component)).await?;
+        let program = self
+            .sandbox
+            .programs
+            .get(component, || {
+                let catalog = self.services.catalog.clone();
+                async move { catalog.blob(component).await }
+            })
+            .await?;
         Ok((Checked { tool, schemas, json, program }, input))
     }
 

@@ -208,7 +208,7 @@ impl CallPath {
 /// so that a long one cannot push the others out.
 fn summary(call: &PendingCall) -> String {
     let fields = call.input.as_object().into_iter().flatten();
-    let share = (SUMMARY * 3 / 4 / fields.clone().count().max(1)).max(28);
+    let share = (SUMMARY * 2 / 3 / fields.clone().count().max(1)).max(28);
     let fields = text::list(fields.take(8).map(|(name, value)| {
         let value = value
             .as_str()
@@ -217,8 +217,8 @@ fn summary(call: &PendingCall) -> String {
     }));
     let line = format!(
         "{} ({}){}{fields}",
-        call.tool,
-        call.skill,
+        text::clip(call.tool, 24),
+        text::clip(call.skill.as_str(), 28),
         if fields.is_empty() { "" } else { ": " }
     );
     text::clip(&line.replace(text::is_deceptive, " "), SUMMARY).into()

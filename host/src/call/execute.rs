@@ -9,8 +9,8 @@ use super::nested::Nested;
 use super::{CallPath, CallResult, Ledger, Outer};
 use crate::capability::{Capabilities, Invocation};
 use crate::catalog::ToolSchemas;
-use crate::error::OrInternal;
 use crate::sandbox::{Job, Meter};
+use crate::text::parse_guest_json;
 use crate::{ErrorCode, Result};
 
 impl CallPath {
@@ -32,7 +32,8 @@ impl CallPath {
             ..
         } = admitted;
         let (release, catalog) = (&resolved.release, self.catalog());
-        let meter = Arc::new(Meter::start(budget));
+        let meter =
+            Arc::new(Meter::start(budget, outer.map(|outer| outer.invocation.meter.clone())));
         let invocation = Arc::new(Invocation {
             services: self.services.clone(),
             release: release.clone(),
@@ -42,13 +43,13 @@ impl CallPath {
             run_id: ledger.run_id(),
             key_id: ledger.key_id(),
             config: resolved.access.binding().and_then(|binding| binding.config.clone()),
-            calling_skill: outer.map(|outer| outer.invocation.release.manifest.id.clone()),
+            outer: outer.map(|outer| outer.invocation.clone()),
             attachments,
             skills: Nested::for_call(self, release, &place, outer, approvals),
             trace: Default::default(),
         });
         let sampled = resolved.skill.debug_until.is_some_and(|until| until > catalog.clock.now());
-        ledger.running(&invocation, outer, sampled.then(|| request.json.clone()));
+        ledger.running(&invocation, sampled.then(|| request.json.clone()));
 
         let job = Job {
             program: request.program,
@@ -66,13 +67,7 @@ impl CallPath {
             .map_err(|failure| invocation.failed(&failure))?;
 
         // The place is still held, which bounds how many large outputs are being checked at once.
-        let quick = request
-            .schemas
-            .output
-            .as_ref()
-            .map_or(text.len() <= 32 * 1024, |schema| schema.is_quick(text.len()));
-        let output =
-            off_thread_unless(quick, move || check_output(&text, &request.schemas)).await?;
+        let output = check_output(text, &request.schemas).await?;
         drop(place);
         Ok(CallResult {
             run_id: invocation.run_id,
@@ -87,25 +82,12 @@ impl CallPath {
     }
 }
 
-fn check_output(text: &str, schemas: &ToolSchemas) -> Result<Value> {
-    let output = serde_json::from_str(text)
-        .map_err(|error| err!(InvalidOutput, "the skill's output is not JSON: {error}"))?;
-    if let Some(schema) = &schemas.output {
-        schema
-            .check(&output, text.len(), ErrorCode::InvalidOutput)
-            .map_err(|error| error.about("the output does not fit its schema"))?;
-    }
-    Ok(output)
-}
-
-/// Keeps long computations off the embedder's async threads.
-pub(super) async fn off_thread_unless<T: Send + 'static>(
-    quick: bool,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    if quick {
-        work()
-    } else {
-        tokio::task::spawn_blocking(work).await.or_internal("checking a schema")?
-    }
+async fn check_output(text: String, schemas: &ToolSchemas) -> Result<Value> {
+    let size = text.len();
+    let output = parse_guest_json(text, ErrorCode::InvalidOutput)
+        .await
+        .map_err(|error| error.about("the skill's output"))?;
+    let Some(schema) = &schemas.output else { return Ok(output) };
+    let checked = schema.check(output, size, ErrorCode::InvalidOutput).await;
+    checked.map_err(|error| error.about("the output does not fit its schema"))
 }

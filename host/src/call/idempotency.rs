@@ -8,7 +8,9 @@ use crate::caller::check_id;
 use crate::store::{Tx, sql};
 use crate::{ErrorCode, Idempotency, Result, RunId, text};
 
-const POLL: Duration = Duration::from_millis(25);
+/// A repeat looks for the first call's outcome ever less often.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// The right to run under a key.
 pub(super) struct Claim {
@@ -50,6 +52,7 @@ impl CallPath {
             Duration::from_hours(catalog.settings.retention.idempotency_hours.into()).max(longest);
         // Settling touches only a row that has this run's id, so it is safe to note the claim early.
         ledger.claimed(Claim { id: id.clone(), run });
+        let (mut pause, mut spot) = (FIRST_PAUSE, None);
         loop {
             let now = catalog.clock.millis();
             let row = sql("SELECT * FROM idempotency WHERE id = $1 AND expires_at > $2")
@@ -65,7 +68,10 @@ impl CallPath {
                     return Ok(Claimed::Repeat(catalog.vault.open_sealed(&id, &sealed)?));
                 }
                 if row.get::<i64>("lease_until")? > now {
-                    tokio::time::sleep(POLL).await;
+                    spot =
+                        Some(spot.map_or_else(|| self.sandbox.places.join_queue(call.skill), Ok)?);
+                    tokio::time::sleep(pause).await;
+                    pause = (pause * 2).min(LONGEST_PAUSE);
                     continue;
                 }
                 ensure!(
@@ -100,7 +106,7 @@ impl CallPath {
     }
 
     /// Keeps the outcome for repeats. The key is freed instead if the call failed without any effect,
-    /// or if the skill itself invites a retry.
+    /// if the skill itself invites a retry, or if a skill that it called waits for approval.
     pub(super) async fn settle_claim(
         &self,
         tx: &mut Tx,
@@ -108,9 +114,11 @@ impl CallPath {
         outcome: &Result<CallResult>,
         had_effect: bool,
     ) -> Result<()> {
-        let may_retry = outcome.as_ref().is_err_and(|error| {
-            !had_effect || (error.code() == ErrorCode::SkillFailed && error.is_retryable())
-        });
+        let invites_retry = |error: &crate::Error| match error.code() {
+            ErrorCode::SkillFailed => error.is_retryable(),
+            code => code == ErrorCode::ApprovalRequired,
+        };
+        let may_retry = outcome.as_ref().is_err_and(|error| !had_effect || invites_retry(error));
         let statement = match may_retry {
             true => sql("DELETE FROM idempotency WHERE id = $1 AND run_id = $2")
                 .bind(claim.id.as_str())

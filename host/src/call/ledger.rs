@@ -9,9 +9,10 @@ use tokio::sync::watch;
 use super::idempotency::Claim;
 use super::recorder::Record;
 use super::spending::Account;
-use super::{CallPath, CallResult, Outer, RunStatus, Trigger};
+use super::{CallPath, CallResult, RunStatus, Trigger};
 use crate::capability::Invocation;
 use crate::catalog::Release;
+use crate::error::OrInternal;
 use crate::{Caller, ErrorCode, Result, RunId, SkillId};
 
 pub(super) struct Ledger(Option<Entries>);
@@ -21,7 +22,7 @@ struct Entries {
     record: Record,
     started: Instant,
     invocation: Option<Arc<Invocation>>,
-    outer: Option<Arc<Invocation>>,
+
     claim: Option<Claim>,
     /// With the fuel that it had left.
     account: Option<(Account, u64)>,
@@ -52,14 +53,13 @@ impl Ledger {
             fuel: 0,
             origins: Vec::new(),
         };
-        let (invocation, outer, claim, account, sampled_input) = Default::default();
+        let (invocation, claim, account, sampled_input) = Default::default();
         let (path, _in_flight) = (path.clone(), path.in_flight.subscribe());
         Self(Some(Entries {
             path,
             record,
             started: Instant::now(),
             invocation,
-            outer,
             claim,
             account,
             sampled_input,
@@ -97,15 +97,10 @@ impl Ledger {
         self.entries().account = account.map(|account| (account, fuel_left));
     }
 
-    pub fn running(
-        &mut self,
-        invocation: &Arc<Invocation>,
-        outer: Option<&Outer>,
-        sampled_input: Option<String>,
-    ) {
+    pub fn running(&mut self, invocation: &Arc<Invocation>, sampled_input: Option<String>) {
         let entries = self.entries();
         entries.invocation = Some(invocation.clone());
-        entries.outer = outer.map(|outer| outer.invocation.clone());
+
         entries.sampled_input = sampled_input;
     }
 
@@ -133,7 +128,7 @@ impl Ledger {
             }
             _ => error,
         });
-        let outcome = outcome.map_err(|error| error.with("run_id", entries.record.id));
+        let mut outcome = outcome.map_err(|error| error.with("run_id", entries.record.id));
         let log = entries
             .invocation
             .as_ref()
@@ -142,8 +137,8 @@ impl Ledger {
 
         if entries.finish(&outcome) {
             // As a task, so that it completes even if the caller gives up now.
-            let _ =
-                entries.path.services.runtime.clone().spawn(entries.commit(outcome.clone())).await;
+            let commit = entries.path.services.runtime.clone().spawn(entries.commit(outcome));
+            outcome = commit.await.or_internal("recording the run")?;
         } else if let Err(record) = entries.path.recorder.try_queue(entries.record) {
             let path = entries.path.clone();
             let _ = entries
@@ -191,17 +186,12 @@ impl Entries {
             let trace = invocation.trace.lock();
             self.record.origins = trace.origins.iter().cloned().collect();
             durable |= trace.used_capability;
-            if let Some(outer) = &self.outer {
-                outer.meter.charge(self.record.fuel);
-                // An inner call under a key of its own does not happen again if the outer one does.
-                outer.trace.lock().had_effect |= trace.had_effect && self.claim.is_none();
-            }
         }
         durable
     }
 
     /// The call's own effects have happened, so a failure here is logged and does not change its outcome.
-    async fn commit(self, outcome: Result<CallResult>) {
+    async fn commit(self, outcome: Result<CallResult>) -> Result<CallResult> {
         let path = &self.path;
         let write = async {
             let mut tx = path.catalog().store.write().await?;
@@ -225,5 +215,6 @@ impl Entries {
             tracing::error!(%error, run = %self.record.id, "cannot commit the end of a run; its record is queued");
             path.recorder.queue(self.record).await;
         }
+        outcome
     }
 }

@@ -26,6 +26,7 @@ use nested::Outer;
 pub use request::{Call, CallResult};
 pub use runs::{Run, RunFilter, RunStatus, Stats, Trigger};
 pub use samples::Sample;
+pub(crate) use spending::Account;
 use tokio::sync::watch;
 
 use crate::capability::{self, Capabilities, Services};
@@ -103,10 +104,10 @@ impl CallPath {
     }
 
     /// Compiles and links a verified component, so that a bad one is refused before it is stored.
-    pub async fn prepare(&self, component: &[u8]) -> Result<()> {
+    pub async fn prepare(&self, component: bytes::Bytes) -> Result<()> {
         self.sandbox
             .programs
-            .get(Digest::of(component), || async { Ok(component.to_vec()) })
+            .get(Digest::of(&component), || async move { Ok(component.into()) })
             .await
             .map(drop)
     }

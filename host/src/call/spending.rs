@@ -4,7 +4,7 @@ use crate::catalog::Catalog;
 use crate::store::{Row, Sql, Tx, sql};
 use crate::{Allowance, Caller, Error, Result, SkillId};
 
-pub(super) struct Account {
+pub(crate) struct Account {
     skill: SkillId,
     user: String,
     allowance: Allowance,

@@ -18,7 +18,7 @@ impl bindings::context::Host for Capabilities {
             "config": call.config.as_ref().unwrap_or(&json!({})),
             "time_left_ms": call.meter.time_left().as_millis() as u64,
             "user": call.caller.user.as_deref().map(|user| disguise("pseudonym", user)),
-            "calling_skill": call.calling_skill,
+            "calling_skill": call.outer.as_ref().map(|outer| &outer.manifest().id),
             "effect_key": disguise("effect", &call.effect_key()),
             "read_only": call.powers != Powers::Full,
         });

@@ -186,6 +186,10 @@ impl Opened {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             removed => removed.map_err(failed(path))?,
         }
+        self.data
+            .open(parents(path).next().unwrap_or("."))
+            .and_then(|folder| folder.sync_all())
+            .map_err(failed(path))?;
         // Folders count against the quota and the guest cannot remove them, so empty ones go too.
         let _ = parents(path).try_for_each(|parent| self.data.remove_dir(parent));
         Ok(true)

@@ -54,7 +54,7 @@ impl Function {
     async fn call(self, call: Arc<Invocation>, input: String) -> Result<String> {
         call.authorize(&self.permission).await?;
         QUOTA.operation(&call, input.len())?;
-        let input = crate::parse_json(input.as_bytes())?;
+        let input = call.parse_argument(input).await?;
         call.begin_effect("call the server's functions")?;
         let output = self
             .tool

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::quota::check_size;
 use super::{Attachment, Failure, Services, SkillCaller};
 use crate::catalog::{Access, Release};
 use crate::sandbox::{self, Meter};
+use crate::settings::KIB;
 use crate::{
-    Artifact, Caller, Error, ErrorCode, Manifest, Origin, Permission, Result, RunId, SkillId, text,
+    Artifact, Caller, Error, ErrorCode, Manifest, Origin, Permission, Result, RunId, text,
 };
 
 /// What a call may do with the permissions that it has.
@@ -32,7 +34,8 @@ pub(crate) struct Invocation {
     /// Names the caller's idempotency key, if there is one.
     pub key_id: Option<String>,
     pub config: Option<Value>,
-    pub calling_skill: Option<SkillId>,
+    /// The call that made this one.
+    pub outer: Option<Arc<Invocation>>,
     pub attachments: Vec<Attachment>,
     pub skills: Option<Box<dyn SkillCaller>>,
     pub trace: Mutex<Trace>,
@@ -85,11 +88,11 @@ impl Invocation {
         );
         catalog.ensure_fresh().await?;
         let access = catalog.access(&manifest.id, &self.caller).await?;
-        if declared.iter().any(|permission| access.is_granted(manifest, permission)) {
+        if declared.iter().any(|permission| access.is_granted(&self.release, permission)) {
             return Ok(access);
         }
         Err(catalog
-            .with_reach(access.permission_required(manifest, &declared[..1]), &self.caller)
+            .with_reach(access.permission_required(&self.release, &declared[..1]), &self.caller)
             .await)
     }
 
@@ -112,8 +115,23 @@ impl Invocation {
     /// Passes unless the call is read-only, and notes that it changes something.
     pub(super) fn begin_effect(&self, what: &str) -> Result<()> {
         self.check_writable(what)?;
-        self.trace.lock().had_effect = true;
+        // Up to the nearest call with a key, which does not happen again if those above it do.
+        for call in std::iter::successors(Some(self), |call| {
+            call.outer.as_deref().filter(|_| call.key_id.is_none())
+        }) {
+            call.trace.lock().had_effect = true;
+        }
         Ok(())
+    }
+
+    /// The input that the guest passes to a skill or a host tool.
+    pub(super) async fn parse_argument(&self, json: String) -> Result<Value> {
+        check_size(
+            "the input",
+            json.len(),
+            self.services.catalog.settings.ceilings.input_kb as usize * KIB,
+        )?;
+        text::parse_guest_json(json, ErrorCode::InvalidInput).await
     }
 
     pub(super) fn contacted(&self, origin: &Origin) {

@@ -40,7 +40,7 @@ impl Skill {
             Permission::Skill(id, range) if *id == self.0 => range.clone(),
             _ => None,
         });
-        let input = crate::parse_json(input.as_bytes())?;
+        let input = call.parse_argument(input).await?;
         let path =
             call.skills.as_ref().ok_or_else(|| err!(Denied, "this call cannot call skills"))?;
         let result = path.call(call.clone(), self.0, range, tool, input).await?;

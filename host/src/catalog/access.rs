@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::secrets::StoredSecret;
-use super::{Allowance, Binding, Catalog, Grant};
+use super::{Allowance, Binding, Catalog, Grant, Release};
 use crate::store::sql;
 use crate::text::{list, shell_word};
-use crate::{Caller, Error, Manifest, Permission, Result, Scope, SecretUse, SkillId};
+use crate::{Caller, Error, Permission, Result, Scope, SecretUse, SkillId};
 
 /// All that one scope has set for one skill.
 pub(super) struct Terms {
@@ -98,6 +98,7 @@ impl Access {
     /// Each grant of `permission` in the caller's scopes, with the reason if it does not count.
     pub(super) fn weigh<'a>(
         &'a self,
+        release: &Release,
         permission: &Permission,
         personal: bool,
     ) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
@@ -106,9 +107,12 @@ impl Access {
             .iter()
             .flat_map(|terms| &terms.grants)
             .filter(|grant| grant.permission.covers(permission));
+        let asked_since = release.asked_since(permission);
         grants.map(move |grant| {
             let objection = if grant.has_expired(self.now) {
                 Some("has expired")
+            } else if asked_since.is_some_and(|since| grant.granted_at < since) {
+                Some("is older than this version's asking for it")
             } else if personal && !grant.scope.speaks_for_user() {
                 Some("cannot open a user's own data")
             } else if self.in_group && matches!(grant.scope, Scope::User(_)) && !grant.in_groups {
@@ -120,47 +124,56 @@ impl Access {
         })
     }
 
-    fn counts(&self, permission: &Permission, personal: bool) -> bool {
-        self.weigh(permission, personal).any(|(_, objection)| objection.is_none())
+    fn counts(&self, release: &Release, permission: &Permission, personal: bool) -> bool {
+        self.weigh(release, permission, personal).any(|(_, objection)| objection.is_none())
     }
 
     /// Whether a grant counts. Whether the permission is declared is the caller's to check.
-    pub fn is_granted(&self, manifest: &Manifest, permission: &Permission) -> bool {
-        self.counts(permission, is_personal(manifest, permission))
+    pub fn is_granted(&self, release: &Release, permission: &Permission) -> bool {
+        self.counts(release, permission, is_personal(release, permission))
     }
 
     /// The required permissions that are not granted.
-    pub fn missing(&self, manifest: &Manifest) -> Vec<Permission> {
-        manifest
+    pub fn missing(&self, release: &Release) -> Vec<Permission> {
+        release
+            .manifest
             .permissions
             .iter()
-            .filter(|permission| !self.is_granted(manifest, permission))
+            .filter(|permission| !self.is_granted(release, permission))
             .map(Permission::grantable)
             .collect()
     }
 
     /// The narrowest value that may be used. The grant of the secret is the caller's to check.
-    pub fn secret(&self, name: &str, declared: &SecretUse) -> Option<&StoredSecret> {
+    pub fn secret(
+        &self,
+        release: &Release,
+        name: &str,
+        declared: &SecretUse,
+    ) -> Option<&StoredSecret> {
         let stored = self.terms.iter().flat_map(|terms| &terms.secrets);
         stored
             .filter(|secret| secret.info.name == name && secret.info.origin == declared.origin)
             .find(|secret| match secret.info.scope {
-                Scope::User(_) => self.counts(&Permission::Secret(name.into()), true),
+                Scope::User(_) => self.counts(release, &Permission::Secret(name.into()), true),
                 _ => !declared.personal,
             })
     }
 
     /// Fails if a required secret has no value.
-    pub fn require_secrets(&self, manifest: &Manifest) -> Result<()> {
-        let required = manifest.secrets.iter().filter(|(name, _)| {
-            manifest.permissions.contains(&Permission::Secret(name.to_string()))
+    pub fn require_secrets(&self, release: &Release) -> Result<()> {
+        let required = release.manifest.secrets.iter().filter(|(name, _)| {
+            release.manifest.permissions.contains(&Permission::Secret(name.to_string()))
         });
-        let missing: Vec<_> =
-            required.filter(|(name, declared)| self.secret(name, declared).is_none()).collect();
+        let missing: Vec<_> = required
+            .filter(|(name, declared)| self.secret(release, name, declared).is_none())
+            .collect();
         let Some((name, declared)) = missing.first() else { return Ok(()) };
         let (id, origin, scope) = (&self.skill, &declared.origin, shell_word(self.own_scope()));
-        let fix =
-            format!("`skillhost secret set {id}@{} {name} --scope {scope}`", manifest.version);
+        let fix = format!(
+            "`skillhost secret set {id}@{} {name} --scope {scope}`",
+            release.manifest.version
+        );
         let names: Vec<_> = missing.iter().map(|(name, _)| name).collect();
         Err(err!(
             SecretRequired,
@@ -171,10 +184,10 @@ impl Access {
     }
 
     /// The refusal for `missing`, with the command that would grant it.
-    pub fn permission_required(&self, manifest: &Manifest, missing: &[Permission]) -> Error {
-        let weighed = missing
-            .iter()
-            .flat_map(|permission| self.weigh(permission, is_personal(manifest, permission)));
+    pub fn permission_required(&self, release: &Release, missing: &[Permission]) -> Error {
+        let weighed = missing.iter().flat_map(|permission| {
+            self.weigh(release, permission, is_personal(release, permission))
+        });
         let mut objections = weighed.filter_map(|(grant, objection)| {
             Some(format!(" (the grant for {} {})", grant.scope, objection?))
         });
@@ -204,10 +217,10 @@ impl Access {
     }
 }
 
-pub(super) fn is_personal(manifest: &Manifest, permission: &Permission) -> bool {
+pub(super) fn is_personal(release: &Release, permission: &Permission) -> bool {
     match permission {
         Permission::Secret(name) => {
-            manifest.secrets.get(name).is_some_and(|secret| secret.personal)
+            release.manifest.secrets.get(name).is_some_and(|secret| secret.personal)
         }
         other => other.is_personal(),
     }

@@ -78,7 +78,9 @@ impl Catalog {
     pub async fn follow_changes(self: Arc<Self>) {
         loop {
             tokio::time::sleep(POLL).await;
-            if let Err(error) = self.catch_up().await {
+            if let Err(error) = self.catch_up().await
+                && !self.store.pool.is_closed()
+            {
                 tracing::warn!(%error, "cannot read the change log");
             }
         }

@@ -7,14 +7,14 @@ use serde_json::Value;
 use super::{Catalog, Change};
 use crate::caller::check_id;
 use crate::store::{Tx, sql};
-use crate::{Result, Scope};
+use crate::{Caller, Result, Scope};
 
 /// Who takes an action.
 #[derive(Debug, Clone)]
 pub(crate) enum Actor {
     Admin(String),
     /// Acts in their own scope only, which the `User` handle sees to.
-    User(String),
+    User(Box<Caller>),
 }
 
 impl Actor {
@@ -22,7 +22,7 @@ impl Actor {
     pub fn user(&self) -> Option<&str> {
         match self {
             Self::Admin(_) => None,
-            Self::User(id) => Some(id),
+            Self::User(caller) => Some(caller.user.as_deref().unwrap_or_default()),
         }
     }
 }
@@ -31,7 +31,7 @@ impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Admin(name) => write!(f, "admin:{name}"),
-            Self::User(id) => write!(f, "user:{id}"),
+            Self::User(_) => write!(f, "user:{}", self.user().unwrap_or_default()),
         }
     }
 }
@@ -50,8 +50,10 @@ pub(crate) struct Edit<'a> {
 
 impl Catalog {
     pub async fn edit<'a>(&'a self, actor: &'a Actor) -> Result<Edit<'a>> {
-        let (Actor::Admin(name) | Actor::User(name)) = actor;
-        check_id(name)?;
+        match actor {
+            Actor::Admin(name) => check_id(name)?,
+            Actor::User(caller) => caller.check()?,
+        }
         let mut tx = self.store.write().await?;
         let seq = tx.count("audit", 1).await?;
         Ok(Edit { tx, catalog: self, actor, seq, changes: Vec::new() })

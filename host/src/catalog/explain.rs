@@ -78,18 +78,20 @@ impl Catalog {
                 .by_preference()
                 .find(|release| facts.in_range(release) && facts.check_release(release).is_ok())
         };
-        let manifest = release.as_ref().or_else(nearest).map(|release| &release.manifest);
+        let shown = release.as_ref().or_else(nearest);
         let refusal = chosen
-            .and_then(|(release, _)| access.require_secrets(&release.manifest))
+            .and_then(|(release, _)| access.require_secrets(&release))
             .err()
             .or(hooks.as_ref().err().cloned());
 
-        let check = |manifest: &crate::Manifest, permission: &Permission| {
-            let weighed = || access.weigh(permission, is_personal(manifest, permission));
+        let check = |release: &Release, permission: &Permission| {
+            let manifest = &release.manifest;
+            let weighed = || access.weigh(release, permission, is_personal(release, permission));
             let secret = match permission {
-                Permission::Secret(name) => {
-                    manifest.secrets.get(name).and_then(|declared| access.secret(name, declared))
-                }
+                Permission::Secret(name) => manifest
+                    .secrets
+                    .get(name)
+                    .and_then(|declared| access.secret(release, name, declared)),
                 _ => None,
             };
             PermissionCheck {
@@ -122,15 +124,15 @@ impl Catalog {
             priority: access
                 .binding()
                 .and_then(|binding| binding.priority)
-                .or(manifest.map(|manifest| manifest.priority)),
+                .or(shown.map(|release| release.manifest.priority)),
             versions: versions.collect(),
-            permissions: manifest
+            permissions: shown
                 .iter()
-                .flat_map(|manifest| {
-                    manifest.declared().map(|permission| check(manifest, permission))
+                .flat_map(|release| {
+                    release.manifest.declared().map(|permission| check(release, permission))
                 })
                 .collect(),
-            missing: manifest.map(|manifest| access.missing(manifest)).unwrap_or_default(),
+            missing: shown.map(|release| access.missing(release)).unwrap_or_default(),
             upgrade: upgrade.flatten(),
             allowance: access.allowance(),
             guards: hooks.iter().flatten().map(|hook| hook.skill.id.clone()).collect(),

@@ -38,7 +38,7 @@ pub struct SkillSummary {
     pub kind: Kind,
     /// Where it stands.
     pub status: SkillStatus,
-    /// The reason given for disabling or deprecating it.
+    /// Why it is disabled, deprecated or cannot run.
     pub reason: Option<String>,
     /// For whom it exists.
     pub owner: Scope,
@@ -187,8 +187,11 @@ impl Catalog {
     }
 
     async fn summary(&self, skill: &Skill) -> Result<SkillSummary> {
-        let disabled =
-            self.publisher(skill.id.publisher()).await?.disabled.clone().or(skill.disabled.clone());
+        let publisher = self.publisher(skill.id.publisher()).await?;
+        let disabled = publisher.disabled.clone().or(skill.disabled.clone());
+        let current = skill.current().filter(|release| publisher.trusts_any(&release.signers));
+        let revoked = (current.is_none() && skill.current().is_some())
+            .then(|| "its signing key is revoked".into());
         let status = match (&disabled, &skill.deprecated) {
             (Some(_), _) => SkillStatus::Disabled,
             (_, Some(_)) => SkillStatus::Deprecated,
@@ -200,10 +203,13 @@ impl Catalog {
         let manifest = face(skill)?;
         Ok(SkillSummary {
             id: skill.id.clone(),
-            version: skill.current().map(|release| release.version().clone()),
+            version: current.map(|release| release.version().clone()),
             kind: manifest.kind,
             status,
-            reason: disabled.or(skill.deprecated.clone()).filter(|reason| !reason.is_empty()),
+            reason: disabled
+                .or(revoked)
+                .or(skill.deprecated.clone())
+                .filter(|reason| !reason.is_empty()),
             owner: skill.owner.clone(),
             description: manifest.description.clone(),
         })

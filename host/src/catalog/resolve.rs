@@ -177,14 +177,16 @@ impl Catalog {
     pub async fn until_disabled(&self, id: &SkillId) -> Error {
         let mut changes = self.watch();
         loop {
-            if let (Ok(Some(skill)), Ok(publisher)) =
-                (self.skill(id).await, self.publisher(id.publisher()).await)
-                && let Err(error) = check_enabled(&skill, &publisher)
-            {
-                return error;
+            match (self.skill(id).await, self.publisher(id.publisher()).await) {
+                (Ok(skill), Ok(publisher)) => {
+                    if let Some(Err(error)) = skill.map(|skill| check_enabled(&skill, &publisher)) {
+                        return error;
+                    }
+                    // The sender lives as long as `self`.
+                    let _ = changes.changed().await;
+                }
+                _ => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
             }
-            // The sender lives as long as `self`.
-            let _ = changes.changed().await;
         }
     }
 }
@@ -235,7 +237,7 @@ impl Facts<'_> {
         Err(match (ungranted, obstacle) {
             (Some((release, missing)), _) => self
                 .access
-                .permission_required(&release.manifest, &missing)
+                .permission_required(release, &missing)
                 .with("version", release.version()),
             (None, Some(obstacle)) => obstacle,
             (None, None) => err!(
@@ -256,7 +258,7 @@ impl Facts<'_> {
 
     pub fn missing(&self, release: &Release) -> Vec<Permission> {
         match self.purpose {
-            Use::Direct(_) => self.access.missing(&release.manifest),
+            Use::Direct(_) => self.access.missing(release),
             Use::Guard => Vec::new(),
         }
     }

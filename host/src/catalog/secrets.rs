@@ -93,6 +93,14 @@ impl Catalog {
             "{name} is personal: each user sets their own, with the scope user:ID"
         );
 
+        // Otherwise a home with the wrong key would leave values that no one key opens.
+        for existing in
+            sql("SELECT * FROM secrets LIMIT 1").all(&mut *edit.tx, StoredSecret::read).await?
+        {
+            self.reveal(&existing).map_err(|error| {
+                error.and("put that one in place, or remove the secrets that it holds".into())
+            })?;
+        }
         let info = SecretInfo {
             skill: id.clone(),
             name: name.into(),

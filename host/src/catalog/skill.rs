@@ -7,11 +7,13 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::AnyConnection;
+use tokio::sync::OnceCell;
 
 use super::{Actor, Catalog};
+use crate::error::OrInternal;
 use crate::schema::Schema;
 use crate::store::sql;
-use crate::{Caller, Digest, Error, ErrorCode, Manifest, Result, Scope, SkillId};
+use crate::{Caller, Digest, Error, ErrorCode, Manifest, Permission, Result, Scope, SkillId, Tool};
 
 /// Where a version stands in review.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,14 +54,16 @@ pub(crate) struct Release {
     pub reason: Option<String>,
     pub published_at: Timestamp,
     pub signers: Vec<String>,
+    /// For each declared permission, what [`asked_since`](Self::asked_since) answers.
+    asked: Vec<(Permission, Option<Timestamp>)>,
     /// One for each tool, compiled on first use.
-    tool_schemas: Vec<OnceLock<Result<Arc<ToolSchemas>>>>,
+    tool_schemas: Vec<OnceCell<Arc<ToolSchemas>>>,
     config_schema: OnceLock<Result<Schema>>,
 }
 
 pub(crate) struct ToolSchemas {
-    pub input: Schema,
-    pub output: Option<Schema>,
+    pub input: Arc<Schema>,
+    pub output: Option<Arc<Schema>>,
 }
 
 impl Release {
@@ -72,13 +76,52 @@ impl Release {
         format!("{}@{}", self.manifest.id, self.manifest.version)
     }
 
-    pub fn schemas(&self, tool: usize) -> Result<Arc<ToolSchemas>> {
-        let compile = || {
-            let tool = &self.manifest.tools[tool];
-            let output = tool.output_schema.as_ref().map(Schema::compile).transpose()?;
-            Ok(Arc::new(ToolSchemas { input: Schema::compile(&tool.input_schema)?, output }))
+    pub async fn schemas(&self, tool: usize) -> Result<Arc<ToolSchemas>> {
+        if let Some(schemas) = self.tool_schemas[tool].get() {
+            return Ok(schemas.clone());
+        }
+        let Tool { input_schema, output_schema, .. } = self.manifest.tools[tool].clone();
+        let compile = move || {
+            let output = output_schema.as_ref().map(Schema::compile).transpose()?.map(Arc::new);
+            Ok(Arc::new(ToolSchemas { input: Arc::new(Schema::compile(&input_schema)?), output }))
         };
-        self.tool_schemas[tool].get_or_init(compile).clone()
+        let compile = || async {
+            tokio::task::spawn_blocking(compile).await.or_internal("compiling a schema")?
+        };
+        Box::pin(self.tool_schemas[tool].get_or_try_init(compile)).await.cloned()
+    }
+
+    /// Since when the skill has asked for `permission` without a break, if an earlier version did not.
+    pub(super) fn asked_since(&self, permission: &Permission) -> Option<Timestamp> {
+        self.asked
+            .iter()
+            .filter(|(declared, _)| declared.covers(permission))
+            .map(|(_, since)| *since)
+            .min()?
+    }
+
+    /// Fills in `asked` from the lower versions, which are in rising order.
+    fn trace_permissions(&mut self, lower: &[Arc<Self>]) {
+        let since = |permission: &Permission| {
+            let predecessor =
+                lower.iter().rev().filter(|other| other.published_at <= self.published_at).find(
+                    |other| match other.state {
+                        VersionState::Rejected => false,
+                        VersionState::Draft => other.manifest.declares(permission),
+                        VersionState::Approved | VersionState::Withdrawn => true,
+                    },
+                )?;
+            if predecessor.manifest.declares(permission) {
+                predecessor.asked_since(permission)
+            } else {
+                Some(self.published_at)
+            }
+        };
+        self.asked = self
+            .manifest
+            .declared()
+            .map(|permission| (permission.clone(), since(permission)))
+            .collect();
     }
 
     /// No config is checked as an empty object.
@@ -90,7 +133,7 @@ impl Release {
             .as_ref()
             .map_err(Error::clone)?;
         let empty = Value::Object(Default::default());
-        let checked = schema.check(
+        let checked = schema.check_quickly(
             config.unwrap_or(&empty),
             super::bindings::MAX_CONFIG,
             ErrorCode::InvalidInput,
@@ -118,10 +161,11 @@ impl Skill {
         {
             signers.entry(row.get("version")?).or_default().push(row.get("key_id")?);
         }
-        let mut releases = Vec::new();
+        let mut loaded = Vec::new();
         for row in versions {
             let manifest: Manifest = row.json("manifest")?;
-            releases.push(Arc::new(Release {
+            loaded.push(Release {
+                asked: Vec::new(),
                 digest: row.parse("digest")?,
                 component: row.optional_parse("component")?,
                 state: row.parse("state")?,
@@ -129,12 +173,18 @@ impl Skill {
                 reason: row.get("reason")?,
                 published_at: row.time("published_at")?,
                 signers: signers.remove(&row.get::<String>("version")?).unwrap_or_default(),
-                tool_schemas: manifest.tools.iter().map(|_| OnceLock::new()).collect(),
+                tool_schemas: manifest.tools.iter().map(|_| OnceCell::new()).collect(),
                 config_schema: OnceLock::new(),
                 manifest,
-            }));
+            });
         }
-        releases.sort_by(|a, b| b.version().cmp(a.version()));
+        loaded.sort_by(|a, b| a.version().cmp(b.version()));
+        let mut releases = Vec::new();
+        for mut release in loaded {
+            release.trace_permissions(&releases);
+            releases.push(Arc::new(release));
+        }
+        releases.reverse();
         Ok(Some(Self {
             id: id.clone(),
             owner: row.parse("owner")?,
@@ -151,12 +201,11 @@ impl Skill {
         actor: &Actor,
         id: &SkillId,
     ) -> Result<Self> {
-        // A user's organization is known only during a call, so here an organization's skill is not hidden.
-        let hidden = |skill: &Self| matches!((actor, &skill.owner), (Actor::User(user), Scope::User(owner)) if user != owner);
-        Self::load(connection, id)
-            .await?
-            .filter(|skill| !hidden(skill))
-            .ok_or_else(|| no_such_skill(id))
+        let visible = |skill: &Self| match actor {
+            Actor::Admin(_) => true,
+            Actor::User(caller) => skill.exists_for(caller),
+        };
+        Self::load(connection, id).await?.filter(visible).ok_or_else(|| no_such_skill(id))
     }
 
     pub fn exists_for(&self, caller: &Caller) -> bool {

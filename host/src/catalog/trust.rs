@@ -123,7 +123,7 @@ impl Catalog {
         ensure!(
             name == OPERATOR || !publisher.is_known(),
             Untrusted,
-            "another key holds the publisher name {name}; choose another name"
+            "another key holds the publisher name {name}; choose another name, or if another home imported under it, copy its import.key here"
         );
         self.add_key(edit, name, key).await
     }

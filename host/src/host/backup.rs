@@ -112,6 +112,13 @@ pub(super) async fn restore(home: &Home, database: Option<&str>, backup: &Path) 
         err!(InvalidInput, "{} is not a whole skillhost backup: {error}", backup.display())
     })?;
 
+    if !staging.path().join(Home::MASTER_KEY).exists() {
+        tracing::warn!(
+            "this backup has no keys; copy {} and {} from the old home into this one",
+            Home::MASTER_KEY,
+            Home::IMPORT_KEY
+        );
+    }
     let rows = File::open(staging.path().join(ROWS)).or_internal("reading the backup")?;
     let place_files = || {
         let names = KEYS

@@ -64,8 +64,8 @@ struct Import<'a> {
     publisher: &'a str,
     options: &'a PublishOptions,
     key: SigningKey,
-    /// The folder that took each name.
-    names: HashMap<String, PathBuf>,
+    /// The new names of the bundles that share theirs with another, by `SKILL.md`.
+    renamed: HashMap<PathBuf, String>,
 }
 
 impl Operator {
@@ -94,8 +94,15 @@ impl Operator {
             // The key is the operator's own, so its signature is theirs.
             self.catalog().claim_publisher(&self.actor, OPERATOR, &key.public_key()).await?;
         }
-        let mut import =
-            Import { operator: self, root: folder, publisher, options, key, names: HashMap::new() };
+        let mut import = Import {
+            operator: self,
+            root: folder,
+            publisher,
+            options,
+            key,
+            renamed: HashMap::new(),
+        };
+        import.settle_names(found.iter().flatten().cloned().collect()).await?;
         let (mut report, total) = (ImportReport::default(), found.len());
         for (done, file) in found.into_iter().enumerate() {
             progress(done, total);
@@ -130,23 +137,72 @@ impl Operator {
 }
 
 impl Import<'_> {
+    fn id(&self, name: &str) -> Result<SkillId> {
+        format!("{}/{name}", self.publisher).parse()
+    }
+
+    /// Where bundles share a name, all but one are renamed. An id that is in use stays with the bundle
+    /// that has it, or with none if that cannot be told.
+    async fn settle_names(&mut self, files: Vec<PathBuf>) -> Result<()> {
+        let root = self.root.to_owned();
+        let read = move || {
+            let mut by_name = HashMap::<_, Vec<_>>::new();
+            for (file, bundle) in files
+                .into_iter()
+                .filter_map(|file| Bundle::read(&file).ok().map(|bundle| (file, bundle)))
+            {
+                let other_name = bundle.distinct_name(
+                    &file.strip_prefix(&root).unwrap_or(&file).with_file_name("").to_string_lossy(),
+                );
+                by_name.entry(bundle.name).or_default().push((
+                    file,
+                    other_name,
+                    bundle.description,
+                ));
+            }
+            by_name
+        };
+        let (by_name, catalog) = (
+            tokio::task::spawn_blocking(read).await.or_internal("reading")?,
+            self.operator.catalog(),
+        );
+        for (name, rivals) in by_name {
+            let mut unsettled = Vec::new();
+            for (file, other_name, description) in &rivals {
+                if catalog.stored_skill(&self.id(other_name)?).await?.is_none() {
+                    unsettled.push((file.clone(), description.clone()));
+                }
+            }
+            let stored = catalog.stored_skill(&self.id(&name)?).await?;
+            let fits = |description: &String| {
+                stored
+                    .iter()
+                    .flat_map(|skill| &skill.releases)
+                    .any(|release| release.manifest.description == *description)
+            };
+            let keeper = unsettled.iter().find(|(_, description)| {
+                stored.is_none() || unsettled.len() == 1 || fits(description)
+            });
+            let others =
+                rivals.into_iter().filter(|(file, ..)| keeper.is_none_or(|(kept, _)| kept != file));
+            self.renamed.extend(others.map(|(file, other_name, _)| (file, other_name)));
+        }
+        Ok(())
+    }
+
     async fn one(&mut self, file: PathBuf, folder: &Path) -> Result<Imported> {
-        let mut bundle = tokio::task::spawn_blocking(move || Bundle::read(&file))
+        let other_name = self.renamed.remove(&file);
+        let mut bundle = tokio::task::spawn_blocking(move || Bundle::read(&file)?.with_files())
             .await
             .or_internal("reading")??;
-        if let Some(first) = self.names.get(&bundle.name) {
-            let name = bundle
-                .distinct_name(&folder.strip_prefix(self.root).unwrap_or(folder).to_string_lossy());
+        if let Some(name) = other_name {
             bundle.warnings.push(format!(
-                "{} has the name {} too, so this one is called {name}",
-                first.display(),
+                "the name {} is another bundle's too, so this one is called {name}",
                 bundle.name
             ));
             bundle.name = name;
         }
-        self.names.insert(bundle.name.clone(), folder.into());
-
-        let id: SkillId = format!("{}/{}", self.publisher, bundle.name).parse()?;
+        let id = self.id(&bundle.name)?;
         let mut package = bundle.package(&id, &self.version(&id, &bundle).await?)?;
         package.sign(&self.key);
         let published = self.operator.publish(package, self.options).await.map_err(|error| {

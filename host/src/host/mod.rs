@@ -18,7 +18,7 @@ pub use operator::Operator;
 pub use records::RunDetails;
 pub use user::User;
 
-use crate::call::CallPath;
+use crate::call::{Account, CallPath};
 use crate::catalog::{Actor, Catalog};
 use crate::sandbox::Task;
 use crate::{Call, CallResult, Caller, Content, Explanation, Result, SkillId};
@@ -64,7 +64,12 @@ impl Host {
     ///
     /// Fails with `not_found` if the skill does not exist for them.
     pub async fn explain(&self, skill: &SkillId, caller: &Caller) -> Result<Explanation> {
-        self.catalog().explain(skill, caller).await
+        let mut explanation = self.catalog().explain(skill, caller).await?;
+        if let (None, Some(allowance)) = (&explanation.refusal, explanation.allowance) {
+            explanation.refusal =
+                Account::new(skill, caller, allowance).check(self.catalog()).await.err();
+        }
+        Ok(explanation)
     }
 
     /// The actions of an admin, recorded under `name`. The embedder decides who is one.

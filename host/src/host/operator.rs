@@ -63,7 +63,7 @@ impl Operator {
             tokio::task::spawn_blocking(inspect).await.or_internal("reading the package")??;
         if let Some(component) = &inspection.manifest.component {
             self.catalog().check_publish(&inspection, options).await?;
-            self.host.path.prepare(&package.files()[component]).await?;
+            self.host.path.prepare(package.files()[component].clone()).await?;
         }
         self.catalog().publish(&self.actor, &package, inspection, options).await
     }

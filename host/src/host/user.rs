@@ -5,8 +5,8 @@ use semver::Version;
 use super::Host;
 use crate::catalog::Actor;
 use crate::{
-    ApprovalRequest, Artifact, Binding, Digest, GrantTerms, Permission, Result, Scope, SecretInfo,
-    SkillId,
+    ApprovalRequest, Artifact, Binding, Caller, Digest, GrantTerms, Permission, Result, Scope,
+    SecretInfo, SkillId,
 };
 
 /// One user's actions, made by [`Host::user`]. None of them takes a scope, so none can reach further
@@ -20,7 +20,16 @@ pub struct User {
 
 impl User {
     pub(super) fn new(host: Host, id: String) -> Self {
-        Self { host, actor: Actor::User(id.clone()), scope: Scope::User(id) }
+        Self { host, actor: Actor::User(Box::new(Caller::user(&id))), scope: Scope::User(id) }
+    }
+
+    /// Names the user's organization, without which its own skills do not exist for them.
+    #[must_use]
+    pub fn in_org(mut self, org: impl Into<String>) -> Self {
+        if let Actor::User(caller) = &mut self.actor {
+            caller.org = Some(org.into());
+        }
+        self
     }
 
     /// Records the user's consent. Fails with `denied` for a permission that no approved version

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use super::folder::{Collector, is_clutter};
 use super::front_matter::{FILE, FrontMatter, trim_blank_lines};
 use super::resolve::MAX_INSTRUCTIONS;
-use super::{Files, MANIFEST, Package};
+use super::{MANIFEST, Package};
 use crate::id::MAX_NAME;
 use crate::{Digest, Error, ErrorCode, Result, SkillId, text};
 
@@ -20,7 +20,7 @@ pub(crate) struct Bundle {
     pub description: String,
     pub version: Option<Version>,
     pub warnings: Vec<String>,
-    files: Files,
+    collector: Collector,
 }
 
 /// The `SKILL.md` of `folder`, in any letter case.
@@ -53,7 +53,7 @@ impl Bundle {
         found.collect()
     }
 
-    /// Reads the bundle whose `SKILL.md` is `file`. Fails only if it is unusable.
+    /// Reads the `SKILL.md` at `file`, and none of the bundle's other files. Fails only if it is unusable.
     pub fn read(file: &Path) -> Result<Self> {
         let folder = file.parent().unwrap_or(file);
         let file_name = file.file_name().unwrap_or_default().to_string_lossy();
@@ -94,6 +94,14 @@ impl Bundle {
             version
         });
 
+        // Saving the file on another system must not make a new version.
+        collector.files.insert(FILE.into(), format!("{}\n", trim_blank_lines(&text)).into());
+        Ok(Self { name, description, version, warnings, collector })
+    }
+
+    /// Reads the other files too.
+    pub fn with_files(mut self) -> Result<Self> {
+        let Self { collector, warnings, .. } = &mut self;
         for path in collector.walk("") {
             let added = path.and_then(|path| match path.as_str() {
                 MANIFEST => Err(err!(InvalidPackage, "the path {MANIFEST:?} is reserved")),
@@ -106,10 +114,7 @@ impl Bundle {
                 Ok(()) => {}
             }
         }
-        let mut files = collector.files;
-        // Saving the file on another system must not make a new version.
-        files.insert(FILE.into(), format!("{}\n", trim_blank_lines(&text)).into());
-        Ok(Self { name, description, version, warnings, files })
+        Ok(self)
     }
 
     /// The bundle as an unsigned prompt skill, with every other file as a reference.
@@ -117,6 +122,7 @@ impl Bundle {
         let (id, version, description) =
             (id.to_string(), version.to_string(), self.description.clone());
         let references = self
+            .collector
             .files
             .keys()
             .filter(|path| *path != FILE)
@@ -131,7 +137,7 @@ impl Bundle {
             instructions = FILE
             references = references
         };
-        let mut files = self.files.clone();
+        let mut files = self.collector.files.clone();
         files.insert(MANIFEST.into(), manifest.to_string().into());
         Package::new(files)
     }

@@ -36,6 +36,12 @@ pub(super) fn trim_blank_lines(text: &str) -> &str {
 
 /// The front matter and the body.
 fn split(text: &str) -> Result<(&str, &str)> {
+    // Some files open with a licence in a comment.
+    let text = text
+        .trim_start()
+        .strip_prefix("<!--")
+        .and_then(|rest| rest.split_once("-->"))
+        .map_or(text, |(_, rest)| rest);
     let (first, rest) = text.trim_start().split_once('\n').unwrap_or_default();
     ensure!(
         first.trim_end() == "---",
@@ -54,13 +60,16 @@ fn split(text: &str) -> Result<(&str, &str)> {
 
 impl FrontMatter {
     pub fn parse(text: &str) -> Result<Self> {
-        let (yaml, _) = split(text)?;
+        let (yaml, body) = split(text)?;
         ensure!(
             yaml.len() <= MAX_FRONT_MATTER,
             TooLarge,
             "the front matter may have {MAX_FRONT_MATTER} bytes at most"
         );
         let mut front = Self::default();
+        if body.trim().is_empty() {
+            front.warnings.push("there are no instructions below the front matter".into());
+        }
         let entries = match entries(yaml) {
             Ok(entries) => entries,
             // Not one key a line, yet it may be YAML: indented as a whole, or in braces.
@@ -116,7 +125,12 @@ impl FrontMatter {
                 "`{}` is not plain YAML text (it may need quotes), and is taken as written",
                 entry.key
             ));
-            let folded = written.split_whitespace().collect::<Vec<_>>().join(" ");
+            let is_block_marker = |word: &&str| word.starts_with(['>', '|']) && word.len() <= 2;
+            let folded = written
+                .split_whitespace()
+                .skip_while(is_block_marker)
+                .collect::<Vec<_>>()
+                .join(" ");
             let unquoted = ['"', '\'']
                 .iter()
                 .find_map(|quote| folded.strip_prefix(*quote)?.strip_suffix(*quote));
@@ -206,9 +220,16 @@ mod tests {
             ("  name: x\n  description: Indented", "Indented"),
             ("{\"description\": \"In braces\"}", "In braces"),
             ("description: 42", "42"),
+            ("description: >\n\tIndented\n\twith tabs", "Indented with tabs"),
         ] {
             assert_eq!(parse(yaml).description.as_deref(), Some(description), "{yaml}");
         }
+    }
+
+    #[test]
+    fn a_leading_comment_is_passed_over_and_an_empty_body_is_noted() {
+        let front = FrontMatter::parse("<!-- MIT\n-->\n---\ndescription: A\n---\n").unwrap();
+        assert!(front.description.is_some() && front.warnings[0].contains("no instructions"));
     }
 
     #[test]

@@ -90,6 +90,12 @@ impl Package {
 
     /// Reads a package file, as [`from_bytes`](Self::from_bytes) does.
     pub fn from_file(path: &Path) -> Result<Self> {
+        ensure!(
+            !path.is_dir(),
+            InvalidInput,
+            "{} is a folder; make a package of it with `skillhost pack`",
+            path.display()
+        );
         Self::from_bytes(text::read_file(path, Self::MAX_SIZE)?)
             .map_err(|error| error.about(path.display()))
     }
@@ -187,10 +193,16 @@ pub(crate) fn component_path(folder: &Path) -> Result<Option<String>> {
 ///
 /// Fails as [`Package::inspect`] does.
 pub fn check(folder: &Path) -> Result<Inspection> {
+    // People name the manifest itself, too.
+    let folder = &if folder.is_file() {
+        Path::new(".").join(folder).with_file_name("")
+    } else {
+        folder.into()
+    };
     let Some(file) = bundle::entry_file(folder).filter(|_| !folder.join(MANIFEST).exists()) else {
         return Package::from_folder(folder)?.inspect();
     };
-    let bundle = Bundle::read(&file)?;
+    let bundle = Bundle::read(&file)?.with_files()?;
     let version = bundle.version.clone().unwrap_or(Bundle::FIRST_VERSION);
     let inspection =
         bundle.package(&format!("local/{}", bundle.name).parse()?, &version)?.inspect()?;

@@ -19,6 +19,7 @@ const MAX_DESCRIPTION: usize = 8192;
 const MAX_PERMISSIONS: usize = 100;
 const MAX_TOOLS: usize = 128;
 const MAX_EXAMPLES: usize = 200;
+const MAX_PATTERNS: usize = 256;
 pub(super) const MAX_INSTRUCTIONS: usize = crate::settings::MIB;
 
 /// The manifest, and warnings for its author.
@@ -68,10 +69,20 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         tools: tools(source, files, outline.as_ref().and_then(|outline| outline.tools.clone()))?,
         references: references(source, files),
     };
+    let schemas = manifest
+        .tools
+        .iter()
+        .flat_map(|tool| tool.output_schema.iter().chain([&tool.input_schema]));
+    let patterns = schemas.map(Schema::count_patterns).sum::<Result<usize>>()?;
+    ensure!(
+        patterns <= MAX_PATTERNS,
+        InvalidManifest,
+        "the tools' schemas may have {MAX_PATTERNS} patterns together"
+    );
     let mut warnings = outline.map(|outline| outline.unmet_needs(&manifest)).unwrap_or_default();
-    if manifest.role == Role::Guard && !manifest.tools.is_empty() && !manifest.is_hook() {
+    if manifest.role == Role::Guard && !manifest.is_hook() {
         warnings.push(format!(
-            "this guard has no tool named `{}`, so it is never asked before a call",
+            "this guard has no tool named `{}`, so it stops no call",
             super::GUARD_TOOL
         ));
     }

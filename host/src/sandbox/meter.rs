@@ -1,6 +1,7 @@
 //! What one call may use and has used. It outlives the instance, so a call that was cut off can
 //! still be accounted for.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -46,10 +47,13 @@ pub(crate) struct Meter {
     pub budget: Budget,
     pub log: Log,
     started: Instant,
-    /// As of the guest's last host call or yield.
-    fuel_used: AtomicU64,
-    /// Spent by called skills, and not yet taken from the store.
-    fuel_owed: AtomicU64,
+    /// The meter of the call that made this one, which pays too.
+    outer: Option<Arc<Meter>>,
+    /// The guest's own, as of its last host call or yield.
+    own_fuel: AtomicU64,
+    /// That of the skills that it called, and how much of it has been taken from its store.
+    inner_fuel: AtomicU64,
+    inner_fuel_taken: AtomicU64,
     memory_used: AtomicU64,
     /// When the guest was last given a thread, in microseconds since `started`.
     slice_start: AtomicU64,
@@ -57,15 +61,17 @@ pub(crate) struct Meter {
 
 impl Meter {
     /// Starts the clock.
-    pub fn start(budget: Budget) -> Self {
+    pub fn start(budget: Budget, outer: Option<Arc<Meter>>) -> Self {
         let zero = AtomicU64::default;
         let (log, started) = (Log::new(budget.log), Instant::now());
         Self {
             budget,
             log,
             started,
-            fuel_used: zero(),
-            fuel_owed: zero(),
+            outer,
+            own_fuel: zero(),
+            inner_fuel: zero(),
+            inner_fuel_taken: zero(),
             memory_used: zero(),
             slice_start: zero(),
         }
@@ -80,23 +86,26 @@ impl Meter {
     }
 
     pub fn fuel_used(&self) -> u64 {
-        self.fuel_used
-            .load(Relaxed)
-            .saturating_add(self.fuel_owed.load(Relaxed))
-            .min(self.budget.fuel)
+        (self.own_fuel.load(Relaxed) + self.inner_fuel.load(Relaxed)).min(self.budget.fuel)
     }
 
-    /// Charges fuel that a called skill spent.
-    pub fn charge(&self, fuel: u64) {
-        self.fuel_owed.fetch_add(fuel, Relaxed);
-    }
-
-    /// Takes in the store's reading. If fuel was owed, returns what the store must be set to.
+    /// Takes in the store's reading. If called skills have spent fuel since the last one, returns what
+    /// the store must be set to.
     pub(super) fn reconcile(&self, fuel_left: u64) -> Option<u64> {
-        let owed = self.fuel_owed.swap(0, Relaxed);
-        let fuel_left = fuel_left.saturating_sub(owed);
-        self.fuel_used.store(self.budget.fuel.saturating_sub(fuel_left), Relaxed);
-        (owed > 0).then_some(fuel_left)
+        let (inner, taken) = (self.inner_fuel.load(Relaxed), self.inner_fuel_taken.load(Relaxed));
+        let own = self.budget.fuel.saturating_sub(fuel_left + taken);
+        let spent = own.saturating_sub(self.own_fuel.load(Relaxed));
+        self.own_fuel.store(own, Relaxed);
+        self.inner_fuel_taken.store(inner, Relaxed);
+        // At once, so that an outer call that is cut off has already been charged.
+        for outer in self.outers() {
+            outer.inner_fuel.fetch_add(spent, Relaxed);
+        }
+        (inner > taken).then(|| fuel_left.saturating_sub(inner - taken))
+    }
+
+    fn outers(&self) -> impl Iterator<Item = &Meter> {
+        std::iter::successors(self.outer.as_deref(), |meter| meter.outer.as_deref())
     }
 
     pub(super) fn memory_used(&self) -> u64 {
@@ -109,7 +118,7 @@ impl Meter {
         ensure!(
             total <= self.budget.memory,
             OutOfMemory,
-            "the skill asked for more than its {limit} MB of memory (`memory_mb` under [limits])"
+            "the skill asked for more than its {limit} MB of memory (`memory_mb` under the manifest's [limits], within the host's [ceilings])"
         );
         self.memory_used.store(total, Relaxed);
         Ok(())
@@ -127,16 +136,16 @@ impl Meter {
     pub(super) fn timed_out(&self) -> Error {
         err!(
             Timeout,
-            "the skill did not finish within {} ms (`timeout_ms` under [limits])",
+            "the skill did not finish within {} ms (`timeout_ms` under the manifest's [limits], within the host's [ceilings])",
             self.budget.time.as_millis()
         )
     }
 
     pub(super) fn out_of_fuel(&self) -> Error {
-        self.fuel_used.store(self.budget.fuel, Relaxed);
+        self.reconcile(0);
         err!(
             OutOfFuel,
-            "the skill used up its {} units of fuel (`fuel` under [limits])",
+            "the skill used up its {} units of fuel (`fuel` under the manifest's [limits], within the host's [ceilings])",
             self.budget.fuel
         )
     }

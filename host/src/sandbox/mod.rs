@@ -30,7 +30,7 @@ use crate::{Error, Result, Settings};
 pub(crate) const MAX_NESTING: u32 = 3;
 
 pub(crate) struct Sandbox<T: 'static> {
-    pub programs: program::Programs<T>,
+    pub programs: Arc<program::Programs<T>>,
     pub places: places::Places,
     slow_lane: lanes::SlowLane,
 }
@@ -59,7 +59,7 @@ impl<T: Send + 'static> Sandbox<T> {
             .and_then(|()| link(&mut linker))
             .or_internal("linking")?;
         Ok(Self {
-            programs: program::Programs::new(linker, compiler, &settings.compiler, cache),
+            programs: Arc::new(program::Programs::new(linker, compiler, &settings.compiler, cache)),
             places: places::Places::new(&settings.concurrency),
             slow_lane: lanes::SlowLane::default(),
         })

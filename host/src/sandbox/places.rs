@@ -54,13 +54,7 @@ impl Places {
         {
             return Ok(Place { _permits: [first, second] });
         }
-        let busy = |why: &str| {
-            err!(Busy, "the host is full and {why}; try again shortly").with("retryable", true)
-        };
-        let (Ok(_own_spot), Ok(_spot)) = (own.queue.try_acquire(), self.all.queue.try_acquire())
-        else {
-            return Err(busy("so is its queue"));
-        };
+        let _spot = self.join_queue(skill)?;
         let wait = async {
             Some([
                 own.places.clone().acquire_owned().await.ok()?,
@@ -77,6 +71,17 @@ impl Places {
         })
     }
 
+    /// Counts a waiting call against the queue's bounds, until the result is dropped.
+    pub fn join_queue(&self, skill: &SkillId) -> Result<[OwnedSemaphorePermit; 2]> {
+        match (
+            self.share(skill).queue.try_acquire_owned(),
+            self.all.queue.clone().try_acquire_owned(),
+        ) {
+            (Ok(own), Ok(any)) => Ok([own, any]),
+            _ => Err(busy("so is its queue")),
+        }
+    }
+
     /// How many places nobody holds.
     pub fn free(&self) -> usize {
         self.all.places.available_permits()
@@ -89,4 +94,8 @@ impl Places {
         let new = || Share::new((self.limits.calls * 3 / 4).max(1), self.limits.queue.div_ceil(2));
         self.by_skill.write().entry(skill.clone()).or_insert_with(new).clone()
     }
+}
+
+fn busy(why: &str) -> crate::Error {
+    err!(Busy, "the host is full and {why}; try again shortly").with("retryable", true)
 }

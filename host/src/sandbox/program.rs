@@ -80,32 +80,44 @@ impl<T: Send + 'static> Programs<T> {
 
     /// The program for a component whose signature has been verified. `source` is asked for the
     /// component only if it must be compiled. One that cannot run here leaves nothing on disk.
-    pub async fn get<F: Future<Output = Result<Vec<u8>>>>(
-        &self,
+    pub async fn get<F>(
+        self: &Arc<Self>,
         digest: Digest,
         source: impl FnOnce() -> F,
-    ) -> Result<Arc<Program<T>>> {
+    ) -> Result<Arc<Program<T>>>
+    where
+        F: Future<Output = Result<Vec<u8>>> + Send + 'static,
+    {
         if let Some(program) = self.ready.get(&digest) {
             return Ok(program);
         }
-        let load = async {
-            let loader = self.loader.clone();
-            if let Some(program) = tokio::task::spawn_blocking(move || loader.read(digest))
-                .await
-                .or_internal("loading")?
-            {
-                return Ok(Arc::new(program));
-            }
-            let _turn = self.compiling.acquire().await;
-            tracing::info!(%digest, "compiling");
-            let code = self.compiler.compile(source().await?, &self.limits).await?;
-            let loader = self.loader.clone();
-            tokio::task::spawn_blocking(move || loader.adopt(digest, &code))
-                .await
-                .or_internal("loading")?
-                .map(Arc::new)
+        // A task of its own, or callers who give up sooner than a compile takes would never see it done.
+        let (programs, source) = (self.clone(), source());
+        let load = async move {
+            programs.ready.get_or_insert_async(&digest, programs.load(digest, source)).await
         };
-        Box::pin(self.ready.get_or_insert_async(&digest, load)).await
+        tokio::spawn(load).await.or_internal("loading")?
+    }
+
+    async fn load(
+        &self,
+        digest: Digest,
+        source: impl Future<Output = Result<Vec<u8>>>,
+    ) -> Result<Arc<Program<T>>> {
+        let loader = self.loader.clone();
+        if let Some(program) =
+            tokio::task::spawn_blocking(move || loader.read(digest)).await.or_internal("loading")?
+        {
+            return Ok(Arc::new(program));
+        }
+        let _turn = self.compiling.acquire().await;
+        tracing::info!(%digest, "compiling");
+        let code = self.compiler.compile(source.await?, &self.limits).await?;
+        let loader = self.loader.clone();
+        tokio::task::spawn_blocking(move || loader.adopt(digest, &code))
+            .await
+            .or_internal("loading")?
+            .map(Arc::new)
     }
 }
 

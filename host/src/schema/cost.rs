@@ -3,15 +3,17 @@
 //! A few lines of `$ref` and `allOf` can ask for exponential work. So before validating, the schema
 //! is walked over the value as if no branch could be skipped, and the walk gives up on a budget.
 
+use std::collections::{HashMap, HashSet};
+
 use percent_encoding::percent_decode_str;
+use regex_syntax::hir::{Hir, HirKind};
 use serde_json::{Map, Value};
 
 use crate::Result;
 
-/// Steps allowed for any value, and for each byte of it beyond that.
-const BASE_STEPS: usize = 200_000;
-const STEPS_PER_BYTE: usize = 16;
 const MAX_DEPTH: usize = 400;
+/// Each takes up to a few milliseconds and a few hundred kilobytes to compile.
+const MAX_PATTERNS: usize = 64;
 
 /// Keywords whose subschemas apply to the value itself.
 const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
@@ -29,6 +31,9 @@ pub(super) struct Shape {
     weight: usize,
     /// Whether a subschema can be visited more than once for one part of the value.
     revisits: bool,
+    /// The steps that each pattern may take for a byte of text.
+    rates: HashMap<String, usize>,
+    pub patterns: usize,
 }
 
 impl Shape {
@@ -36,7 +41,7 @@ impl Shape {
     pub fn of(root: &Value) -> Result<Self> {
         let mut shape = Self::default();
         let mut pending = vec![root];
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         while let Some(schema) = pending.pop() {
             let Value::Object(keywords) = schema else { continue };
             if !seen.insert(std::ptr::from_ref(schema)) {
@@ -56,7 +61,18 @@ impl Shape {
                     err!(InvalidManifest, "the reference {reference} must point into the same schema, as \"#/$defs/name\" does")
                 })?);
             }
-            shape.weight += own_weight(keywords);
+            for pattern in
+                patterns(keywords, "pattern").chain(patterns(keywords, "patternProperties"))
+            {
+                shape.patterns += 1;
+                ensure!(
+                    shape.patterns <= MAX_PATTERNS,
+                    InvalidManifest,
+                    "a schema may have {MAX_PATTERNS} patterns at most"
+                );
+                shape.weight += *shape.rates.entry(pattern.into()).or_insert_with(|| rate(pattern));
+            }
+            shape.weight += own_weight(keywords) + format_rate(keywords);
             shape.revisits |= keywords.contains_key("$ref") || rechecks(keywords);
             pending.extend(
                 [&IN_PLACE[..], &PER_ITEM, &PER_PROPERTY]
@@ -66,25 +82,26 @@ impl Shape {
             pending.extend(named(keywords, &BY_NAME).chain(named(keywords, &IN_PLACE_BY_NAME)));
         }
         ensure!(
-            shape.affordable(root, &Value::Null, 0),
+            shape.takes_at_most(super::BASE_STEPS, root, &Value::Null, 0),
             InvalidManifest,
             "the schema's references loop or multiply without end"
         );
         Ok(shape)
     }
 
-    pub fn is_quick(&self, size: usize) -> bool {
-        size <= 32 * 1024 && (self.revisits || self.weight * size <= BASE_STEPS)
+    /// Whether checking `value`, whose text has `size` bytes, is sure to stay within `steps`.
+    pub fn takes_at_most(&self, steps: usize, root: &Value, value: &Value, size: usize) -> bool {
+        (!self.revisits && self.weight * size <= steps)
+            || Walk { shape: self, root, steps }.visit(root, value, 0).is_some()
     }
 
-    pub fn affordable(&self, root: &Value, value: &Value, size: usize) -> bool {
-        let steps = BASE_STEPS + STEPS_PER_BYTE * size;
-        (!self.revisits && self.weight * size <= steps)
-            || Walk { root, steps }.visit(root, value, 0).is_some()
+    fn rate(&self, keywords: &Map<String, Value>, keyword: &str) -> usize {
+        patterns(keywords, keyword).filter_map(|pattern| self.rates.get(pattern)).sum()
     }
 }
 
 struct Walk<'a> {
+    shape: &'a Shape,
     root: &'a Value,
     steps: usize,
 }
@@ -94,9 +111,15 @@ impl Walk<'_> {
         let depth = (depth < MAX_DEPTH).then_some(depth + 1)?;
         let Value::Object(keywords) = schema else { return self.spend(1) };
         let scanned = match value {
-            Value::String(text) => text.len() / 8,
+            Value::String(text) => {
+                text.len() / 8
+                    + text.len() * (self.shape.rate(keywords, "pattern") + format_rate(keywords))
+            }
             Value::Array(items) => items.len(),
-            Value::Object(properties) => properties.len(),
+            Value::Object(properties) => {
+                let rate = self.shape.rate(keywords, "patternProperties");
+                properties.keys().map(|name| 1 + name.len() * rate).sum()
+            }
             _ => 0,
         };
         self.spend(own_weight(keywords) + scanned)?;
@@ -145,6 +168,37 @@ impl Walk<'_> {
 fn own_weight(keywords: &Map<String, Value>) -> usize {
     let length = |name| keywords.get(name).and_then(Value::as_array).map_or(0, Vec::len);
     1 + (length("enum") + length("required")) / 16
+}
+
+/// The pattern under `pattern`, or those under `patternProperties`.
+fn patterns<'a>(
+    keywords: &'a Map<String, Value>,
+    keyword: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let value = keywords.get(keyword);
+    let names = value.and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    value.and_then(Value::as_str).into_iter().chain(names.map(String::as_str))
+}
+
+/// Matching is linear in the text, but at worst moves every state of the pattern for each byte.
+fn rate(pattern: &str) -> usize {
+    const MOST_STATES: usize = 100_000;
+    fn states(hir: &Hir) -> usize {
+        let count = match hir.kind() {
+            HirKind::Literal(literal) => literal.0.len(),
+            HirKind::Repetition(repeat) => {
+                states(&repeat.sub) * repeat.max.unwrap_or(repeat.min).max(1) as usize
+            }
+            other => 1 + other.subs().iter().map(states).sum::<usize>(),
+        };
+        count.min(MOST_STATES)
+    }
+    1 + regex_syntax::parse(pattern).map_or(MOST_STATES, |hir| states(&hir)) / 8
+}
+
+/// The format `regex` compiles the value itself.
+fn format_rate(keywords: &Map<String, Value>) -> usize {
+    if keywords.get("format").is_some_and(|format| format == "regex") { 1000 } else { 0 }
 }
 
 /// `unevaluated…` keywords evaluate their neighbours a second time.

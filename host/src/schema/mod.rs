@@ -2,13 +2,21 @@
 
 mod cost;
 
+use std::sync::Arc;
+
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
+use crate::error::OrInternal;
 use crate::settings::KIB;
 use crate::{ErrorCode, Result, text};
 
 const MAX_SCHEMA: usize = 256 * KIB;
+/// Steps allowed for any value, and for each byte of it beyond that.
+const BASE_STEPS: usize = 2_000_000;
+const STEPS_PER_BYTE: usize = 8;
+/// A few milliseconds at worst, which an async thread can spare.
+const QUICK_STEPS: usize = 100_000;
 
 pub(crate) struct Schema {
     validator: Validator,
@@ -39,24 +47,60 @@ impl Schema {
         Ok(Self { validator, source: source.clone(), shape })
     }
 
-    /// Checks `value`, whose JSON text has `size` bytes. A mismatch fails with `code`, and names the
-    /// field without quoting its value.
-    pub fn check(&self, value: &Value, size: usize, code: ErrorCode) -> Result<()> {
+    /// How many patterns `source` has. It compiles none.
+    pub fn count_patterns(source: &Value) -> Result<usize> {
+        Ok(cost::Shape::of(source)?.patterns)
+    }
+
+    /// Checks `value`, whose JSON text has `size` bytes, on another thread unless that is little work.
+    /// A mismatch fails with `code`, and names the field without quoting its value.
+    pub async fn check(
+        self: &Arc<Self>,
+        value: Value,
+        size: usize,
+        code: ErrorCode,
+    ) -> Result<Value> {
+        if size <= text::SMALL_JSON
+            && self.shape.takes_at_most(QUICK_STEPS, &self.source, &value, size)
+        {
+            return self.validate(&value, code).map(|()| value);
+        }
+        let schema = self.clone();
+        let check = move || {
+            schema
+                .check_within(BASE_STEPS + STEPS_PER_BYTE * size, &value, size, code)
+                .map(|()| value)
+        };
+        tokio::task::spawn_blocking(check).await.or_internal("checking a schema")?
+    }
+
+    /// The same on this thread, refusing whatever is more than a little work.
+    pub fn check_quickly(&self, value: &Value, size: usize, code: ErrorCode) -> Result<()> {
+        self.check_within(QUICK_STEPS, value, size, code)
+    }
+
+    fn check_within(
+        &self,
+        steps: usize,
+        value: &Value,
+        size: usize,
+        code: ErrorCode,
+    ) -> Result<()> {
+        let affordable = self.shape.takes_at_most(steps, &self.source, value, size);
         ensure!(
-            self.shape.affordable(&self.source, value, size),
+            affordable,
             TooLarge,
             "checking this value against its schema would take too many steps"
         );
+        self.validate(value, code)
+    }
+
+    fn validate(&self, value: &Value, code: ErrorCode) -> Result<()> {
         let Err(error) = self.validator.validate(value) else { return Ok(()) };
         let path = text::clip(&error.instance_path().to_string(), 200).into_owned();
         let place = if path.is_empty() { String::new() } else { format!("at {path}: ") };
         let message = format!("{place}{}", text::clip(&error.masked().to_string(), 500));
         Err(crate::Error::new(code, message).with("path", path))
-    }
-
-    /// Whether checking `size` bytes is too little work to be worth another thread.
-    pub fn is_quick(&self, size: usize) -> bool {
-        self.shape.is_quick(size)
     }
 }
 
@@ -67,7 +111,9 @@ mod tests {
     use super::*;
 
     fn check(schema: &Value, value: &Value) -> Result<()> {
-        Schema::compile(schema)?.check(value, value.to_string().len(), ErrorCode::InvalidInput)
+        let schema = Arc::new(Schema::compile(schema)?);
+        let check = schema.check(value.clone(), value.to_string().len(), ErrorCode::InvalidInput);
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(check).map(drop)
     }
 
     #[test]
@@ -100,6 +146,25 @@ mod tests {
         let nested = (0..60).fold(json!([]), |inner, _| json!([inner]));
         assert_eq!(check(&branching, &nested).unwrap_err().code(), ErrorCode::TooLarge);
         assert!(check(&json!({"$ref": "#"}), &json!({})).is_err());
+    }
+
+    #[test]
+    fn patterns_are_charged_by_their_size_and_limited_in_number() {
+        let (slow, text) = ("[ab]*a[ab]{2000}[cd]", "ab".repeat(8000));
+        for (schema, value) in [
+            (json!({"pattern": slow}), json!(text)),
+            (json!({"patternProperties": {slow: true}}), json!({&text: 1})),
+        ] {
+            assert_eq!(check(&schema, &value).unwrap_err().code(), ErrorCode::TooLarge);
+        }
+        check(&json!({"pattern": "^[A-Za-z0-9+/]*={0,2}$"}), &json!(text.repeat(200))).unwrap();
+        check(&json!({"pattern": "^[ab]{0,1000}$"}), &json!(text[..1000])).unwrap();
+        assert!(
+            check(&json!({"allOf": vec![json!({"pattern": "a"}); 65]}), &json!("a"))
+                .unwrap_err()
+                .message()
+                .contains("64 patterns")
+        );
     }
 
     #[test]

@@ -22,6 +22,8 @@ struct Which {
 struct Summary {
     rows: usize,
     columns: Vec<Column>,
+    /// Whether a last row labelled as the total was left out.
+    total_row_left_out: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -32,6 +34,9 @@ struct Column {
     /// Present if every filled cell is a plain number such as -12.5. Others, like 1,234, mean
     /// different things in different countries, and count as text.
     numbers: Option<Numbers>,
+    /// In a column with some numbers, the first cell that is not one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    not_a_number: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -75,6 +80,9 @@ fn summary(content: &[u8]) -> Result<Summary> {
     let text = str::from_utf8(content)
         .map_err(|_| invalid(&"the table is not UTF-8 text; save it as CSV UTF-8"))?;
     let text = text.trim_start_matches(['\u{feff}', '\r', '\n']);
+    // Excel's note of the delimiter.
+    let text =
+        text.split_once('\n').filter(|_| text.starts_with("sep=")).map_or(text, |(_, rest)| rest);
     let header = text.lines().next().ok_or_else(|| invalid(&"the table is empty"))?;
     let delimiter = [b'\t', b';', b',']
         .into_iter()
@@ -82,17 +90,36 @@ fn summary(content: &[u8]) -> Result<Summary> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter.unwrap_or(b','))
         .trim(csv::Trim::All)
+        .flexible(true)
         .from_reader(text.as_bytes());
     let names = reader.headers().map_err(|error| invalid(&error))?.clone();
     let mut rows: Vec<_> =
         reader.records().collect::<Result<_, _>>().map_err(|error| invalid(&error))?;
     rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
+    if names.len() > 2 && names.iter().filter(|name| !name.is_empty()).count() < 2 {
+        return Err(invalid(&"the first row must name the columns; remove any title above it"));
+    }
+    if let Some(row) = rows.iter().find(|row| row.len() != names.len()) {
+        let line = row.position().map_or(0, csv::Position::line);
+        return Err(invalid(&format!(
+            "line {line} has {} cells, and the first row names {} columns",
+            row.len(),
+            names.len()
+        )));
+    }
+    let total_row_left_out = rows
+        .pop_if(|row| ["total", "totals", "sum"].contains(&row[0].to_lowercase().as_str()))
+        .is_some();
 
     let column = |(index, name): (usize, &str)| {
         let cells: Vec<_> =
             rows.iter().map(|row| &row[index]).filter(|cell| !cell.is_empty()).collect();
-        let values: Option<Vec<f64>> =
-            cells.iter().map(|cell| cell.parse().ok().filter(|n: &f64| n.is_finite())).collect();
+        let number = |cell: &&str| cell.parse().ok().filter(|n: &f64| n.is_finite());
+        let values: Option<Vec<f64>> = cells.iter().map(number).collect();
+        let odd = cells
+            .iter()
+            .find(|cell| number(cell).is_none())
+            .filter(|_| cells.iter().any(|cell| number(cell).is_some()));
         let numbers = values.and_then(|values| {
             let (min, max) = (
                 values.iter().copied().reduce(f64::min)?,
@@ -106,7 +133,12 @@ fn summary(content: &[u8]) -> Result<Summary> {
             empty: rows.len() - cells.len(),
             distinct: cells.iter().collect::<HashSet<_>>().len(),
             numbers,
+            not_a_number: odd.map(|cell| cell.to_string()),
         }
     };
-    Ok(Summary { rows: rows.len(), columns: names.iter().enumerate().map(column).collect() })
+    Ok(Summary {
+        rows: rows.len(),
+        columns: names.iter().enumerate().map(column).collect(),
+        total_row_left_out,
+    })
 }

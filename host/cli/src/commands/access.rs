@@ -1,7 +1,7 @@
 //! Saying who gets what: bindings, grants, secrets and budgets.
 
 use clap::{ArgGroup, Args, Subcommand};
-use skillhost::{Allowance, Binding, GrantTerms, Operator, Result, Scope, SkillId};
+use skillhost::{Allowance, Binding, GrantTerms, Operator, Permission, Result, Scope, SkillId};
 
 use super::views;
 use crate::arguments::{self, all, maybe_versioned, optional};
@@ -151,7 +151,22 @@ impl Command {
             Self::Revoke { target, permissions } => {
                 let (id, scope) = target.parse()?;
                 operator.revoke(&id, &all(&permissions)?, &scope).await?;
-                format!("Revoked {} from {id} for {scope}.", list(permissions))
+                let (revoked, grants) =
+                    (all::<Permission>(&permissions)?, operator.show(&id).await?.grants);
+                let wider = grants.iter().filter(|grant| {
+                    grant.scope == Scope::System && revoked.contains(&grant.permission)
+                });
+                let warnings = wider.map(|grant| {
+                    format!(
+                        "{} is still granted for system, which covers {scope}",
+                        grant.permission
+                    )
+                });
+                return Ok(Output::done(format!(
+                    "Revoked {} from {id} for {scope}.",
+                    list(permissions)
+                ))
+                .warnings(warnings));
             }
             Self::Budget { target, cooldown, calls, fuel, per, unlimited: _, remove } => {
                 let (id, scope) = target.parse()?;
@@ -186,7 +201,10 @@ impl Secret {
                     .await?;
                 Output::new(
                     &secret,
-                    format!("Stored {name} for {scope}. Only {} will receive it.", secret.origin),
+                    format!(
+                        "Stored {name} for {scope}. Only {} will receive it, and only while secret:{name} is granted.",
+                        secret.origin
+                    ),
                 )
             }
             Self::List { id, scope } => {

@@ -52,7 +52,7 @@ pub enum Trust {
     /// Stop every version that no other trusted key has signed
     Revoke {
         publisher: String,
-        /// The public key's file, or its id
+        /// The public key's file, or its whole id as `trust list` shows it
         #[arg(value_name = "FILE.pub")]
         key: String,
     },
@@ -127,6 +127,12 @@ impl Command {
                     let [id, kind, status, owner] =
                         [&skill.id as &dyn ToString, &skill.kind, &skill.status, &skill.owner]
                             .map(ToString::to_string);
+                    let status = format!(
+                        "{status}{}",
+                        or_blank(
+                            skill.reason.as_ref().map(|reason| format!(" ({})", brief(reason)))
+                        )
+                    );
                     [
                         id,
                         or_blank(skill.version.as_ref()),
@@ -212,7 +218,12 @@ async fn import(
     text.extend(report.refused.iter().map(|refused| {
         format!("Refused {}: {}\n", escape(&refused.path), escape(&refused.reason))
     }));
-    text += &format!("{} imported, {} refused.", report.imported.len(), report.refused.len());
+    let new = report.imported.iter().filter(|imported| imported.created).count();
+    text += &format!(
+        "{new} new, {} unchanged, {} refused.",
+        report.imported.len() - new,
+        report.refused.len()
+    );
     let warnings = report
         .imported
         .iter()

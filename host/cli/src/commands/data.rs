@@ -35,6 +35,9 @@ impl Command {
         let deleted = |count: u64| {
             Output::new(json!({"deleted": count}), format!("Deleted {count} records."))
         };
+        if matches!(self, Self::Forget { .. } | Self::Backup { .. }) {
+            session.require_home()?;
+        }
         match self {
             Self::Forget { user } => {
                 with_operator(session, async |operator| operator.forget(&user).await.map(deleted))
@@ -45,7 +48,7 @@ impl Command {
             }
             Self::Backup { file, without_keys } => {
                 let keys = if without_keys {
-                    "Keep master.key too: a restore needs it"
+                    "Keep master.key and import.key too: a restore needs them"
                 } else {
                     "It holds the key to all secrets, so guard it"
                 };

@@ -149,7 +149,11 @@ impl Review {
                 operator.approve_version(&id, &version, hold, &why.reason).await?;
                 Output::done(format!(
                     "Approved {label}{}.",
-                    if hold { " for pinned bindings, until `skillhost promote`" } else { "" }
+                    if hold {
+                        format!(" for pinned bindings, until `skillhost promote {label}`")
+                    } else {
+                        String::new()
+                    }
                 ))
             }
             Self::Reject(Verdict { version: label, why }) => {

@@ -28,14 +28,16 @@ pub(super) fn attach(
         manifest.secrets.iter().filter(|(_, declared)| declared.origin == *origin)
     {
         let permission = Permission::Secret(name.clone());
-        let granted = access.is_granted(manifest, &permission);
+        let granted = access.is_granted(&call.release, &permission);
         if manifest.permissions.contains(&permission) {
             if !granted {
-                return Err(access.permission_required(manifest, &[permission]));
+                return Err(access.permission_required(&call.release, &[permission]));
             }
-            access.require_secrets(manifest)?;
+            access.require_secrets(&call.release)?;
         }
-        let Some(stored) = access.secret(name, declared).filter(|_| granted) else { continue };
+        let Some(stored) = access.secret(&call.release, name, declared).filter(|_| granted) else {
+            continue;
+        };
         let secret = call.services.catalog.reveal(stored)?;
         scrubber.add(secret.expose_secret())?;
         let value = format!("{}{}", declared.prefix, secret.expose_secret());
