@@ -47,7 +47,7 @@ mod bindings {
             "skillhost:skill/artifacts.writer": super::artifacts::Writer,
         },
     });
-    pub use skillhost::skill::*;
+    pub use self::skillhost::skill::*;
 }
 
 pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
