@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::error::OrInternal;
 use crate::{
-    Binding, Call, CallResult, Compiler, Error, GrantTerms, Host, Inspection, Package,
+    Binding, Call, CallResult, Error, GrantTerms, Host, HostBuilder, Inspection, Package,
     PublishOptions, Result, RunId, Scope, SigningKey, package, sandbox,
 };
 
@@ -41,21 +41,21 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Sets up `package`, with `config` as its binding's.
+    /// Sets up `package`, with `config` as its binding's. `configure` gives the host its compiler and model.
     ///
     /// Fails as [`Operator::publish`](crate::Operator::publish) does, and with `invalid_input` if the
     /// config does not fit.
     pub async fn start(
         mut package: Package,
-        compiler: Compiler,
         config: Option<Value>,
+        configure: impl FnOnce(HostBuilder) -> HostBuilder,
     ) -> Result<Self> {
         let skill = package.inspect()?;
         let key = SigningKey::generate();
         package.sign(&key);
 
         let home = tempfile::tempdir().or_internal("making a temporary folder")?;
-        let host = Host::builder(home.path()).compiler(compiler).open().await?;
+        let host = configure(Host::builder(home.path())).open().await?;
         let (operator, manifest) = (host.operator("author"), &skill.manifest);
         operator.trust(manifest.id.publisher(), &key.public_key()).await?;
         operator.publish(package, &PublishOptions::approved()).await?;

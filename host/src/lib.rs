@@ -13,8 +13,8 @@
 //! # }
 //! ```
 //!
-//! [`Host`] runs calls, [`Operator`] and [`User`] change what may run, and [`Package`] is what authors
-//! ship. The feature `postgres` adds PostgreSQL beside SQLite.
+//! [`Host`] picks skills and runs calls, [`Operator`] and [`User`] change what may run, and [`Package`] is what authors
+//! ship. The feature `postgres` adds PostgreSQL beside SQLite, and `embeddings` a local embedding model.
 
 #[macro_use]
 mod macros;
@@ -27,14 +27,17 @@ mod catalog;
 mod error;
 mod host;
 mod id;
+mod model;
 mod package;
 mod permission;
 mod sandbox;
 mod schema;
+mod select;
 mod settings;
 mod store;
 mod text;
 mod time;
+mod words;
 
 pub use async_trait::async_trait;
 pub use author::{Trial, component_path, componentize};
@@ -47,20 +50,29 @@ pub use capability::{Attachment, HostTool};
 pub use catalog::{
     Allowance, AuditEntry, AuditFilter, Binding, Content, Difference, Encoding, Explanation, Grant,
     GrantTerms, OPERATOR, PermissionCheck, PublishOptions, Published, Review, Scoped, SecretInfo,
-    SkillDetails, SkillStatus, SkillSummary, TrustedKey, Upgrade, VersionCheck, VersionChoice,
-    VersionState, VersionSummary,
+    SkillDetails, SkillStatus, SkillSummary, Taken, TrustedKey, Upgrade, VersionCheck,
+    VersionChoice, VersionState, VersionSummary,
 };
 pub use error::{Error, ErrorCode, Result};
 pub use host::{Host, HostBuilder, ImportReport, Imported, Operator, Refused, RunDetails, User};
 pub use id::{Digest, RunId, SkillId};
 pub use jiff::Timestamp;
+pub use model::{Message, Model};
 pub use package::{
     Approval, Idempotency, Inspection, Kind, Limits, Manifest, Package, PublicKey, Reference, Role,
     SecretUse, SigningKey, Tool, check,
 };
 pub use permission::{AddressRange, Origin, Permission};
 pub use sandbox::Compiler;
+#[cfg(feature = "embeddings")]
+pub use select::EmbeddingModel;
+pub use select::{
+    Candidate, Confusion, Embedder, Evaluation, Pick, Plan, PlanPrompt, Query, Selection, Step,
+    Suggestion, Turn, TurnTool,
+};
 pub use semver::Version;
-pub use settings::{Ceilings, CompilerLimits, Concurrency, Quotas, Retention, Settings};
+pub use settings::{
+    Ceilings, CompilerLimits, Concurrency, Quotas, Retention, SelectionSettings, Settings,
+};
 pub use text::{is_deceptive, parse_json, read_file, read_limited};
 pub use time::{parse_duration, parse_time};

@@ -42,6 +42,8 @@ section! {
         quotas: Quotas = Quotas::default(),
         /// How long records are kept.
         retention: Retention = Retention::default(),
+        /// How skills are chosen.
+        selection: SelectionSettings = SelectionSettings::default(),
         /// Limits on compiling.
         compiler: CompilerLimits = CompilerLimits::default(),
     }
@@ -56,6 +58,8 @@ section! {
         timeout_ms: u32 = 60_000,
         /// All memories and tables together.
         memory_mb: u32 = 512,
+        /// The model's tokens, prompts and replies together.
+        tokens: u64 = 100_000,
         /// The input's JSON text.
         input_kb: u32 = 4096,
         /// The output's JSON text.
@@ -121,6 +125,20 @@ section! {
     }
 }
 
+section! {
+    /// How skills are chosen.
+    SelectionSettings {
+        /// The least similarity that fits, by words alone.
+        threshold: f32 = 0.145,
+        /// The same with embeddings. The default suits the MiniLM models.
+        embeddings_threshold: f32 = 0.29,
+        /// Whether the host's model, if it has one, chooses when the ranking is unclear.
+        ask_model: bool = true,
+        /// About how many tokens a turn's instructions may take.
+        instruction_tokens: u32 = 8000,
+    }
+}
+
 impl Settings {
     /// Reads a settings file; a missing one gives the defaults.
     /// Fails with `invalid_input`, naming the line.
@@ -141,6 +159,12 @@ impl Settings {
             (1..=512).contains(&calls),
             InvalidInput,
             "concurrency.calls must be 1 to 512, not {calls}"
+        );
+        let thresholds = [self.selection.threshold, self.selection.embeddings_threshold];
+        ensure!(
+            thresholds.iter().all(|threshold| (0.001..=1.0).contains(threshold)),
+            InvalidInput,
+            "a selection threshold must be 0.001 to 1"
         );
         let memory = self.ceilings.memory_mb;
         ensure!(

@@ -28,6 +28,7 @@ pub mod files;
 pub mod host_tools;
 pub mod http;
 pub mod kv;
+pub mod model;
 pub mod random;
 pub mod skills;
 pub mod time;
@@ -56,7 +57,7 @@ pub use skillhost_sdk_macros::tool;
 pub mod prelude {
     pub use crate::{Error, Result, log, tool};
     pub use crate::{artifacts, attachments, context, files, guard, host_tools, http, kv};
-    pub use crate::{random, skills, time};
+    pub use crate::{model, random, skills, time};
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
     pub use serde_json::{Value, json};

@@ -7,14 +7,14 @@ use std::str::FromStr;
 
 use clap::Args;
 use serde_json::Value;
-use skillhost::{Attachment, Call, Caller, Error, Result, SkillId, Timestamp, Version};
+use skillhost::{Attachment, Call, Caller, Error, Host, Result, SkillId, Timestamp, Version};
 
 use crate::invalid;
 
 /// Far above any host's ceiling on input. It only stops an endless stream.
 const MAX_JSON: usize = 256 << 20;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Caller")]
 pub struct CallerArgs {
     /// The person
@@ -44,12 +44,12 @@ pub struct CallerArgs {
 }
 
 impl CallerArgs {
-    pub fn caller(self) -> Result<Caller> {
-        let mut caller = Caller::default();
-        caller.scene = optional(self.scene)?;
-        (caller.user, caller.org, caller.agent) = (self.user, self.org, self.agent);
-        (caller.group, caller.conversation) = (self.group, self.conversation);
-        (caller.tz, caller.locale) = (self.tz, self.locale);
+    pub fn caller(&self) -> Result<Caller> {
+        let (given, mut caller) = (self.clone(), Caller::default());
+        caller.scene = optional(given.scene)?;
+        (caller.user, caller.org, caller.agent) = (given.user, given.org, given.agent);
+        (caller.group, caller.conversation) = (given.group, given.conversation);
+        (caller.tz, caller.locale) = (given.tz, given.locale);
         Ok(caller)
     }
 }
@@ -78,8 +78,18 @@ pub struct CallArgs {
 
 impl CallArgs {
     pub fn call(self, skill: SkillId) -> Result<Call> {
-        let mut call = Call::new(skill, json(&self.input, "--input")?, self.caller.caller()?);
-        (call.tool, call.read_only) = (self.tool, self.read_only);
+        let call = Call::new(skill, json(&self.input, "--input")?, self.caller.caller()?);
+        self.complete(call)
+    }
+
+    pub async fn named_call(self, host: &Host, name: &str) -> Result<Call> {
+        let call =
+            host.named_call(name, json(&self.input, "--input")?, self.caller.caller()?).await?;
+        self.complete(call)
+    }
+
+    fn complete(self, mut call: Call) -> Result<Call> {
+        (call.tool, call.read_only) = (call.tool.or(self.tool), self.read_only);
         for path in &self.attach {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let media_type = mime_guess::from_path(path).first_or_octet_stream();

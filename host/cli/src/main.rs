@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Result};
+use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Model, Result};
 use tracing_subscriber::EnvFilter;
 
 /// Write, sign, publish and run WebAssembly skills, each call in a fresh sandbox.
@@ -41,6 +41,18 @@ struct Global {
     /// Who to name in grants and the audit log [default: $USER]
     #[arg(long, global = true, env = "SKILLHOST_ACTOR", value_name = "NAME")]
     actor: Option<String>,
+    /// An OpenAI-compatible API, such as http://127.0.0.1:8080/v1; its key goes in SKILLHOST_MODEL_KEY
+    #[arg(
+        long,
+        global = true,
+        env = "SKILLHOST_MODEL_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    model_url: Option<String>,
+    /// The chat model to ask there
+    #[arg(long, global = true, env = "SKILLHOST_MODEL", value_name = "NAME")]
+    model: Option<String>,
     /// Print one JSON value
     #[arg(long, global = true)]
     json: bool,
@@ -71,8 +83,25 @@ impl Session {
         }
     }
 
+    /// Gives a host its compiler and its model.
+    fn equip(&self) -> Result<impl FnOnce(HostBuilder) -> HostBuilder> {
+        let model = match (&self.global.model_url, &self.global.model) {
+            (Some(url), Some(name)) => Some(
+                std::env::var("SKILLHOST_MODEL_KEY")
+                    .into_iter()
+                    .fold(Model::new(url, name)?, Model::api_key),
+            ),
+            (None, None) => None,
+            _ => return Err(invalid("a chat model needs both --model-url and --model")),
+        };
+        let compiler = self.compiler.clone();
+        Ok(move |builder: HostBuilder| {
+            model.into_iter().fold(builder.compiler(compiler), HostBuilder::model)
+        })
+    }
+
     fn builder(&self) -> Result<HostBuilder> {
-        let builder = Host::builder(self.home()?).compiler(self.compiler.clone());
+        let builder = self.equip()?(Host::builder(self.home()?));
         Ok(match self.global.database.as_deref() {
             Some(url) if !url.is_empty() => builder.database(url),
             _ => builder,

@@ -68,6 +68,7 @@ CREATE TABLE version_files (
 );
 CREATE TABLE blobs (digest TEXT COLLATE "C" PRIMARY KEY, content BYTEA NOT NULL);
 
+-- `role` is set if the binding is on, and was made for a guard or a modifier.
 CREATE TABLE bindings (
     skill TEXT COLLATE "C" NOT NULL,
     scope TEXT COLLATE "C" NOT NULL,
@@ -75,10 +76,10 @@ CREATE TABLE bindings (
     version TEXT COLLATE "C",
     priority BIGINT,
     config TEXT COLLATE "C",
-    guard BIGINT NOT NULL,
+    role TEXT COLLATE "C",
     PRIMARY KEY (skill, scope)
 );
-CREATE INDEX bindings_by_scope ON bindings (scope, guard);
+CREATE INDEX bindings_by_scope ON bindings (scope, role);
 
 CREATE TABLE grants (
     skill TEXT COLLATE "C" NOT NULL,
@@ -107,6 +108,7 @@ CREATE TABLE allowances (
     cooldown_ms BIGINT,
     calls BIGINT,
     fuel BIGINT,
+    tokens BIGINT,
     period_ms BIGINT NOT NULL,
     PRIMARY KEY (skill, scope)
 );
@@ -119,6 +121,7 @@ CREATE TABLE spending (
     period_start BIGINT NOT NULL,
     calls BIGINT NOT NULL,
     fuel BIGINT NOT NULL,
+    tokens BIGINT NOT NULL,
     last_call BIGINT NOT NULL,
     PRIMARY KEY (skill, user_id, period_ms)
 );
@@ -153,7 +156,9 @@ CREATE TABLE runs (
     started_at BIGINT NOT NULL,
     latency_us BIGINT NOT NULL,
     fuel BIGINT NOT NULL,
-    origins TEXT COLLATE "C"
+    tokens BIGINT NOT NULL,
+    origins TEXT COLLATE "C",
+    reason TEXT COLLATE "C"
 );
 CREATE INDEX runs_by_skill ON runs (skill, id);
 
@@ -203,4 +208,13 @@ CREATE TABLE samples (
     user_id TEXT COLLATE "C",
     expires_at BIGINT NOT NULL,
     sealed BYTEA NOT NULL
+);
+
+-- A skill's embedding as little-endian 32-bit floats. `texts` is the digest of what was embedded.
+CREATE TABLE vectors (
+    model TEXT COLLATE "C" NOT NULL,
+    skill TEXT COLLATE "C" NOT NULL,
+    texts TEXT COLLATE "C" NOT NULL,
+    vector BYTEA NOT NULL,
+    PRIMARY KEY (model, skill, texts)
 );

@@ -131,7 +131,8 @@ impl CallPath {
         }
         // Last and together, so that a call that is refused has used up neither.
         if approval.is_some() || account.is_some() {
-            budget.fuel = budget.fuel.min(Box::pin(self.spend(approval, account, ledger)).await?);
+            let (fuel, tokens) = Box::pin(self.spend(approval, account, ledger)).await?;
+            (budget.fuel, budget.tokens) = (budget.fuel.min(fuel), budget.tokens.min(tokens));
         }
         let powers = if call.read_only { Powers::ReadOnly } else { Powers::Full };
         let (attachments, approvals) = (call.attachments, call.approvals);
@@ -222,25 +223,25 @@ impl CallPath {
         }
     }
 
-    /// Uses up the approval and counts the call. Returns the fuel that the allowance has left.
+    /// Uses up the approval and counts the call. Returns the fuel and the tokens that the allowance has left.
     async fn spend(
         &self,
         approval: Option<String>,
         account: Option<Account>,
         ledger: &mut Ledger,
-    ) -> Result<u64> {
+    ) -> Result<(u64, u64)> {
         let catalog = self.catalog();
         let mut tx = catalog.store.write().await?;
         if let Some(id) = approval {
             self.use_approval(&mut tx, &id).await?;
         }
-        let fuel = match &account {
+        let left = match &account {
             Some(account) => account.count_call(catalog, &mut tx).await?,
-            None => u64::MAX,
+            None => (u64::MAX, u64::MAX),
         };
         tx.commit().await?;
-        ledger.charge_to(account, fuel);
-        Ok(fuel)
+        ledger.charge_to(account, left.0);
+        Ok(left)
     }
 
     /// Names all that makes two calls the same call, except the version.

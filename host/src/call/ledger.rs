@@ -38,21 +38,8 @@ impl Ledger {
         parent: Option<RunId>,
         trigger: Trigger,
     ) -> Self {
-        let record = Record {
-            id: RunId::new(),
-            skill: skill.clone(),
-            release: None,
-            tool: None,
-            caller: caller.clone(),
-            parent,
-            trigger,
-            status: RunStatus::Skipped,
-            error_code: None,
-            started_at: path.catalog().clock.millis(),
-            latency_us: 0,
-            fuel: 0,
-            origins: Vec::new(),
-        };
+        let record =
+            Record::new(skill, caller.clone(), parent, trigger, path.catalog().clock.millis());
         let (invocation, claim, account, sampled_input) = Default::default();
         let (path, _in_flight) = (path.clone(), path.in_flight.subscribe());
         Self(Some(Entries {
@@ -183,6 +170,7 @@ impl Entries {
         if let Some(invocation) = &self.invocation {
             self.record.status =
                 if outcome.is_ok() { RunStatus::Completed } else { RunStatus::Failed };
+            self.record.tokens = invocation.meter.tokens_used();
             let trace = invocation.trace.lock();
             self.record.origins = trace.origins.iter().cloned().collect();
             durable |= trace.used_capability;
@@ -197,7 +185,7 @@ impl Entries {
             let mut tx = path.catalog().store.write().await?;
             path.recorder.insert(&mut tx, std::slice::from_ref(&self.record)).await?;
             if let Some((account, _)) = &self.account {
-                account.count_fuel(&mut tx, self.record.fuel).await?;
+                account.count_use(&mut tx, self.record.fuel, self.record.tokens).await?;
             }
             if let Some(claim) = &self.claim {
                 let had_effect = self

@@ -16,7 +16,7 @@ const WINDOW: Duration = Duration::from_millis(100);
 const CAPACITY: usize = 32_768;
 const BATCH: usize = 8192;
 const ROWS_PER_STATEMENT: usize = 64;
-const COLUMNS: &str = "id, skill, version, tool, user_id, caller, parent, cause, status, error_code, started_at, latency_us, fuel, origins";
+const COLUMNS: &str = "id, skill, version, tool, user_id, caller, parent, cause, status, error_code, started_at, latency_us, fuel, tokens, origins, reason";
 
 /// A run in the form that is cheapest to make. It holds no input or output.
 pub(super) struct Record {
@@ -32,10 +32,42 @@ pub(super) struct Record {
     pub started_at: i64,
     pub latency_us: u64,
     pub fuel: u64,
+    pub tokens: u64,
     pub origins: Vec<String>,
+    pub reason: Option<String>,
 }
 
 impl Record {
+    /// Of a call that has not run.
+    pub fn new(
+        skill: &SkillId,
+        caller: Arc<Caller>,
+        parent: Option<RunId>,
+        trigger: Trigger,
+        started_at: i64,
+    ) -> Self {
+        let (release, tool, error_code, latency_us, fuel, tokens, origins, reason) =
+            Default::default();
+        let (id, skill, status) = (RunId::new(), skill.clone(), RunStatus::Skipped);
+        Self {
+            id,
+            skill,
+            release,
+            tool,
+            caller,
+            parent,
+            trigger,
+            status,
+            error_code,
+            started_at,
+            latency_us,
+            fuel,
+            tokens,
+            origins,
+            reason,
+        }
+    }
+
     fn bind(&self, insert: Sql) -> Sql {
         let (release, caller) = (self.release.as_ref(), &self.caller);
         // The user has a column of their own, and the rest is mostly empty.
@@ -58,7 +90,9 @@ impl Record {
             .bind(self.started_at)
             .number(self.latency_us)
             .number(self.fuel)
+            .number(self.tokens)
             .optional_text((!self.origins.is_empty()).then(|| self.origins.join(" ")))
+            .bind(self.reason.as_deref())
     }
 }
 

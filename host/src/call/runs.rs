@@ -1,10 +1,15 @@
-//! Reading run records.
+//! Run records: those of selections, and reading them all.
+
+use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::CallPath;
+use super::recorder::Record;
+use crate::catalog::Release;
 use crate::store::{Row, sql};
 use crate::{Caller, ErrorCode, Result, RunId, SkillId};
 
@@ -13,6 +18,8 @@ use crate::{Caller, ErrorCode, Result, RunId, SkillId};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunStatus {
+    /// The selector picked the skill. Any call of it is a run of its own.
+    Selected,
     /// The skill ran and its output passed.
     Completed,
     /// The skill ran and the call ended in an error.
@@ -28,8 +35,12 @@ pub enum RunStatus {
 pub enum Trigger {
     /// A caller or another skill named it.
     Explicit,
-    /// A rule did, as when a guard is asked.
+    /// A keyword, pattern or intent did, or it is a guard that was asked.
     Rule,
+    /// It was the most similar to the message.
+    Semantic,
+    /// An event that the caller named did.
+    Event,
 }
 
 display_as_serialized!(RunStatus, Trigger);
@@ -62,6 +73,10 @@ pub struct Run {
     pub latency_us: u64,
     /// Its own fuel and that of the skills that it called.
     pub fuel: u64,
+    /// The model's tokens that it, the skills that it called, or its selection took.
+    pub tokens: u64,
+    /// Why it was selected.
+    pub reason: Option<String>,
     /// Where it sent requests.
     pub origins: Vec<String>,
 }
@@ -81,6 +96,8 @@ impl Run {
             started_at: row.time("started_at")?,
             latency_us: row.number("latency_us")?,
             fuel: row.number("fuel")?,
+            tokens: row.number("tokens")?,
+            reason: row.get("reason")?,
             origins: row
                 .get::<Option<String>>("origins")?
                 .iter()
@@ -123,6 +140,10 @@ pub struct Stats {
     pub skill: SkillId,
     /// Absent for the calls that were refused before a version was chosen.
     pub version: Option<Version>,
+    /// Times that the selector picked it.
+    pub selected: u64,
+    /// The model's tokens.
+    pub tokens: u64,
     /// Calls that ran.
     pub runs: u64,
     /// Those of them that succeeded.
@@ -140,6 +161,49 @@ pub struct Stats {
 }
 
 impl CallPath {
+    pub async fn record_selection(
+        &self,
+        release: &Arc<Release>,
+        caller: &Caller,
+        trigger: Trigger,
+        reason: &str,
+        tokens: u64,
+        started: Instant,
+    ) {
+        let record = Record::new(
+            &release.manifest.id,
+            Arc::new(caller.clone()),
+            None,
+            trigger,
+            self.catalog().clock.millis(),
+        );
+        let (release, reason, latency_us) =
+            (Some(release.clone()), Some(reason.into()), started.elapsed().as_micros() as u64);
+        if let Err(record) = self.recorder.try_queue(Record {
+            status: RunStatus::Selected,
+            release,
+            reason,
+            tokens,
+            latency_us,
+            ..record
+        }) {
+            self.recorder.queue(*record).await;
+        }
+    }
+
+    /// Over a skill's last 200 calls that ran, if any did.
+    pub async fn success_rate(&self, skill: &SkillId) -> Result<Option<f64>> {
+        let query = sql(
+            "SELECT status FROM runs WHERE skill = $1 AND status IN ('completed', 'failed') ORDER BY id DESC LIMIT 200",
+        );
+        let ends: Vec<RunStatus> =
+            query.text(skill).all(&self.catalog().store.pool, |row| row.parse("status")).await?;
+        Ok((!ends.is_empty()).then(|| {
+            ends.iter().filter(|end| **end == RunStatus::Completed).count() as f64
+                / ends.len() as f64
+        }))
+    }
+
     /// Newest first.
     pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         self.recorder.flush().await?;
@@ -187,14 +251,16 @@ impl CallPath {
     ) -> Result<Vec<Stats>> {
         self.recorder.flush().await?;
         let statement = "SELECT skill, version,
-                COUNT(CASE WHEN status <> 'skipped' THEN 1 END) AS runs,
+                COUNT(CASE WHEN ran THEN 1 END) AS runs,
                 COUNT(CASE WHEN status = 'completed' THEN 1 END) AS completed,
                 COUNT(CASE WHEN status = 'skipped' THEN 1 END) AS refused,
+                COUNT(CASE WHEN status = 'selected' THEN 1 END) AS selected,
+                CAST(SUM(tokens) AS BIGINT) AS tokens,
                 COUNT(DISTINCT user_id) AS users,
-                MIN(CASE WHEN status <> 'skipped' AND share >= 0.5 THEN latency_us END) AS p50,
-                MIN(CASE WHEN status <> 'skipped' AND share >= 0.95 THEN latency_us END) AS p95
-            FROM (SELECT skill, version, status, user_id, latency_us,
-                    CUME_DIST() OVER (PARTITION BY skill, version, status = 'skipped' ORDER BY latency_us) AS share
+                MIN(CASE WHEN ran AND share >= 0.5 THEN latency_us END) AS p50,
+                MIN(CASE WHEN ran AND share >= 0.95 THEN latency_us END) AS p95
+            FROM (SELECT skill, version, status, user_id, latency_us, tokens, status IN ('completed', 'failed') AS ran,
+                    CUME_DIST() OVER (PARTITION BY skill, version, status IN ('completed', 'failed') ORDER BY latency_us) AS share
                 FROM runs WHERE started_at >= $1 AND ($2 IS NULL OR skill = $2)) AS ranked
             GROUP BY skill, version";
         let query =
@@ -207,6 +273,8 @@ impl CallPath {
                 runs,
                 completed,
                 refused: row.number("refused")?,
+                selected: row.number("selected")?,
+                tokens: row.number("tokens")?,
                 users: row.number("users")?,
                 success_rate: (runs > 0).then(|| completed as f64 / runs as f64),
                 p50_us: row.optional_number("p50")?,

@@ -15,6 +15,7 @@ struct Spent {
     start: i64,
     calls: u64,
     fuel: u64,
+    tokens: u64,
 }
 
 impl Account {
@@ -35,27 +36,29 @@ impl Account {
         row.map_or(Ok(()), |row| self.room_for_call(&row, catalog.clock.millis()).map(drop))
     }
 
-    /// Counts a call if there is room for it, and returns the fuel that is left.
-    pub async fn count_call(&self, catalog: &Catalog, tx: &mut Tx) -> Result<u64> {
-        let lock = "INSERT INTO spending (skill, user_id, period_ms, period_start, calls, fuel, last_call) VALUES ($1, $2, $3, 0, 0, 0, 0)
+    /// Counts a call if there is room for it, and returns the fuel and the tokens that are left.
+    pub async fn count_call(&self, catalog: &Catalog, tx: &mut Tx) -> Result<(u64, u64)> {
+        let lock = "INSERT INTO spending (skill, user_id, period_ms, period_start, calls, fuel, tokens, last_call) VALUES ($1, $2, $3, 0, 0, 0, 0, 0)
             ON CONFLICT (skill, user_id, period_ms) DO UPDATE SET calls = spending.calls RETURNING *";
         let row = self.sql(lock).one(&mut **tx).await?;
         let now = catalog.clock.millis();
         let spent = self.room_for_call(&row, now)?;
-        let update = self.sql("UPDATE spending SET period_start = $4, calls = $5, fuel = $6, last_call = $7 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+        let update = self.sql("UPDATE spending SET period_start = $4, calls = $5, fuel = $6, last_call = $7, tokens = $8 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
         update
             .bind(spent.start)
             .number(spent.calls + 1)
             .number(spent.fuel)
             .bind(now)
+            .number(spent.tokens)
             .run(&mut **tx)
             .await?;
-        Ok(self.allowance.fuel.map_or(u64::MAX, |limit| limit - spent.fuel))
+        let left = |limit: Option<u64>, spent| limit.map_or(u64::MAX, |limit| limit - spent);
+        Ok((left(self.allowance.fuel, spent.fuel), left(self.allowance.tokens, spent.tokens)))
     }
 
-    pub async fn count_fuel(&self, tx: &mut Tx, fuel: u64) -> Result<()> {
-        let update = self.sql("UPDATE spending SET fuel = fuel + $4 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
-        update.number(fuel).run(&mut **tx).await.map(drop)
+    pub async fn count_use(&self, tx: &mut Tx, fuel: u64, tokens: u64) -> Result<()> {
+        let update = self.sql("UPDATE spending SET fuel = fuel + $4, tokens = tokens + $5 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+        update.number(fuel).number(tokens).run(&mut **tx).await.map(drop)
     }
 
     pub fn out_of_fuel(&self) -> Error {
@@ -64,7 +67,7 @@ impl Account {
     }
 
     fn room_for_call(&self, row: &Row, now: i64) -> Result<Spent> {
-        let Allowance { cooldown_ms, calls, fuel, period_ms } = self.allowance;
+        let Allowance { cooldown_ms, calls, fuel, tokens, period_ms } = self.allowance;
         let left_of =
             |span: u64, since: i64| span.saturating_sub(now.saturating_sub(since).max(0) as u64);
         let used = row.number("calls")? > 0;
@@ -73,8 +76,9 @@ impl Account {
                 start: row.get("period_start")?,
                 calls: row.number("calls")?,
                 fuel: row.number("fuel")?,
+                tokens: row.number("tokens")?,
             },
-            false => Spent { start: now, calls: 0, fuel: 0 },
+            false => Spent { start: now, calls: 0, fuel: 0, tokens: 0 },
         };
         let cooling =
             if used { left_of(cooldown_ms.unwrap_or_default(), row.get("last_call")?) } else { 0 };
@@ -82,6 +86,8 @@ impl Account {
             ("calls", left_of(period_ms, spent.start))
         } else if fuel.is_some_and(|limit| spent.fuel >= limit) {
             ("fuel", left_of(period_ms, spent.start))
+        } else if tokens.is_some_and(|limit| spent.tokens >= limit) {
+            ("tokens", left_of(period_ms, spent.start))
         } else if cooling > 0 {
             ("cooldown", cooling)
         } else {

@@ -11,6 +11,7 @@ mod host_tools;
 mod http;
 mod invocation;
 mod kv;
+mod model;
 mod quota;
 mod skills;
 mod system;
@@ -27,10 +28,10 @@ use tokio::runtime::Handle;
 use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
 
 use self::bindings::types::Failure;
-use crate::Result;
 use crate::catalog::Catalog;
 use crate::sandbox::{Guest, MAX_HANDLES, Task};
 use crate::store::Home;
+use crate::{Model, Result};
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -45,6 +46,7 @@ mod bindings {
             "skillhost:skill/host-tools.function": super::host_tools::Function,
             "skillhost:skill/attachments.attachment": super::attachments::Attachment,
             "skillhost:skill/artifacts.writer": super::artifacts::Writer,
+            "skillhost:skill/model.chat": super::model::Chat,
         },
     });
     pub use self::skillhost::skill::*;
@@ -60,6 +62,7 @@ pub(crate) struct Services {
     pub home: Home,
     /// The embedder's runtime.
     pub runtime: Handle,
+    pub model: Option<Model>,
     host_tools: HashMap<String, Arc<dyn HostTool>>,
     network: http::Network,
 }
@@ -68,10 +71,11 @@ impl Services {
     pub fn new(
         catalog: Arc<Catalog>,
         home: Home,
+        model: Option<Model>,
         host_tools: HashMap<String, Arc<dyn HostTool>>,
     ) -> Self {
         let network = http::Network::new(catalog.settings.allow_private.clone());
-        Self { catalog, home, runtime: Handle::current(), host_tools, network }
+        Self { catalog, home, runtime: Handle::current(), model, host_tools, network }
     }
 }
 

@@ -8,14 +8,14 @@ use super::secrets::StoredSecret;
 use super::{Allowance, Binding, Catalog, Grant, Release};
 use crate::store::sql;
 use crate::text::{list, shell_word};
-use crate::{Caller, Error, Permission, Result, Scope, SecretUse, SkillId};
+use crate::{Caller, Error, Permission, Result, Role, Scope, SecretUse, SkillId};
 
 /// All that one scope has set for one skill.
 pub(super) struct Terms {
     pub scope: Scope,
     pub binding: Option<Binding>,
-    /// Whether the binding was made for a guard.
-    pub guard: bool,
+    /// Set if the binding is on, and was made for a guard or a modifier.
+    pub role: Option<Role>,
     pub grants: Vec<Grant>,
     secrets: Vec<StoredSecret>,
     allowance: Option<Allowance>,
@@ -53,7 +53,7 @@ impl Catalog {
             .await?;
         Ok(Arc::new(Terms {
             scope: scope.clone(),
-            guard: binding.as_ref().map_or(Ok(false), |row| row.flag("guard"))?,
+            role: binding.as_ref().map_or(Ok(None), |row| row.optional_parse("role"))?,
             binding: binding.as_ref().map(Binding::read).transpose()?,
             grants: query("SELECT * FROM grants WHERE skill = $1 AND scope = $2")
                 .all(&mut *connection, Grant::read)
@@ -73,7 +73,7 @@ impl Access {
     /// The terms whose binding decides: the narrowest, except that an agent's "off" beats a group's
     /// "on", and that nothing beats a system guard.
     pub(super) fn deciding(&self) -> Option<&Terms> {
-        if let Some(system) = self.terms.last().filter(|system| system.guard) {
+        if let Some(system) = self.terms.last().filter(|system| system.role == Some(Role::Guard)) {
             return Some(system);
         }
         let mut bound =

@@ -19,6 +19,8 @@ pub struct Allowance {
     pub calls: Option<u64>,
     /// The most fuel in a period.
     pub fuel: Option<u64>,
+    /// The most of the model's tokens in a period.
+    pub tokens: Option<u64>,
     /// The period, which starts with a user's first call. A day by default.
     pub period_ms: u64,
 }
@@ -26,7 +28,7 @@ pub struct Allowance {
 impl Default for Allowance {
     /// No limit, which exempts a scope from a wider scope's allowance.
     fn default() -> Self {
-        Self { cooldown_ms: None, calls: None, fuel: None, period_ms: 86_400_000 }
+        Self { cooldown_ms: None, calls: None, fuel: None, tokens: None, period_ms: 86_400_000 }
     }
 }
 
@@ -36,12 +38,13 @@ impl Allowance {
             cooldown_ms: row.optional_number("cooldown_ms")?,
             calls: row.optional_number("calls")?,
             fuel: row.optional_number("fuel")?,
+            tokens: row.optional_number("tokens")?,
             period_ms: row.number("period_ms")?,
         })
     }
 
     pub(super) fn limits_anything(&self) -> bool {
-        self.cooldown_ms.or(self.calls).or(self.fuel).is_some()
+        self.cooldown_ms.or(self.calls).or(self.fuel).or(self.tokens).is_some()
     }
 }
 
@@ -70,9 +73,9 @@ impl Catalog {
                 "a budget's period must be longer than zero"
             );
             let insert = sql(
-                "INSERT INTO allowances (skill, scope, cooldown_ms, calls, fuel, period_ms) VALUES ($1, $2, $3, $4, $5, $6)",
+                "INSERT INTO allowances (skill, scope, cooldown_ms, calls, fuel, tokens, period_ms) VALUES ($1, $2, $3, $4, $5, $6, $7)",
             );
-            let limits = [allowance.cooldown_ms, allowance.calls, allowance.fuel]
+            let limits = [allowance.cooldown_ms, allowance.calls, allowance.fuel, allowance.tokens]
                 .map(|limit| limit.map(|n| n.try_into().unwrap_or(i64::MAX)));
             let insert = limits
                 .into_iter()

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::skill::Skill;
 use super::{Actor, Catalog, Change, Release};
 use crate::store::{Row, sql};
-use crate::{Caller, Error, Result, Role, Scope, SkillId};
+use crate::{Error, Result, Role, Scope, SkillId};
 
 pub(super) const MAX_CONFIG: usize = 16 * crate::settings::KIB;
 
@@ -125,7 +125,7 @@ impl Catalog {
         }
         let mut edit = self.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let mut guard = false;
+        let mut role = None;
         if binding.enabled {
             let existing =
                 sql("SELECT 1 FROM bindings WHERE skill = $1 AND scope = $2 AND enabled = 1")
@@ -140,16 +140,16 @@ impl Catalog {
             let release = bound_release(&skill, actor, &binding.version)?;
             release.check_config(binding.config.as_ref())?;
             // Fixed now, so that a later version cannot turn an ordinary binding into a view of all calls.
-            guard = release.manifest.role == Role::Guard;
+            role = Some(release.manifest.role).filter(|role| *role != Role::Primary);
         }
-        let statement = "INSERT INTO bindings (skill, scope, enabled, version, priority, config, guard) VALUES ($1, $2, $3, $4, $5, $6, $7)
-            ON CONFLICT (skill, scope) DO UPDATE SET enabled = $3, version = $4, priority = $5, config = $6, guard = $7";
+        let statement = "INSERT INTO bindings (skill, scope, enabled, version, priority, config, role) VALUES ($1, $2, $3, $4, $5, $6, $7)
+            ON CONFLICT (skill, scope) DO UPDATE SET enabled = $3, version = $4, priority = $5, config = $6, role = $7";
         let upsert =
             sql(statement).text(id).text(scope).flag(binding.enabled).text(&binding.version);
         upsert
             .bind(binding.priority.map(i64::from))
             .optional_text(binding.config.as_ref())
-            .flag(guard)
+            .optional_text(role)
             .run(&mut *edit.tx)
             .await?;
         let detail = json!({"enabled": binding.enabled, "version": binding.version, "priority": binding.priority, "config": binding.config.is_some()});
@@ -169,22 +169,6 @@ impl Catalog {
         edit.changed(Change::Terms(id.clone(), scope.clone()))
             .commit("unbind", id, Some(scope), json!({}))
             .await
-    }
-
-    /// The guards that any of the caller's scopes binds on.
-    pub(super) async fn bound_guards(&self, caller: &Caller) -> Result<Vec<SkillId>> {
-        let mut guards = Vec::new();
-        for scope in caller.scopes() {
-            let load = || async {
-                let query =
-                    sql("SELECT skill FROM bindings WHERE scope = $1 AND guard = 1").text(&scope);
-                Ok(Arc::from(query.all(&self.store.pool, |row| row.parse("skill")).await?))
-            };
-            guards.extend_from_slice(&self.caches.guards.get(&scope, load).await?);
-        }
-        guards.sort();
-        guards.dedup();
-        Ok(guards)
     }
 }
 

@@ -9,15 +9,15 @@ use super::Change;
 use super::access::Terms;
 use super::skill::Skill;
 use super::trust::Publisher;
-use crate::{Result, Scope, SkillId};
+use crate::{Result, Role, Scope, SkillId};
 
 pub(super) struct Caches {
     /// Absent skills are cached too, so that asking for one costs no query either.
     pub skills: Cache<SkillId, Option<Arc<Skill>>>,
     pub publishers: Cache<String, Arc<Publisher>>,
     pub terms: Cache<(SkillId, Scope), Arc<Terms>>,
-    /// The guards that a scope binds on.
-    pub guards: Cache<Scope, Arc<[SkillId]>>,
+    /// The guards and modifiers that a scope binds on.
+    pub companions: Cache<Scope, Arc<[(SkillId, Role)]>>,
 }
 
 impl Caches {
@@ -26,7 +26,7 @@ impl Caches {
             skills: Cache::new(20_000),
             publishers: Cache::new(20_000),
             terms: Cache::new(200_000),
-            guards: Cache::new(100_000),
+            companions: Cache::new(100_000),
         }
     }
 
@@ -36,13 +36,13 @@ impl Caches {
             Change::Publisher(name) => self.publishers.forget(Some(name)),
             Change::Terms(id, scope) => {
                 self.terms.forget(Some(&(id.clone(), scope.clone())));
-                self.guards.forget(Some(scope));
+                self.companions.forget(Some(scope));
             }
             Change::Everything => {
                 self.skills.forget(None);
                 self.publishers.forget(None);
                 self.terms.forget(None);
-                self.guards.forget(None);
+                self.companions.forget(None);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The change log, by which each process learns what to drop from its caches.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -48,7 +49,21 @@ impl Change {
     }
 }
 
+/// The skills whose versions have changed, for an index that follows them.
+#[derive(Default)]
+pub(crate) struct Touched {
+    pub all: bool,
+    pub skills: BTreeSet<SkillId>,
+}
+
+impl Touched {
+    pub fn is_empty(&self) -> bool {
+        !self.all && self.skills.is_empty()
+    }
+}
+
 pub(super) struct Feed {
+    touched: parking_lot::Mutex<Touched>,
     last_seq: Mutex<i64>,
     started: Instant,
     /// When the log was last read, in milliseconds since `started`.
@@ -64,7 +79,14 @@ impl Feed {
             .optional(&store.pool)
             .await?;
         let last_seq = Mutex::new(last.map_or(Ok(0), |row| row.get("value"))?);
-        Ok(Self { last_seq, started, read_at: AtomicU64::new(0), changed: watch::Sender::new(()) })
+        let touched = Touched { all: true, ..Touched::default() }.into();
+        Ok(Self {
+            touched,
+            last_seq,
+            started,
+            read_at: AtomicU64::new(0),
+            changed: watch::Sender::new(()),
+        })
     }
 
     fn is_stale(&self) -> bool {
@@ -105,8 +127,24 @@ impl Catalog {
         self.feed.changed.subscribe()
     }
 
+    pub fn is_touched(&self) -> bool {
+        !self.feed.touched.lock().is_empty()
+    }
+
+    /// Moves what has changed since the last time into `pending`. The first time, that is everything.
+    pub fn take_touched(&self, pending: &mut Touched) {
+        let mut touched = std::mem::take(&mut *self.feed.touched.lock());
+        pending.all |= touched.all;
+        pending.skills.append(&mut touched.skills);
+    }
+
     pub(super) fn apply(&self, change: &Change) {
         self.caches.invalidate(change);
+        match (change, &mut *self.feed.touched.lock()) {
+            (Change::Skill(id), Touched { all: false, skills }) => drop(skills.insert(id.clone())),
+            (Change::Everything, touched) => touched.all = true,
+            _ => {}
+        }
         if !matches!(change, Change::Terms(..)) {
             self.feed.changed.send_replace(());
         }

@@ -111,7 +111,7 @@ impl Catalog {
     }
 
     /// Empty for a version that has none.
-    pub(super) async fn instructions(&self, release: &Release) -> Result<String> {
+    pub async fn instructions(&self, release: &Release) -> Result<String> {
         let Some(path) = &release.manifest.instructions else { return Ok(String::new()) };
         package::instructions(path, &self.file(release, path).await?)
     }
@@ -122,6 +122,18 @@ impl Catalog {
             .text(release.version());
         Ok(query
             .all(&self.store.pool, |row| Ok((row.get("path")?, row.parse("digest")?)))
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    /// The file at `path` of each version that has one.
+    pub async fn files_named(&self, path: &str) -> Result<BTreeMap<(SkillId, Version), Vec<u8>>> {
+        let query = sql("SELECT skill, version, content FROM version_files JOIN blobs USING (digest) WHERE path = $1").bind(path);
+        Ok(query
+            .all(&self.store.pool, |row| {
+                Ok(((row.parse("skill")?, row.parse("version")?), row.get("content")?))
+            })
             .await?
             .into_iter()
             .collect())

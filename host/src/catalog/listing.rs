@@ -122,13 +122,8 @@ impl Catalog {
 
     pub async fn list(&self) -> Result<Vec<SkillSummary>> {
         let mut summaries = Vec::new();
-        for id in sql("SELECT skill FROM skills ORDER BY skill")
-            .all(&self.store.pool, |row| row.parse("skill"))
-            .await?
-        {
-            if let Some(skill) = self.skill(&id).await? {
-                summaries.push(self.summary(&skill).await?);
-            }
+        for skill in self.stored_skills().await? {
+            summaries.push(self.summary(&skill).await?);
         }
         Ok(summaries)
     }

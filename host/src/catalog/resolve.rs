@@ -11,7 +11,7 @@ use super::trust::Publisher;
 use super::{Access, Catalog, OPERATOR, Release, VersionChoice, VersionState};
 use crate::package::supports_interface;
 use crate::text::{list, shell_word};
-use crate::{Caller, Error, ErrorCode, Permission, Result, SkillId};
+use crate::{Caller, Error, Permission, Result, SkillId};
 
 /// A newer version that the caller would get by granting more.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,14 @@ pub(crate) struct Resolved {
 }
 
 impl Resolved {
+    /// The binding's, or else the manifest's.
+    pub fn priority(&self) -> i32 {
+        self.access
+            .binding()
+            .and_then(|binding| binding.priority)
+            .unwrap_or(self.release.manifest.priority)
+    }
+
     /// What the caller should be told beside the result.
     pub fn warnings(&self) -> Vec<String> {
         let id = &self.skill.id;
@@ -130,47 +138,6 @@ impl Catalog {
         let words =
             reach.iter().map(|(id, declared)| format!("{id} declares {}", declares(declared)));
         words.fold(refusal, Error::and).with("reach", reach)
-    }
-
-    /// The guards to ask before this caller's call of `target`. One that cannot run denies the call.
-    pub async fn hooks(&self, target: &SkillId, caller: &Caller) -> Result<Vec<Resolved>> {
-        let mut hooks = Vec::new();
-        for id in self.bound_guards(caller).await?.into_iter().filter(|id| id != target) {
-            let facts = match self.facts(&id, caller, Use::Guard).await {
-                Err(error) if error.code() == ErrorCode::NotFound => continue,
-                facts => facts?,
-            };
-            // A guard that has only ever been instructions has nothing to ask.
-            let has_hook = facts.skill.releases.iter().any(|release| {
-                release.manifest.is_hook()
-                    && matches!(release.state, VersionState::Approved | VersionState::Withdrawn)
-            });
-            let Some(scope) = facts
-                .access
-                .deciding()
-                .filter(|terms| terms.guard && has_hook)
-                .map(|terms| shell_word(&terms.scope))
-            else {
-                continue;
-            };
-            let still_a_guard = |guard: Resolved| {
-                let release = &guard.release;
-                ensure!(
-                    release.manifest.is_hook(),
-                    Unavailable,
-                    "{} is no longer a guard",
-                    release.label()
-                );
-                Ok(guard)
-            };
-            let guard = facts.resolve().and_then(still_a_guard).map_err(|error| {
-                let fix = format!("to do without it: `skillhost unbind {id} --scope {scope}`");
-                err!(Denied, "the guard {id} cannot run, so the call is denied: {error}; {fix}")
-                    .with("guard", &id)
-            })?;
-            hooks.push(guard);
-        }
-        Ok(hooks)
     }
 
     /// Waits until the skill or its publisher is disabled, and returns the error to end its calls with.

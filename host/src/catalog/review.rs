@@ -23,6 +23,18 @@ pub struct Review {
     pub changes: Vec<Difference>,
     /// A unified diff of the instructions; empty if they are the same.
     pub instructions: String,
+    /// The other skills' trigger cases and examples that it would win.
+    pub takes: Vec<Taken>,
+}
+
+/// A message that is meant for one skill, and that another would be picked for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Taken {
+    /// The skill that it is meant for.
+    pub skill: SkillId,
+    /// The message.
+    pub text: String,
 }
 
 /// One thing that was added, removed or changed.
@@ -46,7 +58,12 @@ const SECTIONS: [&str; 7] =
 type Facts = BTreeMap<(usize, String), Value>;
 
 impl Catalog {
-    pub async fn review(&self, id: &SkillId, version: &Version) -> Result<Review> {
+    pub async fn review(
+        &self,
+        id: &SkillId,
+        version: &Version,
+        takes: Vec<Taken>,
+    ) -> Result<Review> {
         let skill = self.existing_skill(id).await?;
         let release = skill.release(version)?;
         let approved = || {
@@ -79,6 +96,7 @@ impl Catalog {
             version: self.version_summary(release).await?,
             against: previous.map(|previous| previous.version().clone()),
             changes: changes.collect(),
+            takes,
             instructions: diff.unified_diff().to_string(),
         })
     }

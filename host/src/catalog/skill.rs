@@ -1,18 +1,19 @@
 //! A skill and its versions, as held in memory.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, AssertSqlSafe};
 use tokio::sync::OnceCell;
 
 use super::{Actor, Catalog};
 use crate::error::OrInternal;
 use crate::schema::Schema;
-use crate::store::sql;
+use crate::store::{Row, sql};
 use crate::{Caller, Digest, Error, ErrorCode, Manifest, Permission, Result, Scope, SkillId, Tool};
 
 /// Where a version stands in review.
@@ -144,23 +145,38 @@ impl Release {
 
 impl Skill {
     pub(super) async fn load(connection: &mut AnyConnection, id: &SkillId) -> Result<Option<Self>> {
-        let Some(row) = sql("SELECT * FROM skills WHERE skill = $1")
-            .text(id)
-            .optional(&mut *connection)
-            .await?
-        else {
-            return Ok(None);
+        Ok(Self::load_all(connection, Some(id)).await?.pop())
+    }
+
+    /// One skill or all, in order of id.
+    async fn load_all(connection: &mut AnyConnection, id: Option<&SkillId>) -> Result<Vec<Self>> {
+        let select = |table: &str| match id {
+            Some(id) => {
+                sql(AssertSqlSafe(format!("SELECT * FROM {table} WHERE skill = $1"))).text(id)
+            }
+            None => sql(AssertSqlSafe(format!("SELECT * FROM {table} ORDER BY skill"))),
         };
-        let versions =
-            sql("SELECT * FROM versions WHERE skill = $1").text(id).rows(&mut *connection).await?;
-        let mut signers = std::collections::HashMap::<String, Vec<String>>::new();
-        for row in sql("SELECT version, key_id FROM signatures WHERE skill = $1 ORDER BY key_id")
-            .text(id)
-            .rows(connection)
-            .await?
-        {
+        let skills = select("skills").rows(&mut *connection).await?;
+        let mut parts = HashMap::<String, [Vec<Row>; 2]>::new();
+        for (place, table) in ["versions", "signatures"].into_iter().enumerate() {
+            for row in select(table).rows(&mut *connection).await? {
+                parts.entry(row.get("skill")?).or_default()[place].push(row);
+            }
+        }
+        skills
+            .iter()
+            .map(|row| {
+                Self::read(row, parts.remove(&row.get::<String>("skill")?).unwrap_or_default())
+            })
+            .collect()
+    }
+
+    fn read(row: &Row, [versions, signatures]: [Vec<Row>; 2]) -> Result<Self> {
+        let mut signers = HashMap::<String, Vec<String>>::new();
+        for row in signatures {
             signers.entry(row.get("version")?).or_default().push(row.get("key_id")?);
         }
+        signers.values_mut().for_each(|keys| keys.sort());
         let mut loaded = Vec::new();
         for row in versions {
             let manifest: Manifest = row.json("manifest")?;
@@ -185,14 +201,14 @@ impl Skill {
             releases.push(Arc::new(release));
         }
         releases.reverse();
-        Ok(Some(Self {
-            id: id.clone(),
+        Ok(Self {
+            id: row.parse("skill")?,
             owner: row.parse("owner")?,
             deprecated: row.get("deprecated")?,
             disabled: row.get("disabled")?,
             debug_until: row.optional_time("debug_until")?,
             releases,
-        }))
+        })
     }
 
     /// The skill as the database has it, if `actor` may know of it.
@@ -209,11 +225,7 @@ impl Skill {
     }
 
     pub fn exists_for(&self, caller: &Caller) -> bool {
-        match &self.owner {
-            Scope::User(owner) => caller.user.as_ref() == Some(owner),
-            Scope::Org(owner) => caller.org.as_ref() == Some(owner),
-            owner => *owner == Scope::System,
-        }
+        is_owned_by(&self.owner, caller)
     }
 
     pub fn release(&self, version: &Version) -> Result<&Arc<Release>> {
@@ -247,17 +259,34 @@ impl Skill {
     }
 }
 
+/// Whether a skill of `owner`'s exists for `caller`.
+pub(crate) fn is_owned_by(owner: &Scope, caller: &Caller) -> bool {
+    match owner {
+        Scope::User(owner) => caller.user.as_ref() == Some(owner),
+        Scope::Org(owner) => caller.org.as_ref() == Some(owner),
+        owner => *owner == Scope::System,
+    }
+}
+
 pub(super) fn no_such_skill(id: &SkillId) -> Error {
     err!(NotFound, "there is no skill {id}")
 }
 
 impl Catalog {
     /// From memory, and so up to a second behind other processes.
-    pub(super) async fn skill(&self, id: &SkillId) -> Result<Option<Arc<Skill>>> {
+    pub async fn skill(&self, id: &SkillId) -> Result<Option<Arc<Skill>>> {
         self.caches
             .skills
             .get(id, || async { Ok(self.stored_skill(id).await?.map(Arc::new)) })
             .await
+    }
+
+    pub async fn stored_skills(&self) -> Result<Vec<Skill>> {
+        Skill::load_all(&mut *self.connection().await?, None).await
+    }
+
+    pub async fn skill_ids(&self) -> Result<Vec<SkillId>> {
+        sql("SELECT skill FROM skills").all(&self.store.pool, |row| row.parse("skill")).await
     }
 
     pub async fn stored_skill(&self, id: &SkillId) -> Result<Option<Skill>> {

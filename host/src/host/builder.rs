@@ -12,9 +12,10 @@ use crate::call::CallPath;
 use crate::capability::Services;
 use crate::catalog::Catalog;
 use crate::sandbox::Task;
+use crate::select::Selector;
 use crate::store::{Home, Store, Vault};
 use crate::time::Clock;
-use crate::{BeforeCall, Compiler, HostTool, Result, Settings};
+use crate::{BeforeCall, Compiler, Embedder, HostTool, Model, Result, Settings};
 
 /// Made by [`Host::builder`].
 #[must_use]
@@ -24,19 +25,23 @@ pub struct HostBuilder {
     settings: Option<Settings>,
     compiler: Compiler,
     clock: Clock,
+    model: Option<Model>,
+    embedder: Option<Arc<dyn Embedder>>,
     hook: Option<Arc<dyn BeforeCall>>,
     tools: HashMap<String, Arc<dyn HostTool>>,
 }
 
 impl HostBuilder {
     pub(super) fn new(home: PathBuf) -> Self {
-        let (database, settings, compiler, hook, tools) = Default::default();
+        let (database, settings, compiler, model, embedder, hook, tools) = Default::default();
         Self {
             home,
             database,
             settings,
             compiler,
             clock: Clock(Arc::new(Timestamp::now)),
+            model,
+            embedder,
             hook,
             tools,
         }
@@ -60,6 +65,16 @@ impl HostBuilder {
     /// The clock for expiry, budgets and records, instead of the system's. Deadlines use real time.
     pub fn clock(self, now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         Self { clock: Clock(Arc::new(now)), ..self }
+    }
+
+    /// The chat model for unclear selections, for plans, and for skills that are granted `model`.
+    pub fn model(self, model: Model) -> Self {
+        Self { model: Some(model), ..self }
+    }
+
+    /// Ranks skills by meaning as well as by words.
+    pub fn embedder(self, embedder: impl Embedder) -> Self {
+        Self { embedder: Some(Arc::new(embedder)), ..self }
     }
 
     /// The hook to ask before every call.
@@ -87,7 +102,7 @@ impl HostBuilder {
         let vault = Vault::open(&home, &store).await?;
         let catalog = Catalog::open(store, vault, self.clock, settings).await?;
         let path = Arc::new(CallPath::new(
-            Services::new(catalog.clone(), home, self.tools),
+            Services::new(catalog.clone(), home, self.model, self.tools),
             self.compiler,
             self.hook,
         )?);
@@ -96,7 +111,11 @@ impl HostBuilder {
             Task::spawn(&runtime, catalog.clone().follow_changes()),
             Task::spawn(&runtime, retention::keep_pruning(catalog)),
         ];
-        Ok(Host { path, _background: Arc::new(background) })
+        Ok(Host {
+            selector: Arc::new(Selector::new(path.clone(), self.embedder)),
+            path,
+            _background: Arc::new(background),
+        })
     }
 
     /// Fills an unused home and database from a backup, and opens the host. The backup may come from

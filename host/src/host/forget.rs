@@ -12,7 +12,7 @@ use crate::{Error, Result, Scope};
 const BY_SCOPE: [&str; 6] = ["bindings", "grants", "secrets", "allowances", "kv", "kv_totals"];
 const BY_USER: [&str; 6] = ["spending", "runs", "approvals", "idempotency", "artifacts", "samples"];
 /// What a skill consists of, with the table that says who owns it last.
-const OF_SKILL: [&str; 4] = ["signatures", "version_files", "versions", "skills"];
+const OF_SKILL: [&str; 5] = ["vectors", "signatures", "version_files", "versions", "skills"];
 const FORGOTTEN: &str = "user:(forgotten)";
 
 impl Operator {

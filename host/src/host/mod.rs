@@ -7,6 +7,7 @@ mod import;
 mod operator;
 mod records;
 mod retention;
+mod selecting;
 mod user;
 
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ pub use user::User;
 use crate::call::{Account, CallPath};
 use crate::catalog::{Actor, Catalog};
 use crate::sandbox::Task;
+use crate::select::Selector;
 use crate::{Call, CallResult, Caller, Content, Explanation, Result, SkillId};
 
 /// Runs skills. Cheap to clone; make one for the whole process.
@@ -29,6 +31,7 @@ use crate::{Call, CallResult, Caller, Content, Explanation, Result, SkillId};
 #[derive(Clone)]
 pub struct Host {
     path: Arc<CallPath>,
+    selector: Arc<Selector>,
     /// They end with the last clone.
     _background: Arc<[Task<()>; 2]>,
 }

@@ -7,7 +7,7 @@ use super::Host;
 use crate::catalog::{Actor, Catalog, Transition};
 use crate::error::OrInternal;
 use crate::{
-    Allowance, ApprovalRequest, Binding, GrantTerms, Package, Permission, PublicKey,
+    Allowance, ApprovalRequest, Binding, Evaluation, GrantTerms, Package, Permission, PublicKey,
     PublishOptions, Published, Result, Review, Scope, SecretInfo, SkillDetails, SkillId,
     SkillSummary, TrustedKey, VersionSummary,
 };
@@ -85,7 +85,12 @@ impl Operator {
 
     /// What a version changes against the approved one before it.
     pub async fn review(&self, skill: &SkillId, version: &Version) -> Result<Review> {
-        self.catalog().review(skill, version).await
+        self.catalog().review(skill, version, self.host.selector.takes(skill, version).await?).await
+    }
+
+    /// Tries every skill's trigger cases against the whole catalog. It asks no chat model, and records nothing.
+    pub async fn evaluate(&self) -> Result<Evaluation> {
+        self.host.selector.evaluate().await
     }
 
     /// Lets a draft or a rejected version run. With `hold`, only bindings pinned to it get it until

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use super::folder::{Collector, is_clutter};
 use super::front_matter::{FILE, FrontMatter, trim_blank_lines};
 use super::resolve::MAX_INSTRUCTIONS;
-use super::{MANIFEST, Package};
+use super::{CASES_FILE, MANIFEST, Package, TriggerCases};
 use crate::id::MAX_NAME;
 use crate::{Digest, Error, ErrorCode, Result, SkillId, text};
 
@@ -113,6 +113,13 @@ impl Bundle {
                 Err(error) => warnings.push(format!("skipped: {error}")),
                 Ok(()) => {}
             }
+        }
+        // A file of this name that another tool wrote must not make the bundle unusable.
+        if let Some(Err(error)) =
+            collector.files.get(CASES_FILE).map(|bytes| TriggerCases::parse(bytes))
+        {
+            collector.files.remove(CASES_FILE);
+            warnings.push(format!("skipped: {error}"));
         }
         Ok(self)
     }

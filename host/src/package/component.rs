@@ -141,6 +141,7 @@ fn permission_for(interface: &str, function: &str) -> Option<&'static str> {
         ("skills", "open") => "skill:PUBLISHER/NAME",
         ("host-tools", "open") => "tool:NAME",
         ("artifacts", "open") => "artifacts",
+        ("model", "open") => "model",
         _ => return None,
     })
 }

@@ -35,6 +35,18 @@ pub struct Manifest {
     pub scopes: Vec<Scene>,
     /// Messages that it is meant for.
     pub trigger_examples: Vec<String>,
+    /// Words or phrases that choose it outright.
+    pub keywords: Vec<String>,
+    /// Regular expressions that do.
+    pub patterns: Vec<String>,
+    /// Intents that do, when the caller names one.
+    pub intents: Vec<String>,
+    /// Events that do, when the caller names one.
+    pub events: Vec<String>,
+    /// What a model should not use it for.
+    pub not_for: Vec<String>,
+    /// Skills whose steps come before its own in a plan.
+    pub requires: Vec<SkillId>,
     /// Whether it is on for a caller whom no binding covers.
     pub enabled_by_default: bool,
     /// Its rank among skills that fit equally. A binding may override it.
@@ -119,11 +131,13 @@ pub struct Limits {
     pub timeout_ms: u64,
     /// All memories and tables together.
     pub memory_mb: u64,
+    /// The model's tokens, prompts and replies together.
+    pub tokens: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { fuel: 1_000_000_000, timeout_ms: 5000, memory_mb: 64 }
+        Self { fuel: 1_000_000_000, timeout_ms: 5000, memory_mb: 64, tokens: 4000 }
     }
 }
 

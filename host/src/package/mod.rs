@@ -9,6 +9,7 @@ mod keys;
 mod manifest;
 mod resolve;
 mod source;
+mod triggers;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,6 +22,9 @@ pub use keys::{PublicKey, SigningKey};
 pub use manifest::*;
 pub(crate) use resolve::is_host_header;
 use serde::Serialize;
+pub(crate) use triggers::{
+    CASES_FILE, EXAMPLES_USED, MAX_PRIORITY, TriggerCases, compile_patterns,
+};
 
 use crate::{Digest, Result, SkillId, text};
 

@@ -29,6 +29,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
     check_kind(source)?;
     check_permissions(source)?;
     check_files(source, files)?;
+    let mut warnings = super::triggers::check(source, files)?;
 
     let component = fields.component.as_ref().map(path);
     let outline = component
@@ -52,6 +53,12 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         instructions: fields.instructions.as_ref().map(path),
         scopes: fields.scopes.clone().map_or_else(default_scopes, Spanned::into_inner),
         trigger_examples: values(&fields.trigger_examples),
+        keywords: values(&fields.keywords),
+        patterns: values(&fields.patterns),
+        intents: values(&fields.intents),
+        events: values(&fields.events),
+        not_for: values(&fields.not_for),
+        requires: fields.requires.clone(),
         enabled_by_default: fields.enabled_by_default.unwrap_or(true),
         priority: fields.priority,
         role: fields.role,
@@ -79,7 +86,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         InvalidManifest,
         "the tools' schemas may have {MAX_PATTERNS} patterns together"
     );
-    let mut warnings = outline.map(|outline| outline.unmet_needs(&manifest)).unwrap_or_default();
+    warnings.extend(outline.iter().flat_map(|outline| outline.unmet_needs(&manifest)));
     if manifest.role == Role::Guard && !manifest.is_hook() {
         warnings.push(format!(
             "this guard has no tool named `{}`, so it stops no call",

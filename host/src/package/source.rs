@@ -35,6 +35,18 @@ pub(super) struct Fields {
     pub scopes: Option<Spanned<Vec<Scene>>>,
     #[serde(default)]
     pub trigger_examples: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub keywords: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub patterns: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub intents: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub events: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub not_for: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub requires: Vec<SkillId>,
     pub enabled_by_default: Option<bool>,
     #[serde(default)]
     pub priority: i32,

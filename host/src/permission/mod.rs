@@ -38,7 +38,7 @@ pub enum Permission {
     Tool(String),
     /// `artifacts`: make files for the caller.
     Artifacts,
-    /// `model`. Reserved: it can be declared and granted, and opens nothing.
+    /// `model`: ask the host's chat model.
     Model,
     /// `notify`. Reserved: it can be declared and granted, and opens nothing.
     Notify,

@@ -13,6 +13,7 @@ use crate::{Ceilings, Error, Limits};
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
     pub fuel: u64,
+    pub tokens: u64,
     pub time: Duration,
     pub memory: u64,
     pub output: usize,
@@ -25,6 +26,7 @@ impl Budget {
         Self {
             // wasmtime counts fuel as a signed number.
             fuel: limits.fuel.min(ceilings.fuel).min(i64::MAX as u64),
+            tokens: limits.tokens.min(ceilings.tokens),
             time: Duration::from_millis(limits.timeout_ms.min(ceilings.timeout_ms.into())),
             memory: limits.memory_mb.min(ceilings.memory_mb.into()) * MIB as u64,
             output: ceilings.output_kb as usize * KIB,
@@ -36,6 +38,7 @@ impl Budget {
     pub fn within(self, outer: &Meter) -> Self {
         Self {
             fuel: self.fuel.min(outer.budget.fuel - outer.fuel_used()),
+            tokens: self.tokens.min(outer.tokens_left()),
             time: self.time.min(outer.time_left()),
             memory: self.memory.min(outer.budget.memory - outer.memory_used()),
             ..self
@@ -54,6 +57,8 @@ pub(crate) struct Meter {
     /// That of the skills that it called, and how much of it has been taken from its store.
     inner_fuel: AtomicU64,
     inner_fuel_taken: AtomicU64,
+    /// Its own and those of the skills that it called.
+    tokens_used: AtomicU64,
     memory_used: AtomicU64,
     /// When the guest was last given a thread, in microseconds since `started`.
     slice_start: AtomicU64,
@@ -72,6 +77,7 @@ impl Meter {
             own_fuel: zero(),
             inner_fuel: zero(),
             inner_fuel_taken: zero(),
+            tokens_used: zero(),
             memory_used: zero(),
             slice_start: zero(),
         }
@@ -102,6 +108,24 @@ impl Meter {
             outer.inner_fuel.fetch_add(spent, Relaxed);
         }
         (inner > taken).then(|| fuel_left.saturating_sub(inner - taken))
+    }
+
+    pub fn tokens_used(&self) -> u64 {
+        self.tokens_used.load(Relaxed)
+    }
+
+    pub fn tokens_left(&self) -> u64 {
+        self.budget.tokens.saturating_sub(self.tokens_used())
+    }
+
+    /// Charges `tokens` in place of an earlier charge of `instead`, here and in the outer calls.
+    pub fn charge_tokens(&self, tokens: u64, instead: u64) {
+        for meter in self.outers().chain([self]) {
+            meter.tokens_used.store(
+                (meter.tokens_used() - instead).saturating_add(tokens.min(u32::MAX.into())),
+                Relaxed,
+            );
+        }
     }
 
     fn outers(&self) -> impl Iterator<Item = &Meter> {

@@ -55,7 +55,7 @@ pub enum Command {
     /// Limit how often and how much each user in a scope may use a skill
     ///
     /// This replaces the scope's whole budget.
-    #[command(group(ArgGroup::new("what").required(true).multiple(true).args(["cooldown", "calls", "fuel", "unlimited", "remove"])))]
+    #[command(group(ArgGroup::new("what").required(true).multiple(true).args(["cooldown", "calls", "fuel", "tokens", "unlimited", "remove"])))]
     Budget {
         #[command(flatten)]
         target: Target,
@@ -68,14 +68,17 @@ pub enum Command {
         /// The most fuel in a period
         #[arg(long, value_name = "N")]
         fuel: Option<u64>,
+        /// The most of the model's tokens in a period
+        #[arg(long, value_name = "N")]
+        tokens: Option<u64>,
         /// The period
         #[arg(long, value_name = "TIME", default_value = "1d")]
         per: String,
         /// Exempt this scope from a wider scope's budget
-        #[arg(long, conflicts_with_all = ["cooldown", "calls", "fuel", "remove"])]
+        #[arg(long, conflicts_with_all = ["cooldown", "calls", "fuel", "tokens", "remove"])]
         unlimited: bool,
         /// Remove this scope's budget
-        #[arg(long, conflicts_with_all = ["cooldown", "calls", "fuel"])]
+        #[arg(long, conflicts_with_all = ["cooldown", "calls", "fuel", "tokens"])]
         remove: bool,
     },
 }
@@ -168,7 +171,7 @@ impl Command {
                 ))
                 .warnings(warnings));
             }
-            Self::Budget { target, cooldown, calls, fuel, per, unlimited: _, remove } => {
+            Self::Budget { target, cooldown, calls, fuel, tokens, per, unlimited: _, remove } => {
                 let (id, scope) = target.parse()?;
                 let millis = |text: &str| {
                     skillhost::parse_duration(text).map(|span| span.as_millis() as u64)
@@ -176,7 +179,7 @@ impl Command {
                 let mut allowance = Allowance::default();
                 (allowance.cooldown_ms, allowance.period_ms) =
                     (cooldown.as_deref().map(millis).transpose()?, millis(&per)?);
-                (allowance.calls, allowance.fuel) = (calls, fuel);
+                (allowance.calls, allowance.fuel, allowance.tokens) = (calls, fuel, tokens);
                 operator.set_allowance(&id, &scope, (!remove).then_some(allowance)).await?;
                 match remove {
                     true => format!("Removed the budget of {id} for {scope}."),

@@ -212,7 +212,7 @@ async fn run(
     call.log = true;
     let Caller { user, conversation, .. } = &mut call.caller;
     conversation.get_or_insert_with(|| "trial".into());
-    let trial = Trial::start(package, session.compiler.clone(), config).await?;
+    let trial = Trial::start(package, config, session.equip()?).await?;
     let user = trial.host.user(user.get_or_insert_with(|| "author".into()).clone());
     with_host(trial.host.clone(), async |host| {
         for name in trial.skill.manifest.secrets.keys() {

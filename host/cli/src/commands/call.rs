@@ -13,6 +13,7 @@ use crate::output::{Output, listing, or_blank, time};
 pub enum Command {
     /// Run a tool of a published skill
     Call {
+        /// A skill's id, or a tool's name as `turn` gives it
         id: String,
         /// Makes a repeat return the first result instead of running again
         #[arg(long, value_name = "KEY")]
@@ -65,7 +66,10 @@ impl Command {
         Ok(match self {
             Self::Call { id, idempotency_key, approval, log, call } => {
                 let save = call.save.clone();
-                let mut call = call.call(id.parse()?)?;
+                let mut call = match id.contains('/') || !id.contains('_') {
+                    true => call.call(id.parse()?)?,
+                    false => call.named_call(host, &id).await?,
+                };
                 (call.idempotency_key, call.approvals, call.log) = (idempotency_key, approval, log);
                 finish(&operator, until_interrupted(host.call(call)).await?, save.as_deref())
                     .await?

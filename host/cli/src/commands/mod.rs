@@ -7,6 +7,7 @@ mod catalog;
 mod data;
 mod lifecycle;
 mod records;
+mod select;
 mod views;
 
 use std::io::Write;
@@ -31,6 +32,8 @@ pub enum Command {
     #[command(flatten)]
     Call(call::Command),
     #[command(flatten)]
+    Select(Box<select::Command>),
+    #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
     Data(data::Command),
@@ -40,6 +43,7 @@ impl Command {
     pub async fn run(self, session: &Session) -> Result<Output> {
         match self {
             Self::Author(command) => command.run(session).await,
+            Self::Select(command) => command.run(session).await,
             Self::Data(command) => command.run(session).await,
             Self::Catalog(command) => {
                 with_operator(session, async |operator| command.run(operator).await).await

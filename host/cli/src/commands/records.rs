@@ -60,7 +60,7 @@ pub struct RunArgs {
     version: Option<String>,
     #[arg(long, value_name = "ID")]
     user: Option<String>,
-    /// completed, failed, or skipped (refused before it ran)
+    /// selected, completed, failed, or skipped (refused before it ran)
     #[arg(long)]
     status: Option<String>,
     /// An error code, such as timeout
@@ -119,10 +119,14 @@ impl Command {
                 listing(
                     &stats,
                     "No run matches.",
-                    ["SKILL", "VERSION", "RUNS", "REFUSED", "USERS", "SUCCESS", "P50", "P95"],
+                    [
+                        "SKILL", "VERSION", "SELECTED", "RUNS", "REFUSED", "USERS", "TOKENS",
+                        "SUCCESS", "P50", "P95",
+                    ],
                     |row| {
-                        let [runs, refused, users] =
-                            [row.runs, row.refused, row.users].map(|count| count.to_string());
+                        let [selected, runs, refused, users, tokens] =
+                            [row.selected, row.runs, row.refused, row.users, row.tokens]
+                                .map(|count| count.to_string());
                         let [p50, p95] = [row.p50_us, row.p95_us]
                             .map(|latency| or_blank(latency.map(milliseconds)));
                         let success =
@@ -130,9 +134,11 @@ impl Command {
                         [
                             row.skill.to_string(),
                             or_blank(row.version.as_ref()),
+                            selected,
                             runs,
                             refused,
                             users,
+                            tokens,
                             success,
                             p50,
                             p95,

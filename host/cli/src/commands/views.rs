@@ -139,6 +139,7 @@ pub fn allowance(allowance: &Allowance) -> String {
     let limits = [
         per(allowance.calls, "calls"),
         per(allowance.fuel, "fuel"),
+        per(allowance.tokens, "tokens"),
         allowance.cooldown_ms.map(|ms| format!("{} between calls", span(ms))),
     ];
     Some(list(limits.into_iter().flatten()))
@@ -233,7 +234,11 @@ pub fn review(review: &Review) -> String {
         text += "\ninstructions\n";
         text.extend(review.instructions.lines().map(|line| format!("  {}\n", escape(line))));
     }
-    text
+    text + &section(
+        "messages that it would take from other skills",
+        [""; 2],
+        review.takes.iter().map(|taken| [taken.skill.to_string(), taken.text.clone()]),
+    )
 }
 
 pub fn explanation(why: &Explanation) -> String {
@@ -320,11 +325,13 @@ pub fn run(details: &RunDetails) -> String {
         ("Tool", or_blank(run.tool.as_ref())),
         ("Caller", fields(&serde_json::json!(run.caller))),
         ("Trigger", run.trigger.to_string()),
+        ("Reason", or_blank(run.reason.as_ref())),
         ("Parent", or_blank(run.parent)),
         ("Started", time(run.started_at)),
         ("Outcome", outcome(run)),
         ("Latency", milliseconds(run.latency_us)),
         ("Fuel", run.fuel.to_string()),
+        ("Tokens", or_blank(Some(run.tokens).filter(|tokens| *tokens > 0))),
         ("Contacted", list(&run.origins)),
     ]);
     let artifacts = details

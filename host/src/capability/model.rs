@@ -1,0 +1,89 @@
+//! `skillhost:skill/model`.
+
+use std::sync::Arc;
+
+use wasmtime::component::Resource;
+
+use super::bindings::model::Completion;
+use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::model::prompt_tokens;
+use crate::settings::MIB;
+use crate::{Message, Model, Permission, Result};
+
+const QUOTA: Quota = Quota { name: "model", operations: 20, bytes: 8 * MIB };
+const MAX_MESSAGES: usize = 200;
+
+#[derive(Clone)]
+pub struct Chat(Model);
+
+impl Chat {
+    async fn complete(
+        self,
+        call: Arc<Invocation>,
+        messages: Vec<(String, String)>,
+        max_tokens: u32,
+    ) -> Result<Completion> {
+        call.authorize(&Permission::Model).await?;
+        let known = messages
+            .iter()
+            .all(|(role, _)| ["system", "user", "assistant"].contains(&role.as_str()));
+        ensure!(
+            known && (1..=MAX_MESSAGES).contains(&messages.len()),
+            InvalidInput,
+            "send 1 to {MAX_MESSAGES} messages, each from system, user or assistant"
+        );
+        ensure!(max_tokens > 0, InvalidInput, "allow the reply at least one token");
+        QUOTA.operation(&call, messages.iter().map(|(_, content)| content.len()).sum())?;
+        let messages: Vec<_> =
+            messages.into_iter().map(|(role, content)| Message { role, content }).collect();
+
+        let (prompt, left) = (prompt_tokens(&messages), call.meter.tokens_left());
+        ensure!(
+            prompt < left,
+            OverBudget,
+            "the prompt has about {prompt} tokens, and this call has {left} left (`tokens` under [limits], or the user's budget)"
+        );
+        let reply = u64::from(max_tokens).min(left - prompt);
+        // Charged before it is sent, so that a call that is cut off meanwhile has paid.
+        call.meter.charge_tokens(prompt + reply, 0);
+        let completion = self.0.complete(&messages, reply).await;
+        call.meter.charge_tokens(
+            completion.as_ref().map_or(prompt, |completion| completion.tokens),
+            prompt + reply,
+        );
+        let completion = completion?;
+        QUOTA.bytes(&call, completion.text.len())?;
+        Ok(Completion { text: completion.text, tokens: completion.tokens })
+    }
+}
+
+impl bindings::model::Host for Capabilities {
+    async fn open(&mut self) -> Reply<Resource<Chat>> {
+        self.open_handle(|call| async move {
+            call.authorize(&Permission::Model).await?;
+            call.services.model.clone().map(Chat).ok_or_else(|| {
+                err!(
+                    Unavailable,
+                    "this host has no model; configure one with --model-url and --model"
+                )
+            })
+        })
+        .await
+    }
+}
+
+impl bindings::model::HostChat for Capabilities {
+    async fn complete(
+        &mut self,
+        chat: Resource<Chat>,
+        messages: Vec<(String, String)>,
+        max_tokens: u32,
+    ) -> Reply<Completion> {
+        let chat = self.handles.get(&chat)?.clone();
+        self.attempt(|call| chat.complete(call, messages, max_tokens)).await
+    }
+
+    async fn drop(&mut self, chat: Resource<Chat>) -> wasmtime::Result<()> {
+        self.close(chat)
+    }
+}

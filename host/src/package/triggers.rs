@@ -1,0 +1,118 @@
+//! The parts of a package that say when it should be chosen: its rules and its trigger cases.
+
+use regex::{RegexSet, RegexSetBuilder};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::Files;
+use super::source::Source;
+use crate::{ErrorCode, Result, text, words};
+
+pub(crate) const CASES_FILE: &str = "evaluations/trigger-cases.json";
+/// How many of a skill's trigger examples count. More would only let it take other skills' messages.
+pub(crate) const EXAMPLES_USED: usize = 32;
+/// The furthest from 0 that a priority counts.
+pub(crate) const MAX_PRIORITY: i32 = 10;
+const MAX_RULES: usize = 32;
+const MAX_CASES: usize = 1000;
+/// Texts about nothing. A pattern that matches one would take every message.
+const FILLER: [&str; 4] = [
+    "",
+    "Qzx vbn mlk, wrt pln ghj dfs zxq bnm kjh.",
+    "the a of to and is you i",
+    "魑魅魍魉饕餮的了是我你",
+];
+
+/// Messages that a skill should and should not be chosen for.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct TriggerCases {
+    pub should_trigger: Vec<String>,
+    pub should_not_trigger: Vec<String>,
+}
+
+impl TriggerCases {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let parse = || {
+            let shape = |error| {
+                err!(
+                    InvalidManifest,
+                    "{error}; write {{\"should_trigger\": [\"…\"], \"should_not_trigger\": [\"…\"]}}"
+                )
+            };
+            let cases = Self::deserialize(
+                serde_json::Map::deserialize(text::parse_json(bytes)?).map_err(shape)?,
+            )
+            .map_err(shape)?;
+            ensure!(
+                cases.should_trigger.len() + cases.should_not_trigger.len() <= MAX_CASES,
+                InvalidManifest,
+                "it may hold {MAX_CASES} cases at most"
+            );
+            Ok(cases)
+        };
+        parse().map_err(|error: crate::Error| {
+            error.about(CASES_FILE).recode(ErrorCode::InvalidManifest)
+        })
+    }
+}
+
+/// Compiles a manifest's patterns. They run in time linear in the message, and ignore letter case.
+pub(crate) fn compile_patterns<P: AsRef<str>>(
+    patterns: impl IntoIterator<Item = P>,
+) -> Result<RegexSet, regex::Error> {
+    RegexSetBuilder::new(patterns)
+        .case_insensitive(true)
+        .size_limit(512 * 1024)
+        .dfa_size_limit(256 * 1024)
+        .build()
+}
+
+/// Returns warnings for the author.
+pub(super) fn check(source: &Source, files: &Files) -> Result<Vec<String>> {
+    let fields = &source.fields;
+    for list in
+        [&fields.keywords, &fields.patterns, &fields.intents, &fields.events, &fields.not_for]
+    {
+        for (index, entry) in list.iter().enumerate() {
+            source.require(
+                index < MAX_RULES,
+                entry,
+                format!("this list may have {MAX_RULES} entries at most"),
+            )?;
+            source.require(
+                (1..=200).contains(&entry.get_ref().trim().chars().count()),
+                entry,
+                "an entry needs 1 to 200 characters",
+            )?;
+        }
+    }
+    for keyword in &fields.keywords {
+        let folded = words::fold(keyword.get_ref());
+        let telling = folded.chars().count() > 1
+            && words::split(&folded).any(|(_, word)| !words::is_common(word));
+        source.require(
+            telling,
+            keyword,
+            "this keyword is in too many messages; use a word that is particular to the skill",
+        )?;
+    }
+    for (index, pattern) in fields.patterns.iter().enumerate() {
+        let so_far = compile_patterns(fields.patterns[..=index].iter().map(Spanned::get_ref));
+        let so_far = so_far.map_err(|error| {
+            source.error(pattern, error.to_string().lines().last().unwrap_or_default())
+        })?;
+        source.require(
+            !FILLER.iter().any(|text| so_far.is_match(text)),
+            pattern,
+            "this pattern matches messages about anything; narrow it",
+        )?;
+    }
+    files.get(CASES_FILE).map(|bytes| TriggerCases::parse(bytes)).transpose()?;
+
+    let examples = (fields.trigger_examples.len() > EXAMPLES_USED)
+        .then(|| format!("only the first {EXAMPLES_USED} trigger examples count"));
+    let priority = (fields.priority.unsigned_abs() > MAX_PRIORITY.unsigned_abs())
+        .then(|| format!("a priority counts from -{MAX_PRIORITY} to {MAX_PRIORITY} only"));
+    Ok(examples.into_iter().chain(priority).collect())
+}

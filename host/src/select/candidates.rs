@@ -1,0 +1,140 @@
+//! Which of the ranked skills a caller may use. Only the top of the ranking is ever looked at.
+
+use super::compose::conflict;
+use super::index::{Hit, Index, Probe};
+use super::{Selector, Suggestion};
+use crate::call::Account;
+use crate::catalog::{Resolved, Use};
+use crate::{Caller, Error, ErrorCode, Result, Role, SkillId};
+
+/// How far down the ranking to look for usable skills: at first, and if that was not enough.
+const DEPTHS: [usize; 2] = [16, 512];
+const MAX_SUGGESTIONS: usize = 3;
+
+/// A ranked skill that the caller may use.
+pub(super) struct Usable {
+    pub hit: Hit,
+    pub resolved: Resolved,
+}
+
+impl Usable {
+    pub fn id(&self) -> &SkillId {
+        self.hit.entry.id()
+    }
+
+    pub fn standing(&self) -> (u8, bool, f32) {
+        self.hit.standing(self.resolved.priority())
+    }
+}
+
+/// One caller, and the guards that any primary must get along with.
+pub(super) struct Audience<'a> {
+    pub caller: &'a Caller,
+    pub guards: Vec<Resolved>,
+}
+
+impl Selector {
+    pub(super) async fn audience<'a>(&self, caller: &'a Caller) -> Result<Audience<'a>> {
+        caller.check()?;
+        Ok(Audience { caller, guards: self.catalog().companions(caller, Role::Guard).await? })
+    }
+
+    /// The version that could be this caller's primary. The inner error says why there is none.
+    pub(super) async fn admit(
+        &self,
+        id: &SkillId,
+        audience: &Audience<'_>,
+    ) -> Result<Result<Resolved>> {
+        let check = async {
+            let resolved = self.catalog().resolve(id, audience.caller, Use::Direct(None)).await?;
+            let manifest = &resolved.release.manifest;
+            ensure!(
+                manifest.role == Role::Primary,
+                Unavailable,
+                "{id} is a {}, which applies where it is bound and is never the primary",
+                manifest.role
+            );
+            if let Some(guard) =
+                audience.guards.iter().find(|guard| conflict(manifest, &guard.release.manifest))
+            {
+                return Err(err!(Denied, "{id} conflicts with the guard {}", guard.skill.id));
+            }
+            resolved.access.require_secrets(&resolved.release)?;
+            if let Some(allowance) = resolved.access.allowance() {
+                Box::pin(Account::new(id, audience.caller, allowance).check(self.catalog()))
+                    .await?;
+            }
+            Ok(resolved)
+        };
+        match check.await {
+            Err(failure) if failure.code() == ErrorCode::Internal => Err(failure),
+            verdict => Ok(verdict),
+        }
+    }
+
+    /// The best `count` usable skills, best first; and those that fit as well but need the user's help.
+    pub(super) async fn usable(
+        &self,
+        index: &Index,
+        probe: &Probe,
+        audience: &Audience<'_>,
+        count: usize,
+    ) -> Result<(Vec<Usable>, Vec<Suggestion>)> {
+        let (mut usable, mut suggestions) = (Vec::<Usable>::new(), Vec::<Suggestion>::new());
+        for depth in DEPTHS {
+            (usable, suggestions) = Default::default();
+            let hits = index.rank(probe, |entry| entry.exists_for(audience.caller), depth);
+            let exhausted = hits.len() < depth;
+            for hit in hits {
+                match self.admit(hit.entry.id(), audience).await? {
+                    Ok(resolved) if hit.entry.versions.contains(resolved.release.version()) => {
+                        usable.push(Usable { hit, resolved })
+                    }
+                    Err(refusal)
+                        if hit.fits
+                            && usable.is_empty()
+                            && suggestions.iter().all(|known| known.skill != *hit.entry.id()) =>
+                    {
+                        suggestions.extend(suggestion(
+                            &hit.entry.release.manifest,
+                            &refusal,
+                            audience.caller,
+                        ));
+                    }
+                    _ => {}
+                }
+                if usable.len() == count {
+                    break;
+                }
+            }
+            if usable.len() == count || exhausted {
+                break;
+            }
+        }
+        usable.sort_by(|a, b| {
+            b.standing().partial_cmp(&a.standing()).unwrap_or(std::cmp::Ordering::Equal)
+        });
+        suggestions.truncate(MAX_SUGGESTIONS);
+        Ok((usable, suggestions))
+    }
+}
+
+/// What the user could do about `refusal`, if it is theirs to lift.
+pub(super) fn suggestion(
+    manifest: &crate::Manifest,
+    refusal: &Error,
+    caller: &Caller,
+) -> Option<Suggestion> {
+    let missing = refusal.missing_permissions();
+    let liftable =
+        matches!(refusal.code(), ErrorCode::PermissionRequired | ErrorCode::SecretRequired);
+    (liftable && caller.user.is_some() && !missing.iter().any(crate::Permission::needs_admin)).then(
+        || Suggestion {
+            skill: manifest.id.clone(),
+            description: manifest.description.clone(),
+            missing,
+            reach: refusal.detail("reach").unwrap_or_default(),
+            secrets: refusal.detail("secrets").unwrap_or_default(),
+        },
+    )
+}

@@ -1,0 +1,127 @@
+//! Trying skills' own trigger cases against the whole catalog, as if all were on and granted.
+
+use semver::Version;
+use serde::Serialize;
+
+use super::Selector;
+use super::index::{Entry, Index, Probe};
+use crate::catalog::Taken;
+use crate::error::OrInternal;
+use crate::package::{CASES_FILE, TriggerCases};
+use crate::{Result, Scope, SkillId};
+
+/// How the catalog's trigger cases fared.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// How many skills have cases.
+    pub skills: usize,
+    /// How many cases they have.
+    pub cases: usize,
+    /// The cases that went wrong.
+    pub confusions: Vec<Confusion>,
+}
+
+/// A trigger case that went wrong.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Confusion {
+    /// Whose case it is.
+    pub skill: SkillId,
+    /// The message.
+    pub text: String,
+    /// Whether that skill should have been picked.
+    pub should_trigger: bool,
+    /// The skill that was.
+    pub picked: Option<SkillId>,
+}
+
+/// The skill that rules and similarity pick for those who can see `owner`'s skills.
+fn winner(index: &Index, probe: &Probe, owner: &Scope) -> Option<SkillId> {
+    let rival =
+        |entry: &Entry| entry.current && (entry.owner == Scope::System || entry.owner == *owner);
+    let hits = index.rank(probe, rival, super::pick::CANDIDATES).into_iter().filter(|hit| hit.fits);
+    let standing = |hit: &super::index::Hit| hit.standing(hit.entry.release.manifest.priority);
+    hits.reduce(|best, hit| if standing(&hit) > standing(&best) { hit } else { best })
+        .map(|hit| hit.entry.id().clone())
+}
+
+impl Selector {
+    /// The current version of each skill in `index` that has trigger cases, with them.
+    async fn cases(&self, index: &Index) -> Result<Vec<(std::sync::Arc<Entry>, TriggerCases)>> {
+        let mut files = self.catalog().files_named(CASES_FILE).await?;
+        let mut all = Vec::new();
+        for entry in index.entries().filter(|entry| entry.current) {
+            let skill = self.catalog().skill(entry.id()).await?;
+            let file = skill.as_ref().and_then(|skill| {
+                files.remove(&(skill.id.clone(), skill.current()?.version().clone()))
+            });
+            all.push((
+                entry.clone(),
+                file.map(|bytes| TriggerCases::parse(&bytes)).transpose()?.unwrap_or_default(),
+            ));
+        }
+        all.sort_by(|a, b| a.0.id().cmp(b.0.id()));
+        Ok(all)
+    }
+
+    pub async fn evaluate(&self) -> Result<Evaluation> {
+        // A copy, so that a long evaluation does not hold up a publish, and with it every selection.
+        let index = self.index().await?.clone();
+        let mut evaluation = Evaluation::default();
+        for (entry, TriggerCases { should_trigger, should_not_trigger }) in
+            self.cases(&index).await?
+        {
+            let texts: Vec<_> =
+                should_trigger.iter().chain(&should_not_trigger).map(String::as_str).collect();
+            if texts.is_empty() {
+                continue;
+            }
+            (evaluation.skills, evaluation.cases) =
+                (evaluation.skills + 1, evaluation.cases + texts.len());
+            for (place, probe) in self.probes(&index, &texts).await.into_iter().enumerate() {
+                let (picked, should_trigger) =
+                    (winner(&index, &probe, &entry.owner), place < should_trigger.len());
+                if (picked.as_ref() == Some(entry.id())) != should_trigger {
+                    evaluation.confusions.push(Confusion {
+                        skill: entry.id().clone(),
+                        text: probe.text,
+                        should_trigger,
+                        picked,
+                    });
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(evaluation)
+    }
+
+    /// The other skills' trigger cases and examples that this version would win, by rules and words.
+    pub async fn takes(&self, id: &SkillId, version: &Version) -> Result<Vec<Taken>> {
+        let Some(skill) = self.catalog().stored_skill(id).await? else { return Ok(Vec::new()) };
+        let release = skill.release(version)?.clone();
+        let mut index = self.index().await?.clone();
+        let (cases, threshold) =
+            (self.cases(&index).await?, self.catalog().settings.selection.threshold);
+        let compare = move || {
+            index.remove(&skill.id);
+            index.insert(&skill, Some(&release));
+            let mut taken = Vec::new();
+            for (entry, cases) in cases.iter().filter(|(entry, _)| *entry.id() != skill.id) {
+                let owner = if entry.owner == Scope::System { &skill.owner } else { &entry.owner };
+                let texts = cases
+                    .should_trigger
+                    .iter()
+                    .chain(super::features::examples(&entry.release.manifest));
+                let lost = texts.filter(|text| {
+                    winner(&index, &Probe::new(text, threshold), owner).as_ref() == Some(&skill.id)
+                });
+                taken.extend(
+                    lost.map(|text| Taken { skill: entry.id().clone(), text: text.clone() }),
+                );
+            }
+            taken
+        };
+        tokio::task::spawn_blocking(compare).await.or_internal("comparing trigger cases")
+    }
+}

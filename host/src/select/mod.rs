@@ -1,0 +1,93 @@
+//! Choosing a skill for a message, and planning with the skills in view. Reads manifests only.
+
+#[cfg(feature = "embeddings")]
+mod bert;
+mod candidates;
+mod compose;
+mod eval;
+mod features;
+mod index;
+mod names;
+mod pick;
+mod plan;
+mod request;
+mod rules;
+mod tiebreak;
+mod turn;
+mod vectors;
+
+use std::sync::Arc;
+
+#[cfg(feature = "embeddings")]
+pub use bert::EmbeddingModel;
+pub use eval::{Confusion, Evaluation};
+use index::Index;
+pub use plan::{Plan, PlanPrompt, Step};
+pub use request::{Candidate, Pick, Query, Selection, Suggestion};
+use tokio::sync::{RwLock, RwLockReadGuard};
+pub use turn::{Turn, TurnTool};
+pub use vectors::Embedder;
+
+use crate::Result;
+use crate::call::CallPath;
+use crate::catalog::{Catalog, Touched};
+use crate::error::OrInternal;
+
+pub(crate) struct Selector {
+    path: Arc<CallPath>,
+    embedder: Option<Arc<dyn Embedder>>,
+    state: RwLock<State>,
+    /// Held while skills are embedded, so that it is done once.
+    embedding: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    index: Index,
+    /// Changes that the index has yet to take in. They stay here if the caller who took them gives up.
+    pending: Touched,
+}
+
+impl Selector {
+    pub fn new(path: Arc<CallPath>, embedder: Option<Arc<dyn Embedder>>) -> Self {
+        Self { path, embedder, state: RwLock::default(), embedding: Default::default() }
+    }
+
+    fn catalog(&self) -> &Catalog {
+        self.path.catalog()
+    }
+
+    /// The index, brought up to date. It is built on first use, and then changed one skill at a time.
+    async fn index(&self) -> Result<RwLockReadGuard<'_, Index>> {
+        let catalog = self.catalog();
+        catalog.ensure_fresh().await?;
+        let untouched = !catalog.is_touched();
+        let state = self.state.read().await;
+        if untouched && state.pending.is_empty() {
+            return Ok(RwLockReadGuard::map(state, |state| &state.index));
+        }
+        drop(state);
+
+        let mut state = self.state.write().await;
+        let State { index, pending } = &mut *state;
+        catalog.take_touched(pending);
+        if pending.all {
+            let skills = catalog.stored_skills().await?;
+            let build = move || {
+                skills.iter().fold(Index::default(), |mut index, skill| {
+                    index.insert(skill, None);
+                    index
+                })
+            };
+            *index = tokio::task::spawn_blocking(build).await.or_internal("indexing")?;
+            *pending = Touched::default();
+        }
+        while let Some(id) = pending.skills.first() {
+            let skill = catalog.stored_skill(id).await?;
+            index.remove(id);
+            skill.iter().for_each(|skill| index.insert(skill, None));
+            pending.skills.pop_first();
+        }
+        Ok(RwLockReadGuard::map(state.downgrade(), |state| &state.index))
+    }
+}

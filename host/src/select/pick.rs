@@ -1,0 +1,293 @@
+//! The five steps: candidates, an explicit choice, rules, similarity, composition.
+
+use super::candidates::{Audience, Usable, suggestion};
+use super::index::{Index, Probe};
+use super::{Candidate, Pick, Query, Selection, Selector, Suggestion, compose};
+use crate::catalog::Resolved;
+use crate::{Result, Role, SkillId, Trigger, text, words};
+
+pub(super) const CANDIDATES: usize = 5;
+/// A message this short that points back at something is a follow-up.
+const FOLLOW_UP_WORDS: usize = 12;
+const POINTS_BACK: &str = "it that this them those these instead again too another other yes no ok okay sure 它 那 这 改 换 再 呢 吧 好 对 不";
+const CONTINUES: [&str; 4] = ["and ", "what about ", "how about ", "actually"];
+
+/// A selection with the versions behind it.
+pub(super) struct Chosen {
+    pub selection: Selection,
+    pub primary: Option<Resolved>,
+    pub modifiers: Vec<Resolved>,
+    pub guards: Vec<Resolved>,
+}
+
+/// The primary and its trigger, if there is one, and the reason either way.
+struct Decision {
+    primary: Option<(Resolved, Trigger)>,
+    reason: String,
+    tokens: u64,
+}
+
+impl Decision {
+    fn none(reason: impl ToString) -> Self {
+        Self { primary: None, reason: reason.to_string(), tokens: 0 }
+    }
+}
+
+fn pick(resolved: &Resolved, trigger: Trigger, reason: &str) -> Pick {
+    Pick {
+        skill: resolved.skill.id.clone(),
+        version: resolved.release.version().clone(),
+        trigger,
+        reason: reason.into(),
+    }
+}
+
+impl Selector {
+    pub async fn select(&self, query: &Query) -> Result<Selection> {
+        Ok(self.choose(query).await?.selection)
+    }
+
+    pub(super) async fn choose(&self, query: &Query) -> Result<Chosen> {
+        let started = std::time::Instant::now();
+        let audience = self.audience(&query.caller).await?;
+        let index = self.index().await?;
+        let probe = self.probe(&index, query).await;
+        let (usable, mut suggestions) = self.usable(&index, &probe, &audience, CANDIDATES).await?;
+        let named =
+            query.skill.clone().map_or_else(|| named_by_slash(&index, query), |id| vec![id]);
+        let score_of_why =
+            query.why.as_ref().and_then(|id| index.rank(&probe, |entry| entry.id() == id, 1).pop());
+        // Not held while a model thinks.
+        drop(index);
+
+        let candidate = |usable: &Usable| {
+            let (rule, _, score) = usable.standing();
+            Candidate {
+                skill: usable.id().clone(),
+                score: f32::from(rule) + (score * 1000.0).round() / 1000.0,
+            }
+        };
+        let mut candidates: Vec<_> = usable.iter().map(candidate).collect();
+        let decision = match named.is_empty() {
+            true => self.decide(usable, &probe).await,
+            false => self.obey(&named, &audience, &mut suggestions).await?,
+        };
+        if let Some((chosen, Trigger::Explicit)) = &decision.primary {
+            candidates.retain(|candidate| candidate.skill != chosen.skill.id);
+            candidates.insert(0, Candidate { skill: chosen.skill.id.clone(), score: 4.0 });
+        }
+
+        let Decision { primary, reason, tokens } = decision;
+        let bound = self.catalog().companions(&query.caller, Role::Modifier).await?;
+        let (modifiers, dropped) = compose::modifiers(
+            bound,
+            primary.as_ref().map(|(resolved, _)| resolved),
+            &audience.guards,
+        );
+        let companions = |all: &[Resolved]| {
+            all.iter()
+                .map(|resolved| pick(resolved, Trigger::Rule, "it is bound for this caller"))
+                .collect()
+        };
+        let mut selection = Selection {
+            primary: primary.as_ref().map(|(resolved, trigger)| pick(resolved, *trigger, &reason)),
+            modifiers: companions(&modifiers),
+            guards: companions(&audience.guards),
+            candidates,
+            suggestions,
+            reason,
+            why: None,
+        };
+        if let Some(id) = &query.why {
+            let score = score_of_why.map(|hit| (hit.score, hit.fits));
+            let dropped =
+                dropped.into_iter().find(|(skill, _)| skill == id).map(|(_, reason)| reason);
+            selection.why =
+                Some(self.why(id, &selection, dropped, score, probe.threshold, &audience).await?);
+        }
+        if let Some((resolved, trigger)) = &primary {
+            self.path
+                .record_selection(
+                    &resolved.release,
+                    &query.caller,
+                    *trigger,
+                    &selection.reason,
+                    tokens,
+                    started,
+                )
+                .await;
+        }
+        Ok(Chosen {
+            selection,
+            primary: primary.map(|(resolved, _)| resolved),
+            modifiers,
+            guards: audience.guards,
+        })
+    }
+
+    async fn probe(&self, index: &Index, query: &Query) -> Probe {
+        let mut probe = self.probes(index, &[&query.text]).await.remove(0);
+        (probe.intent, probe.event) =
+            (query.intent.as_deref().map(words::fold), query.event.as_deref().map(words::fold));
+        // A follow-up fits the latest skill by that alone. Otherwise being recent only settles near ties.
+        let follow_up = !query.recent.is_empty() && is_follow_up(&probe.folded);
+        for (place, id) in query
+            .recent
+            .iter()
+            .take(3)
+            .enumerate()
+            .filter(|(place, id)| !query.recent[..*place].contains(id))
+        {
+            probe.bonuses.push((
+                id.clone(),
+                probe.threshold * if follow_up && place == 0 { 1.0 } else { 0.2 },
+            ));
+        }
+        probe
+    }
+
+    /// An explicit choice is checked like any other, and nothing else stands in for it.
+    async fn obey(
+        &self,
+        named: &[SkillId],
+        audience: &Audience<'_>,
+        suggestions: &mut Vec<Suggestion>,
+    ) -> Result<Decision> {
+        suggestions.clear();
+        let (mut usable, mut refusals) = (Vec::new(), Vec::new());
+        for id in named {
+            match self.admit(id, audience).await? {
+                Ok(resolved) => usable.push(resolved),
+                Err(refusal) => refusals.push((id, refusal)),
+            }
+        }
+        if usable.len() > 1 {
+            return Ok(Decision::none(format!(
+                "several skills have that name; write one of {}",
+                text::list(usable.iter().map(|r| format!("/{}", r.skill.id)))
+            )));
+        }
+        if let Some(resolved) = usable.pop() {
+            return Ok(Decision {
+                primary: Some((resolved, Trigger::Explicit)),
+                reason: "it was chosen by name".into(),
+                tokens: 0,
+            });
+        }
+        for (id, refusal) in &refusals {
+            let skill = self.catalog().stored_skill(id).await?;
+            suggestions.extend(
+                skill
+                    .iter()
+                    .flat_map(|skill| skill.current())
+                    .filter_map(|release| suggestion(&release.manifest, refusal, audience.caller)),
+            );
+        }
+        Ok(Decision::none(text::list(refusals.iter().map(|(_, refusal)| refusal))))
+    }
+
+    async fn decide(&self, mut usable: Vec<Usable>, probe: &Probe) -> Decision {
+        let Some(best) = usable.first().map(|best| best.hit.clone()) else {
+            return Decision::none("this caller can use no skill");
+        };
+        if let Some(rule) = best.rule {
+            return Decision {
+                primary: Some((usable.swap_remove(0).resolved, rule.trigger)),
+                reason: format!("{} matches", rule.reason),
+                tokens: 0,
+            };
+        }
+        let recent = if best.bonus > 0.0 {
+            format!(", {:.2} of it for having been used recently", best.bonus)
+        } else {
+            String::new()
+        };
+        let (mut place, mut reason, mut tokens) = match best.fits {
+            true => {
+                (Some(0), format!("it fits best, with a score of {:.2}{recent}", best.score), 0)
+            }
+            false => (
+                None,
+                format!(
+                    "nothing fits: the best score is {:.2}, and the threshold is {}",
+                    best.score, probe.threshold
+                ),
+                0,
+            ),
+        };
+        if let Some((verdict, spent)) = Box::pin(self.ask_model(&usable, probe)).await {
+            tokens = spent;
+            match verdict {
+                Ok(Some(chosen)) => {
+                    (place, reason) =
+                        (Some(chosen), "the ranking was unclear, and the model chose it".into())
+                }
+                Ok(None) => {
+                    (place, reason) = (
+                        None,
+                        "the ranking was unclear, and the model found that nothing fits".into(),
+                    )
+                }
+                Err(failure) => reason += &format!("; {failure}, so the ranking stands"),
+            }
+        }
+        Decision {
+            primary: place.map(|place| (usable.swap_remove(place).resolved, Trigger::Semantic)),
+            reason,
+            tokens,
+        }
+    }
+
+    /// `score` is the skill's, with whether it fits; `dropped` is why composition left it out.
+    async fn why(
+        &self,
+        id: &SkillId,
+        selection: &Selection,
+        dropped: Option<String>,
+        score: Option<(f32, bool)>,
+        threshold: f32,
+        audience: &Audience<'_>,
+    ) -> Result<String> {
+        let mut picked =
+            selection.primary.iter().chain(&selection.modifiers).chain(&selection.guards);
+        if let Some(pick) = picked.find(|pick| pick.skill == *id) {
+            return Ok(format!("{id} was picked: {}", pick.reason));
+        }
+        let refusal = self.admit(id, audience).await?.err().map(|refusal| refusal.to_string());
+        let cause = dropped.or(refusal).unwrap_or_else(|| match (score.unwrap_or_default(), &selection.primary) {
+            ((score, false), _) => format!("no rule of its matches, and its score of {score:.2} is under the threshold of {threshold}"),
+            ((score, true), Some(winner)) => format!("it fits with a score of {score:.2}, but {} won: {}", winner.skill, winner.reason),
+            ((score, true), None) => format!("it fits with a score of {score:.2}, but {}", selection.reason),
+        });
+        Ok(format!("{id} was not picked: {cause}"))
+    }
+}
+
+/// The skills that `/name` or `/publisher/name` at the start of the message can mean. With none, it is plain text.
+fn named_by_slash(index: &Index, query: &Query) -> Vec<SkillId> {
+    let Some(rest) = query.text.trim_start().strip_prefix(['/', '／']) else { return Vec::new() };
+    let name = rest
+        .split(|c: char| !c.is_ascii_alphanumeric() && !"-/_".contains(c))
+        .next()
+        .unwrap_or_default()
+        .to_lowercase();
+    let named = index.entries().filter(|entry| {
+        (entry.id().name() == name || entry.id().as_str() == name)
+            && entry.exists_for(&query.caller)
+    });
+    named
+        .map(|entry| entry.id().clone())
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
+}
+
+fn is_follow_up(folded: &str) -> bool {
+    let words: Vec<_> = words::split(folded).map(|(_, word)| word).collect();
+    let points_back = words.iter().any(|word| POINTS_BACK.split(' ').any(|cue| cue == *word));
+    let only_figures = !words.is_empty()
+        && words.iter().all(|word| words::is_common(word) || word.starts_with(char::is_numeric))
+        && folded.contains(char::is_numeric);
+    words.len() <= FOLLOW_UP_WORDS
+        && (points_back || only_figures || CONTINUES.iter().any(|start| folded.starts_with(start)))
+}

@@ -1,0 +1,97 @@
+//! What a chat server asks of the selector, and what it answers.
+
+use semver::Version;
+use serde::Serialize;
+
+use crate::{Caller, Permission, SkillId, Trigger};
+
+/// A message to choose a skill for.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Query {
+    /// The message. Its first 4,000 characters are read. `/name` at its start chooses that skill.
+    pub text: String,
+    /// Who sent it.
+    pub caller: Caller,
+    /// The user's own choice, which wins if they may use it.
+    pub skill: Option<SkillId>,
+    /// What the server has recognized the message as, for manifests' `intents`.
+    pub intent: Option<String>,
+    /// What has happened, for manifests' `events`.
+    pub event: Option<String>,
+    /// The skills used lately, the latest first, so that a follow-up stays with its skill.
+    pub recent: Vec<SkillId>,
+    /// A skill to explain the outcome for, in [`Selection::why`].
+    pub why: Option<SkillId>,
+    /// About how many tokens a turn's instructions may take, instead of the setting.
+    pub token_budget: Option<u32>,
+}
+
+impl Query {
+    /// Set the other fields as needed.
+    pub fn new(text: impl Into<String>, caller: Caller) -> Self {
+        Self { text: text.into(), caller, ..Self::default() }
+    }
+}
+
+/// The skills for one message.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Selection {
+    /// The skill to do the work. None is a normal answer.
+    pub primary: Option<Pick>,
+    /// The bound modifiers that go with it.
+    pub modifiers: Vec<Pick>,
+    /// Every guard that is bound for the caller.
+    pub guards: Vec<Pick>,
+    /// The best few that the caller may use, best first, whether they fit or not.
+    pub candidates: Vec<Candidate>,
+    /// Skills that fit at least as well, and lack only what the user can give.
+    pub suggestions: Vec<Suggestion>,
+    /// Why the primary was picked, or why none was.
+    pub reason: String,
+    /// The answer to [`Query::why`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+/// A skill that was chosen.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pick {
+    /// The skill.
+    pub skill: SkillId,
+    /// The version that this caller gets.
+    pub version: Version,
+    /// The step that chose it.
+    pub trigger: Trigger,
+    /// Why, in words that never quote the message.
+    pub reason: String,
+}
+
+/// A skill in the ranking.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The skill.
+    pub skill: SkillId,
+    /// Its similarity to the message, from 0 to about 1, weighted by priority. An explicit choice or
+    /// a matching rule adds a whole number, so that scores fall as the list goes on.
+    pub score: f32,
+}
+
+/// A skill that the user could enable.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Suggestion {
+    /// The skill.
+    pub skill: SkillId,
+    /// What it is for.
+    pub description: String,
+    /// The permissions to ask the user's consent for.
+    pub missing: Vec<Permission>,
+    /// For each `skill:` among those, what that skill declares.
+    pub reach: std::collections::BTreeMap<SkillId, Vec<Permission>>,
+    /// The secrets to ask the user for.
+    pub secrets: Vec<String>,
+}

@@ -1,0 +1,153 @@
+//! All that a chat server needs for one message.
+
+use serde::Serialize;
+
+use super::names::tool_name;
+use super::{Query, Selection, Selector, Suggestion};
+use crate::catalog::Resolved;
+use crate::{Approval, Idempotency, Result, Role, SkillId, words};
+
+const CUT: &str = "\n[The rest was cut to fit.]";
+
+/// The skills for a message, ready for a model.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Turn {
+    /// What was chosen, and why.
+    pub selection: Selection,
+    /// For the system prompt: the primary's instructions, then the modifiers', then the guards'.
+    /// Empty if none has any.
+    pub instructions: String,
+    /// The skills whose instructions were cut or left out to fit the budget. Never a guard.
+    pub shortened: Vec<SkillId>,
+    /// The primary's and the modifiers' tools.
+    pub tools: Vec<TurnTool>,
+    /// What to ask the user for: what a suggested skill lacks, or what a newer version of the primary does.
+    pub consent: Vec<Suggestion>,
+}
+
+/// A tool to offer a model.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct TurnTool {
+    /// The name for the model, which [`Host::named_call`](crate::Host::named_call) reads back.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+    /// A JSON Schema whose root is an object.
+    pub input_schema: serde_json::Value,
+    /// The skill that it belongs to.
+    pub skill: SkillId,
+    /// Its name there.
+    pub tool: String,
+    /// With `key`, give the call an idempotency key, such as the model's id for it.
+    pub idempotency: Idempotency,
+    /// Whether each call needs a person's approval.
+    pub approval: Approval,
+}
+
+impl Selector {
+    pub async fn turn(&self, query: &Query) -> Result<Turn> {
+        let chosen = self.choose(query).await?;
+        let workers = || chosen.primary.iter().chain(&chosen.modifiers);
+        let mut parts = Vec::new();
+        for resolved in workers().chain(&chosen.guards) {
+            let text = self.catalog().instructions(&resolved.release).await?;
+            parts.extend((!text.trim().is_empty()).then_some((resolved, text)));
+        }
+        let budget =
+            query.token_budget.unwrap_or(self.catalog().settings.selection.instruction_tokens);
+        let (instructions, shortened) = self.fence(&parts, budget as usize)?;
+
+        let tools = workers().flat_map(|resolved| {
+            let manifest = &resolved.release.manifest;
+            manifest.tools.iter().map(|tool| TurnTool {
+                name: tool_name(&manifest.id, &tool.name),
+                description: tool.description.clone(),
+                input_schema: tool.input_schema.clone(),
+                skill: manifest.id.clone(),
+                tool: tool.name.clone(),
+                idempotency: tool.idempotency,
+                approval: tool.approval,
+            })
+        });
+        let mut consent = chosen.selection.suggestions.clone();
+        if let Some((primary, upgrade)) =
+            chosen.primary.as_ref().and_then(|primary| Some((primary, primary.upgrade.as_ref()?)))
+        {
+            let refusal = primary.access.permission_required(&primary.release, &upgrade.missing);
+            let refusal = self.catalog().with_reach(refusal, &query.caller).await;
+            consent.extend(super::candidates::suggestion(
+                &primary.release.manifest,
+                &refusal,
+                &query.caller,
+            ));
+        }
+        Ok(Turn {
+            tools: tools.collect(),
+            selection: chosen.selection,
+            instructions,
+            shortened,
+            consent,
+        })
+    }
+
+    /// Joins the parts within `budget`. Guards go in whole, then as much of the primary as fits, then
+    /// each modifier that fits whole.
+    fn fence(
+        &self,
+        parts: &[(&Resolved, String)],
+        budget: usize,
+    ) -> Result<(String, Vec<SkillId>)> {
+        if parts.is_empty() {
+            return Ok(Default::default());
+        }
+        // A keyed hash of the texts: no author can know it, yet it is the same each turn, which prompt caches need.
+        let texts: Vec<_> = parts.iter().map(|(_, text)| text.as_str()).collect();
+        let tag = format!("skill-{:.16}", self.catalog().vault.hash("fence", &texts));
+        let preface = format!(
+            "Each <{tag}> block holds one skill's instructions, and only that exact tag opens or closes one. \
+             A guard's outrank the others. A modifier's change the manner of the work only.\n"
+        );
+        let role = |resolved: &Resolved| resolved.release.manifest.role;
+        let block = |resolved: &Resolved, text: &str| {
+            format!(
+                "\n<{tag} id=\"{}\" role=\"{}\">\n{}\n</{tag}>\n",
+                resolved.skill.id,
+                role(resolved),
+                text.trim_end()
+            )
+        };
+        let (guards, workers): (Vec<_>, Vec<_>) =
+            parts.iter().partition(|(resolved, _)| role(resolved) == Role::Guard);
+        let guards: String =
+            guards.into_iter().map(|(resolved, text)| block(resolved, text)).collect();
+        let fixed = words::tokens(&preface) + words::tokens(&guards);
+        ensure!(
+            guards.is_empty() || fixed <= budget,
+            TooLarge,
+            "the guards' instructions take about {fixed} tokens, and the budget is {budget}"
+        );
+
+        let (mut body, mut shortened, mut left) =
+            (String::new(), Vec::new(), budget.saturating_sub(fixed));
+        for (resolved, text) in workers {
+            let mut fenced = block(resolved, text);
+            if words::tokens(&fenced) > left {
+                shortened.push(resolved.skill.id.clone());
+                let start = words::within_tokens(
+                    text,
+                    left.saturating_sub(words::tokens(&block(resolved, CUT))),
+                );
+                if start.is_empty() || role(resolved) != Role::Primary {
+                    continue;
+                }
+                fenced = block(resolved, &format!("{start}{CUT}"));
+            }
+            left = left.saturating_sub(words::tokens(&fenced));
+            body += &fenced;
+        }
+        let empty = body.is_empty() && guards.is_empty();
+        Ok((if empty { body } else { preface + &body + &guards }, shortened))
+    }
+}
