@@ -1,10 +1,13 @@
 //! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
 //!
-//! Arguments choose among `call`, `neighbours` and `import`.
+//! Arguments choose among `call`, `neighbours`, `import`, `catalog` and `routing`. With `lexical`,
+//! `routing` downloads and runs no embedding model.
 
 mod bare;
 mod calls;
+mod catalog;
 mod import;
+mod routing;
 #[allow(dead_code, reason = "shared with the tests, which use all of it")]
 #[path = "../e2e/support/mod.rs"]
 #[allow(unused_imports)]
@@ -23,5 +26,11 @@ async fn main() {
     }
     if wanted("import") {
         import::scaling().await;
+    }
+    if wanted("catalog") {
+        catalog::scaling().await;
+    }
+    if wanted("routing") {
+        routing::accuracy(!chosen.contains(&"lexical".into())).await;
     }
 }

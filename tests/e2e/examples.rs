@@ -243,3 +243,21 @@ async fn the_calendar_books_once_and_only_when_approved() {
     event["day"] = json!("2027-02-30");
     refused(calendar.call("add_event", event).await, InvalidInput, "/day");
 }
+
+#[tokio::test]
+async fn the_examples_pass_their_trigger_cases_side_by_side() {
+    let world = World::new().await;
+    for folder in [
+        "skill-examples/active-listening",
+        "skill-examples/calendar",
+        "skill-examples/csv-summary",
+        "skill-examples/decision-clarifier",
+        "skill-examples/notes",
+        "skill-examples/text-stats",
+        "skill-examples/weather",
+    ] {
+        install(&world, &built(folder)).await;
+    }
+    let evaluation = world.operator.evaluate().await.unwrap();
+    assert_eq!((evaluation.skills, evaluation.confusions), (7, vec![]));
+}

@@ -46,6 +46,11 @@ fn each_mistake_points_at_its_line_and_names_the_fix() {
         (&format!("{tool}\n[[tools]]\nname = 't'"), 11, "twice"),
         ("[[references]]\npath = 'a.md'\nexpires = '01/02/2027'", 8, "year first"),
         ("name = 'unclosed", 6, ""),
+        ("keywords = ['invoice', 'Can you']", 6, "too many messages"),
+        (&format!("keywords = {:?}", ["word"; 33]), 6, "32 entries"),
+        ("patterns = ['(a']", 6, "unclosed group"),
+        ("patterns = ['(?=a)b']", 6, "look-around"),
+        ("patterns = ['fine', '\\w+']", 6, "about anything"),
     ];
     let added = added.map(|(lines, line, words)| (format!("{PROMPT}{lines}"), line, words));
     let replaced = [

@@ -33,7 +33,7 @@ impl Account {
         let query =
             self.sql("SELECT * FROM spending WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
         let row = query.optional(&catalog.store.pool).await?;
-        row.map_or(Ok(()), |row| self.room_for_call(&row, catalog.clock.millis()).map(drop))
+        self.room_for_call(row.as_ref(), catalog.clock.millis()).map(drop)
     }
 
     /// Counts a call if there is room for it, and returns the fuel and the tokens that are left.
@@ -42,7 +42,7 @@ impl Account {
             ON CONFLICT (skill, user_id, period_ms) DO UPDATE SET calls = spending.calls RETURNING *";
         let row = self.sql(lock).one(&mut **tx).await?;
         let now = catalog.clock.millis();
-        let spent = self.room_for_call(&row, now)?;
+        let spent = self.room_for_call(Some(&row), now)?;
         let update = self.sql("UPDATE spending SET period_start = $4, calls = $5, fuel = $6, last_call = $7, tokens = $8 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
         update
             .bind(spent.start)
@@ -66,22 +66,24 @@ impl Account {
             .with("limit", "fuel")
     }
 
-    fn room_for_call(&self, row: &Row, now: i64) -> Result<Spent> {
+    fn room_for_call(&self, row: Option<&Row>, now: i64) -> Result<Spent> {
         let Allowance { cooldown_ms, calls, fuel, tokens, period_ms } = self.allowance;
         let left_of =
             |span: u64, since: i64| span.saturating_sub(now.saturating_sub(since).max(0) as u64);
-        let used = row.number("calls")? > 0;
-        let spent = match used && left_of(period_ms, row.get("period_start")?) > 0 {
-            true => Spent {
-                start: row.get("period_start")?,
-                calls: row.number("calls")?,
-                fuel: row.number("fuel")?,
-                tokens: row.number("tokens")?,
-            },
-            false => Spent { start: now, calls: 0, fuel: 0, tokens: 0 },
-        };
-        let cooling =
-            if used { left_of(cooldown_ms.unwrap_or_default(), row.get("last_call")?) } else { 0 };
+        let (mut spent, mut cooling) = (Spent { start: now, calls: 0, fuel: 0, tokens: 0 }, 0);
+        if let Some(row) = row
+            && row.number("calls")? > 0
+        {
+            cooling = left_of(cooldown_ms.unwrap_or_default(), row.get("last_call")?);
+            if left_of(period_ms, row.get("period_start")?) > 0 {
+                spent = Spent {
+                    start: row.get("period_start")?,
+                    calls: row.number("calls")?,
+                    fuel: row.number("fuel")?,
+                    tokens: row.number("tokens")?,
+                };
+            }
+        }
         let (limit, wait) = if calls.is_some_and(|limit| spent.calls >= limit) {
             ("calls", left_of(period_ms, spent.start))
         } else if fuel.is_some_and(|limit| spent.fuel >= limit) {

@@ -1,6 +1,6 @@
 //! What lexical similarity compares: stems, pairs of neighbouring words, and Chinese characters.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::LazyLock;
 
@@ -32,7 +32,7 @@ pub(super) fn key(parts: impl Hash) -> Key {
 /// The distinct features of a folded text with their weights, in the order in which they appear.
 pub(super) fn of_text(text: &str) -> Vec<(Key, f32)> {
     let stemmer = Stemmer::create(Algorithm::English);
-    let (mut features, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    let (mut features, mut seen) = (Vec::new(), HashSet::new());
     let mut add =
         |key: Key, weight: f32| features.extend(seen.insert(key).then_some((key, weight)));
     let mut previous = None;
@@ -76,15 +76,21 @@ pub(super) fn examples(manifest: &Manifest) -> &[String] {
 /// A skill's features as a vector of length 1 at most. So the more topics a skill claims, the less
 /// it fits each; and as it owes nothing to other skills, publishing one changes no other's.
 pub(super) fn of_skill(manifest: &Manifest) -> Vec<(Key, f32)> {
-    let name = name(manifest);
-    let parts = [(&name, NAME), (&manifest.description, DESCRIPTION)]
-        .into_iter()
-        .chain(examples(manifest).iter().map(|text| (text, 1.0)));
+    let keys = |text: &str| {
+        of_text(&words::fold(text)).into_iter().map(|(key, _)| key).collect::<HashSet<_>>()
+    };
+    let examples: Vec<_> = examples(manifest).iter().map(|text| keys(text)).collect();
+    let titles = [(keys(&name(manifest)), NAME), (keys(&manifest.description), DESCRIPTION)];
+    // Examples that are much the same share one vote, so repeating one gains nothing.
+    let votes = examples.iter().map(|own| {
+        let alike = |other: &&HashSet<Key>| {
+            3 * own.intersection(other).count() >= 2 * own.len().max(other.len())
+        };
+        (own, 1.0 / examples.iter().filter(alike).count() as f32)
+    });
     let mut counts = HashMap::<Key, f32>::new();
-    for (text, weight) in parts {
-        of_text(&words::fold(text))
-            .into_iter()
-            .for_each(|(key, _)| *counts.entry(key).or_default() += weight);
+    for (keys, weight) in titles.iter().map(|(keys, weight)| (keys, *weight)).chain(votes) {
+        keys.iter().for_each(|key| *counts.entry(*key).or_default() += weight);
     }
     let saturated = |count: f32| count * (SATURATION + 1.0) / (count + SATURATION);
     let length = counts.values().map(|count| f64::from(saturated(*count)).powi(2)).sum::<f64>()

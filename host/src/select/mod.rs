@@ -10,6 +10,7 @@ mod index;
 mod names;
 mod pick;
 mod plan;
+mod recent;
 mod request;
 mod rules;
 mod tiebreak;

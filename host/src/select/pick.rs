@@ -7,10 +7,6 @@ use crate::catalog::Resolved;
 use crate::{Result, Role, SkillId, Trigger, text, words};
 
 pub(super) const CANDIDATES: usize = 5;
-/// A message this short that points back at something is a follow-up.
-const FOLLOW_UP_WORDS: usize = 12;
-const POINTS_BACK: &str = "it that this them those these instead again too another other yes no ok okay sure 它 那 这 改 换 再 呢 吧 好 对 不";
-const CONTINUES: [&str; 4] = ["and ", "what about ", "how about ", "actually"];
 
 /// A selection with the versions behind it.
 pub(super) struct Chosen {
@@ -129,20 +125,7 @@ impl Selector {
         let mut probe = self.probes(index, &[&query.text]).await.remove(0);
         (probe.intent, probe.event) =
             (query.intent.as_deref().map(words::fold), query.event.as_deref().map(words::fold));
-        // A follow-up fits the latest skill by that alone. Otherwise being recent only settles near ties.
-        let follow_up = !query.recent.is_empty() && is_follow_up(&probe.folded);
-        for (place, id) in query
-            .recent
-            .iter()
-            .take(3)
-            .enumerate()
-            .filter(|(place, id)| !query.recent[..*place].contains(id))
-        {
-            probe.bonuses.push((
-                id.clone(),
-                probe.threshold * if follow_up && place == 0 { 1.0 } else { 0.2 },
-            ));
-        }
+        probe.bonuses = super::recent::bonuses(&query.recent, &probe.folded, probe.threshold);
         probe
     }
 
@@ -280,14 +263,4 @@ fn named_by_slash(index: &Index, query: &Query) -> Vec<SkillId> {
         .collect::<std::collections::BTreeSet<_>>()
         .into_iter()
         .collect()
-}
-
-fn is_follow_up(folded: &str) -> bool {
-    let words: Vec<_> = words::split(folded).map(|(_, word)| word).collect();
-    let points_back = words.iter().any(|word| POINTS_BACK.split(' ').any(|cue| cue == *word));
-    let only_figures = !words.is_empty()
-        && words.iter().all(|word| words::is_common(word) || word.starts_with(char::is_numeric))
-        && folded.contains(char::is_numeric);
-    words.len() <= FOLLOW_UP_WORDS
-        && (points_back || only_figures || CONTINUES.iter().any(|start| folded.starts_with(start)))
 }

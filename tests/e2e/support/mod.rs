@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod binary;
+mod catalog;
 mod gate;
 mod server;
 mod skill;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use binary::{Cli, built, repository};
+pub use catalog::{chat_server, completion, everyday, stocked};
 pub use gate::Gate;
 pub use serde_json::{Value, json};
 pub use server::{Answer, Server};
@@ -21,6 +23,13 @@ pub use world::World;
 
 /// The id that [`Skill::probe`] has unless given another.
 pub const PROBE: &str = "acme/probe";
+
+/// Where the binary keeps the embedding models that it downloads.
+pub fn models() -> PathBuf {
+    std::env::var_os("XDG_CACHE_HOME")
+        .map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
+        .join("skillhost/models")
+}
 
 pub fn parse<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
     text.parse().unwrap()

@@ -11,6 +11,7 @@ use super::{PROBE, built, write};
 pub struct Skill {
     pub id: String,
     version: String,
+    description: String,
     /// The manifest's further keys, and after them its tables.
     keys: String,
     tables: String,
@@ -22,6 +23,7 @@ impl Skill {
         Self {
             id: PROBE.into(),
             version: "1.0.0".into(),
+            description: "For a test.".into(),
             keys: format!("{keys}\n"),
             tables: String::new(),
             files: BTreeMap::new(),
@@ -56,6 +58,14 @@ impl Skill {
         Self { version: version.into(), ..self }
     }
 
+    pub fn describe(self, description: &str) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    pub fn examples(self, examples: &[impl serde::Serialize]) -> Self {
+        self.key(&format!("trigger_examples = {}", serde_json::json!(examples)))
+    }
+
     pub fn key(self, line: &str) -> Self {
         Self { keys: format!("{}{line}\n", self.keys), ..self }
     }
@@ -83,11 +93,12 @@ impl Skill {
     }
 
     pub fn write_to(&self, folder: &Path) {
-        let Self { id, version, keys, tables, files } = self;
+        let Self { id, version, description, keys, tables, files } = self;
+        let description = serde_json::json!(description);
         write(
             folder.join("skill.toml"),
             format!(
-                "id = '{id}'\nversion = '{version}'\ndescription = 'For a test.'\n{keys}{tables}"
+                "id = '{id}'\nversion = '{version}'\ndescription = {description}\n{keys}{tables}"
             ),
         );
         files.iter().for_each(|(path, content)| write(folder.join(path), content));

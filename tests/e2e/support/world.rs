@@ -141,6 +141,15 @@ impl World {
         Ok(self.host.load(&parse(skill), None, caller).await?.version.to_string())
     }
 
+    pub async fn select(&self, text: &str) -> skillhost::Selection {
+        self.host.select(&skillhost::Query::new(text, super::ann())).await.unwrap()
+    }
+
+    /// The name of the skill that is picked for ann's message, or `-`.
+    pub async fn pick(&self, text: &str) -> String {
+        self.select(text).await.primary.map_or("-".into(), |pick| pick.skill.name().into())
+    }
+
     /// Newest first.
     pub async fn runs(&self) -> Vec<Run> {
         let mut filter = RunFilter::default();

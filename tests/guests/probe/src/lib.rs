@@ -132,6 +132,10 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
             return Err(Error::new("leak", reply));
         }
         "skill" => skills::open(text(1))?.call(text(2), &json!({"steps": value(3)}))?,
+        "model" => {
+            let completion = model::complete(&[(text(1), text(2))], number(3) as u32)?;
+            json!([completion.text, completion.tokens])
+        }
         "tool" => host_tools::open(text(1))?.call(&value(2))?,
         "attachments" => {
             let read = |file: attachments::Attachment| {
