@@ -67,6 +67,30 @@ impl Caller {
         })
     }
 
+    /// As the tables of sessions, jobs and their like hold it.
+    pub(crate) fn user_id(&self) -> &str {
+        self.user.as_deref().unwrap_or_default()
+    }
+
+    /// The same caller outside any chat request. What was for a group's eyes stays so.
+    pub(crate) fn in_background(&self) -> Result<Self> {
+        self.check()?;
+        ensure!(
+            self.group.is_some() || !self.in_group(),
+            InvalidInput,
+            "background work for a group chat needs the group's id; pass --group"
+        );
+        Ok(Self { scene: Some(Scene::Background), ..self.clone() })
+    }
+
+    /// Who owns what this caller starts: the user, or with none all the scopes together.
+    pub(crate) fn owner(&self) -> String {
+        self.user.as_ref().map_or_else(
+            || serde_json::json!(self.scopes().collect::<Vec<_>>()).to_string(),
+            |user| format!("user {user}"),
+        )
+    }
+
     /// Whether others may see the result, whatever scene is claimed.
     pub(crate) fn in_group(&self) -> bool {
         self.group.is_some() || self.scene == Some(Scene::GroupChat)
@@ -90,15 +114,7 @@ impl Caller {
         let ids =
             [&self.user, &self.org, &self.agent, &self.group, &self.conversation, &self.locale];
         ids.into_iter().flatten().try_for_each(|id| check_id(id))?;
-        if let Some(tz) = &self.tz {
-            let known = jiff::tz::TimeZone::get(tz).is_ok();
-            ensure!(
-                known,
-                InvalidInput,
-                "{tz:?} is not a time zone: use an IANA name such as Europe/Oslo"
-            );
-        }
-        Ok(())
+        self.tz.iter().try_for_each(|tz| crate::time::zone(Some(tz)).map(drop))
     }
 }
 

@@ -62,6 +62,8 @@ pub enum ErrorCode {
     Conflict,
     /// A quota, budget or cooldown forbids it for now.
     OverBudget,
+    /// A claim lacks observed evidence, or its evidence is stale. The task stays as it was.
+    Unverified,
     /// The thing is not in a state from which this step is possible.
     IllegalTransition,
     /// The caller gave up before the call ended. Seen in run records.

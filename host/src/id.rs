@@ -35,6 +35,11 @@ pub(crate) fn check_identifier(name: &str) -> Result<()> {
     Ok(())
 }
 
+/// An id such as `job_0193…`. Those of one kind sort by the time they were made.
+pub(crate) fn new_id(kind: &str) -> String {
+    format!("{kind}_{}", Uuid::now_v7().simple())
+}
+
 /// A skill's `publisher/name`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SkillId(Arc<str>);

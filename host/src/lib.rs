@@ -13,18 +13,22 @@
 //! # }
 //! ```
 //!
-//! [`Host`] picks skills and runs calls, [`Operator`] and [`User`] change what may run, and [`Package`] is what authors
+//! [`Host`] picks skills and runs calls and sessions, a [`Worker`] does what is due in the background,
+//! [`Operator`] and [`User`] change what may run, and [`Package`] is what authors
 //! ship. The feature `postgres` adds PostgreSQL beside SQLite, and `embeddings` a local embedding model.
 
 #[macro_use]
 mod macros;
 
+mod agenda;
 mod author;
+mod background;
 mod call;
 mod caller;
 mod capability;
 mod catalog;
 mod error;
+mod gate;
 mod host;
 mod id;
 mod model;
@@ -37,13 +41,20 @@ mod settings;
 mod store;
 mod text;
 mod time;
+mod when;
 mod words;
+mod workflow;
 
+pub use agenda::{
+    Filter, Job, JobStatus, NewSchedule, Notification, NotificationKind, QuietHours, Retry,
+    Schedule,
+};
 pub use async_trait::async_trait;
 pub use author::{Trial, component_path, componentize};
+pub use background::{Fired, Webhook};
 pub use call::{
     ApprovalRequest, Artifact, BeforeCall, Call, CallResult, Decision, PendingCall, Run, RunFilter,
-    RunStatus, Sample, Stats, Trigger,
+    RunStatus, Sample, Spent, Stats, Trigger,
 };
 pub use caller::{Caller, Scene, Scope};
 pub use capability::{Attachment, HostTool};
@@ -54,13 +65,18 @@ pub use catalog::{
     VersionChoice, VersionState, VersionSummary,
 };
 pub use error::{Error, ErrorCode, Result};
-pub use host::{Host, HostBuilder, ImportReport, Imported, Operator, Refused, RunDetails, User};
+pub use gate::{Evidence, EvidenceKind, Findings, Report, Ruling, Stage, Task};
+pub use host::{
+    Host, HostBuilder, ImportReport, Imported, Operator, Refused, RunDetails, User, Work, Worked,
+    Worker,
+};
 pub use id::{Digest, RunId, SkillId};
 pub use jiff::Timestamp;
 pub use model::{Message, Model};
 pub use package::{
-    Approval, Idempotency, Inspection, Kind, Limits, Manifest, Package, PublicKey, Reference, Role,
-    SecretUse, SigningKey, Tool, check,
+    Approval, Contract, Criterion, DeclaredTrigger, Idempotency, Inspection, Kind, Limits,
+    Manifest, Package, PublicKey, Reference, Role, SecretUse, SigningKey, TaskBudget, Tool,
+    Workflow, check,
 };
 pub use permission::{AddressRange, Origin, Permission};
 pub use sandbox::Compiler;
@@ -72,7 +88,10 @@ pub use select::{
 };
 pub use semver::Version;
 pub use settings::{
-    Ceilings, CompilerLimits, Concurrency, Quotas, Retention, SelectionSettings, Settings,
+    BackgroundSettings, Ceilings, CompilerLimits, Concurrency, NotificationSettings, Quotas,
+    Retention, SelectionSettings, Settings,
 };
 pub use text::{is_deceptive, parse_json, read_file, read_limited};
 pub use time::{parse_duration, parse_time};
+pub use when::When;
+pub use workflow::{Question, Reply, Session, SessionStatus};

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::permission::AddressRange;
-use crate::{ErrorCode, Result, text};
+use crate::{ErrorCode, QuietHours, Result, text};
 
 pub(crate) const KIB: usize = 1024;
 pub(crate) const MIB: usize = 1024 * KIB;
@@ -44,6 +44,10 @@ section! {
         retention: Retention = Retention::default(),
         /// How skills are chosen.
         selection: SelectionSettings = SelectionSettings::default(),
+        /// How jobs are run and retried.
+        background: BackgroundSettings = BackgroundSettings::default(),
+        /// How often and when users are notified.
+        notifications: NotificationSettings = NotificationSettings::default(),
         /// Limits on compiling.
         compiler: CompilerLimits = CompilerLimits::default(),
     }
@@ -94,6 +98,20 @@ section! {
         files_entries: u32 = 1000,
         /// All artifacts that have not expired.
         artifacts_mb: u32 = 256,
+        /// Sessions that have not ended.
+        sessions: u32 = 100,
+        /// One session's state, as JSON text.
+        session_state_kb: u32 = 256,
+        /// One session's steps.
+        session_steps: u32 = 1000,
+        /// The longest life of a session, whatever its manifest asks for.
+        session_days: u32 = 90,
+        /// Schedules.
+        schedules: u32 = 100,
+        /// Jobs that have not ended.
+        jobs: u32 = 1000,
+        /// Tasks that have not ended, of all skills together.
+        tasks: u32 = 1000,
     }
 }
 
@@ -110,6 +128,14 @@ section! {
         samples_hours: u32 = 24,
         /// Approval requests, counted from when they are made.
         approval_minutes: u32 = 15,
+        /// Sessions, counted from their end.
+        sessions_days: u32 = 30,
+        /// Tasks and their artifacts, counted from their end.
+        tasks_days: u32 = 90,
+        /// Jobs, dead ones too, counted from their end.
+        jobs_days: u32 = 14,
+        /// Notifications, delivered or not, and so their dedup keys.
+        notifications_days: u32 = 7,
     }
 }
 
@@ -139,6 +165,30 @@ section! {
     }
 }
 
+section! {
+    /// How jobs are run and retried.
+    BackgroundSettings {
+        /// Jobs that one worker runs at once.
+        jobs: u32 = 8,
+        /// How long a job stays with a worker that has gone silent.
+        lease_seconds: u32 = 30,
+        /// Retryable failures after which a job is dead.
+        attempts: u32 = 5,
+        /// The pause before the first retry. It doubles each time, up to an hour.
+        backoff_ms: u32 = 5000,
+    }
+}
+
+section! {
+    /// How often and when users are notified.
+    NotificationSettings {
+        /// Skills' messages to one user in an hour. One skill gets half of them at most.
+        per_hour: u32 = 30,
+        /// Such as `22:00-07:00`, in each user's time zone, for those who have set none of their own.
+        quiet_hours: Option<QuietHours> = None,
+    }
+}
+
 impl Settings {
     /// Reads a settings file; a missing one gives the defaults.
     /// Fails with `invalid_input`, naming the line.
@@ -165,6 +215,12 @@ impl Settings {
             thresholds.iter().all(|threshold| (0.001..=1.0).contains(threshold)),
             InvalidInput,
             "a selection threshold must be 0.001 to 1"
+        );
+        let BackgroundSettings { jobs, lease_seconds, attempts, .. } = self.background;
+        ensure!(
+            ![jobs, lease_seconds, attempts].contains(&0),
+            InvalidInput,
+            "background.jobs, lease_seconds and attempts must be 1 or more"
         );
         let memory = self.ceilings.memory_mb;
         ensure!(

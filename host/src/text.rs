@@ -81,6 +81,12 @@ pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// `value` as a `T`. Fails with `invalid_input`, naming the cause and the `shape` to write.
+pub(crate) fn read_as<T: serde::de::DeserializeOwned>(value: Value, shape: &str) -> Result<T> {
+    T::deserialize(value)
+        .map_err(|error| err!(InvalidInput, "{}; write {shape}", clip(&error.to_string(), 300)))
+}
+
 /// Whether a character can move the cursor, or reorder or hide the text around it.
 pub fn is_deceptive(c: char) -> bool {
     c.is_control()

@@ -31,6 +31,22 @@ pub(crate) fn millis(span: Duration) -> i64 {
     span.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
+pub(crate) fn days(count: u32) -> Duration {
+    Duration::from_hours(24 * u64::from(count))
+}
+
+/// The time zone of this name, or with none UTC.
+pub(crate) fn zone(name: Option<&str>) -> Result<TimeZone> {
+    let unknown = |name| {
+        err!(
+            InvalidInput,
+            "{:?} is not a time zone: use an IANA name such as Europe/Oslo",
+            crate::text::clip(name, 60)
+        )
+    };
+    name.map_or(Ok(TimeZone::UTC), |name| TimeZone::get(name).map_err(|_| unknown(name)))
+}
+
 /// A time that the database stored.
 pub(crate) fn timestamp(millis: i64) -> Timestamp {
     Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
@@ -50,16 +66,17 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 }
 
 /// Reads a date or a time, year first: `2027-01-31`, `2027/1/31`, `2027-01-31 18:00` or
-/// `2027-01-31T18:00:00+01:00`. It is UTC unless it has an offset, and a date means its first instant.
+/// `2027-01-31T18:00:00+01:00`. It is in the zone `tz`, or else UTC, unless it has an offset.
+/// A date means its first instant.
 ///
 /// Fails with `invalid_input`, also for day-first and month-first dates, which are ambiguous.
-pub fn parse_time(text: &str) -> Result<Timestamp> {
-    let text = text.trim();
+pub fn parse_time(text: &str, tz: Option<&str>) -> Result<Timestamp> {
+    let (text, zone) = (text.trim(), zone(tz)?);
     let civil = || {
         let date =
             || civil::Date::strptime("%Y-%m-%d", text.replace(['/', '.'], "-")).map(Into::into);
         let time = text.parse::<civil::DateTime>().or_else(|_| date()).ok()?;
-        TimeZone::UTC.to_timestamp(time).ok().filter(|_| time.year() >= 1970)
+        zone.to_timestamp(time).ok().filter(|_| time.year() >= 1970)
     };
     text.parse().ok().or_else(civil).ok_or_else(|| {
         err!(InvalidInput, "{text:?} is not an unambiguous date: write the year first, as in 2027-01-31 or 2027-01-31T18:00:00Z")
@@ -79,14 +96,18 @@ mod tests {
             "2027-01-31 00:00",
             "2027-01-31T01:00:00+01:00",
         ] {
-            assert_eq!(parse_time(text).unwrap().to_string(), "2027-01-31T00:00:00Z", "{text}");
+            assert_eq!(
+                parse_time(text, None).unwrap().to_string(),
+                "2027-01-31T00:00:00Z",
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn ambiguous_dates_are_refused() {
         for text in ["01/02/2027", "01-02-27", "soon", "2027-02-30", ""] {
-            assert!(parse_time(text).unwrap_err().message().contains("year first"), "{text}");
+            assert!(parse_time(text, None).unwrap_err().message().contains("year first"), "{text}");
         }
     }
 

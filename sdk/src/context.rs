@@ -24,10 +24,12 @@ pub struct Context {
     pub user: Option<String>,
     /// The skill that made this call, if one did.
     pub calling_skill: Option<String>,
-    /// The same across retries under one idempotency key, and otherwise unique.
+    /// The same across retries of one step, job or idempotency key, and otherwise unique.
     pub effect_key: String,
     /// Whether writes are forbidden.
     pub read_only: bool,
+    /// In a background job, what fired it, as in `{"event": "signup"}`.
+    pub trigger: Option<Value>,
 }
 
 /// The context as it is now.

@@ -29,12 +29,16 @@ pub mod host_tools;
 pub mod http;
 pub mod kv;
 pub mod model;
+pub mod notify;
 pub mod random;
+pub mod schedule;
 pub mod skills;
 pub mod time;
+pub mod verifier;
+pub mod workflow;
 
 #[doc(hidden)]
-#[path = "tool.rs"]
+#[path = "private.rs"]
 pub mod __private;
 mod error;
 #[cfg(target_arch = "wasm32")]
@@ -51,13 +55,14 @@ mod bindings {
 
 pub use error::{Error, Result};
 pub use serde_json;
-pub use skillhost_sdk_macros::tool;
+pub use skillhost_sdk_macros::{tool, workflow};
 
 /// What nearly every skill needs.
 pub mod prelude {
-    pub use crate::{Error, Result, log, tool};
+    pub use crate::workflow::{Evidence, Next, ask, choose, claim, done, goto, sleep};
+    pub use crate::{Error, Result, log, tool, workflow};
     pub use crate::{artifacts, attachments, context, files, guard, host_tools, http, kv};
-    pub use crate::{model, random, skills, time};
+    pub use crate::{model, notify, random, schedule, skills, time, verifier};
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
     pub use serde_json::{Value, json};

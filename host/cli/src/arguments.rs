@@ -7,9 +7,11 @@ use std::str::FromStr;
 
 use clap::Args;
 use serde_json::Value;
-use skillhost::{Attachment, Call, Caller, Error, Host, Result, SkillId, Timestamp, Version};
+use skillhost::{
+    Attachment, Call, Caller, Error, Filter, Host, Result, SkillId, Timestamp, Version, Work,
+};
 
-use crate::invalid;
+use crate::{Context, invalid};
 
 /// Far above any host's ceiling on input. It only stops an endless stream.
 const MAX_JSON: usize = 256 << 20;
@@ -90,17 +92,70 @@ impl CallArgs {
 
     fn complete(self, mut call: Call) -> Result<Call> {
         (call.tool, call.read_only) = (call.tool.or(self.tool), self.read_only);
-        for path in &self.attach {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let media_type = mime_guess::from_path(path).first_or_octet_stream();
-            call.attachments.push(Attachment::new(
-                &name,
-                media_type.as_ref(),
-                skillhost::read_file(path, Attachment::MAX_TOTAL)?,
-            )?);
-        }
+        call.attachments =
+            self.attach.iter().map(|path| attachment(path)).collect::<Result<_>>()?;
         Ok(call)
     }
+}
+
+#[derive(Args)]
+pub struct AsUser {
+    /// Act as this user, who can reach only what is their own
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+}
+
+impl AsUser {
+    pub fn work(&self, host: &Host, context: &Context) -> Work {
+        self.user
+            .as_ref()
+            .map_or_else(|| host.operator(context.actor()).work(), |user| host.user(user).work())
+    }
+}
+
+#[derive(Args)]
+pub struct FilterArgs {
+    #[arg(long, value_name = "ID")]
+    skill: Option<String>,
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    #[arg(long, alias = "stage")]
+    status: Option<String>,
+    /// Only those older than this one, for the next page
+    #[arg(long, value_name = "ID")]
+    before: Option<String>,
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    limit: u32,
+}
+
+impl FilterArgs {
+    fn filter<S>(self, status: Option<S>) -> Result<Filter<S>> {
+        let mut filter = Filter::default();
+        (filter.skill, filter.user, filter.status) = (optional(self.skill)?, self.user, status);
+        (filter.before, filter.limit) = (self.before, Some(self.limit));
+        Ok(filter)
+    }
+
+    pub fn with_status<S: FromStr<Err = Error>>(self) -> Result<Filter<S>> {
+        let status = optional(self.status.clone())?;
+        self.filter(status)
+    }
+
+    pub fn without_status(self) -> Result<Filter> {
+        if self.status.is_some() {
+            Err(invalid("these have no --status"))
+        } else {
+            self.filter(None)
+        }
+    }
+}
+
+pub fn attachment(path: &Path) -> Result<Attachment> {
+    let (name, media_type) = (
+        path.file_name().unwrap_or_default().to_string_lossy(),
+        mime_guess::from_path(path).first_or_octet_stream(),
+    );
+    Attachment::new(&name, media_type.as_ref(), skillhost::read_file(path, Attachment::MAX_TOTAL)?)
 }
 
 /// `JSON`, `@FILE` or `-`.
@@ -160,21 +215,27 @@ pub fn versioned(argument: &str) -> Result<(SkillId, Version)> {
 
 /// A date, or a length of time from now.
 pub fn future(argument: &str) -> Result<Timestamp> {
-    moment(argument, |span| Timestamp::now().checked_add(span).ok())
+    future_in(argument, None)
+}
+
+/// The same, with a date that has no offset being in the zone `tz`.
+pub fn future_in(argument: &str, tz: Option<&str>) -> Result<Timestamp> {
+    moment(argument, tz, |span| Timestamp::now().checked_add(span).ok())
 }
 
 /// A date, or a length of time before now.
 pub fn past(argument: &str) -> Result<Timestamp> {
-    moment(argument, |span| Timestamp::now().checked_sub(span).ok())
+    moment(argument, None, |span| Timestamp::now().checked_sub(span).ok())
 }
 
 fn moment(
     argument: &str,
+    tz: Option<&str>,
     from_now: impl FnOnce(std::time::Duration) -> Option<Timestamp>,
 ) -> Result<Timestamp> {
     match skillhost::parse_duration(argument) {
         Ok(span) => from_now(span).ok_or_else(|| invalid(format!("{argument} is too far away"))),
-        Err(_) => skillhost::parse_time(argument).map_err(|error| {
+        Err(_) => skillhost::parse_time(argument, tz).map_err(|error| {
             invalid(format!("{error}; or give a length of time, such as 90m or 7d"))
         }),
     }

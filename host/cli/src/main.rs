@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
-use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Model, Result};
+use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Model, Result, Timestamp};
 use tracing_subscriber::EnvFilter;
 
 /// Write, sign, publish and run WebAssembly skills, each call in a fresh sandbox.
@@ -59,12 +59,13 @@ struct Global {
 }
 
 /// What every command may need.
-struct Session {
+struct Context {
     global: Global,
     compiler: Compiler,
+    started_at: Timestamp,
 }
 
-impl Session {
+impl Context {
     fn home(&self) -> Result<PathBuf> {
         let home =
             self.global.home.clone().or_else(|| Some(std::env::home_dir()?.join(".skillhost")));
@@ -119,7 +120,7 @@ fn invalid(message: impl Into<String>) -> Error {
 }
 
 fn main() -> ExitCode {
-    let compiler = Compiler::this_program();
+    let (started_at, compiler) = (Timestamp::now(), Compiler::this_program());
     let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| {
         if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
             output::Output::failure(invalid(error.to_string())).print(true);
@@ -134,14 +135,14 @@ fn main() -> ExitCode {
         .without_time()
         .init();
 
-    let session = Session { global, compiler };
+    let context = Context { global, compiler, started_at };
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()));
     let outcome = runtime.and_then(|runtime| {
-        let outcome = runtime.block_on(command.run(&session));
+        let outcome = runtime.block_on(command.run(&context));
         // A name lookup that a timeout left behind must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });
-    outcome.unwrap_or_else(output::Output::failure).print(session.global.json)
+    outcome.unwrap_or_else(output::Output::failure).print(context.global.json)
 }

@@ -129,7 +129,7 @@ pub fn escape(text: impl Display) -> String {
         .collect()
 }
 
-fn escape_lines(text: &str) -> String {
+pub fn escape_lines(text: &str) -> String {
     text.split('\n')
         .map(|line| line.split('\t').map(escape).collect::<Vec<_>>().join("\t"))
         .collect::<Vec<_>>()

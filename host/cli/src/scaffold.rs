@@ -23,9 +23,10 @@ const SDK_MANIFESTS: [(&str, &str); 2] = [
 const RUST: &[(&str, &str)] = &[
     ("skill.toml", include_str!("../templates/skill.toml.in")),
     ("Cargo.toml", include_str!("../templates/Cargo.toml.in")),
-    ("src/lib.rs", include_str!("../templates/lib.rs.in")),
     (".gitignore", "/target\n/skill.wasm\n*.skill\n*.key\n"),
 ];
+const TOOL: &[(&str, &str)] = &[("src/lib.rs", include_str!("../templates/lib.rs.in"))];
+const WORKFLOW: &[(&str, &str)] = &[("src/lib.rs", include_str!("../templates/workflow.rs.in"))];
 const PROMPT: &[(&str, &str)] = &[
     ("skill.toml", include_str!("../templates/prompt.toml.in")),
     ("instructions.md", include_str!("../templates/instructions.md.in")),
@@ -33,13 +34,10 @@ const PROMPT: &[(&str, &str)] = &[
 
 pub fn create(folder: &Path, id: &SkillId, kind: Kind) -> Result<()> {
     let templates = match kind {
-        Kind::Prompt => PROMPT,
-        Kind::Tool | Kind::Background => RUST,
-        other => {
-            return Err(invalid(format!(
-                "there is no template for the kind {other}; use tool, prompt or background"
-            )));
-        }
+        Kind::Prompt => PROMPT.to_vec(),
+        Kind::Tool | Kind::Background => [RUST, TOOL].concat(),
+        Kind::Workflow => [RUST, WORKFLOW].concat(),
+        other => return Err(invalid(format!("there is no template for the kind {other}"))),
     };
     let fill = |template: &str| {
         // The prefix keeps names like `2fa` and `serde` valid for cargo.

@@ -218,3 +218,120 @@ CREATE TABLE vectors (
     vector BLOB NOT NULL,
     PRIMARY KEY (model, skill, texts)
 );
+
+-- From here on `user_id` is empty where there is no user. `due_at` is when a worker must next look at
+-- the row, and is null while nothing will happen by itself. `expires_at` is when the row is deleted.
+
+CREATE TABLE users (user_id TEXT PRIMARY KEY, caller TEXT, seen_at BIGINT, quiet_hours TEXT);
+CREATE INDEX users_by_activity ON users (seen_at);
+
+-- The triggers of manifests; `place` is the position there. Users last seen up to `swept_to` are done with.
+CREATE TABLE triggers (
+    skill TEXT NOT NULL,
+    version TEXT NOT NULL,
+    place BIGINT NOT NULL,
+    topic TEXT,
+    due_at BIGINT,
+    swept_to BIGINT NOT NULL,
+    PRIMARY KEY (skill, version, place)
+);
+CREATE INDEX triggers_by_due ON triggers (due_at);
+CREATE INDEX triggers_by_topic ON triggers (topic);
+
+-- `name_hash` stands for the name and the owner of a schedule that a skill has made.
+CREATE TABLE schedules (
+    id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    name_hash TEXT UNIQUE,
+    topic TEXT,
+    due_at BIGINT,
+    created_at BIGINT NOT NULL,
+    sealed BLOB NOT NULL
+);
+CREATE INDEX schedules_by_due ON schedules (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX schedules_by_user ON schedules (user_id, skill);
+CREATE INDEX schedules_by_topic ON schedules (topic, id) WHERE topic IS NOT NULL;
+
+-- A session's job has the session's id, and nothing sealed. While a job runs, `due_at` ends its lease.
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    origin TEXT,
+    version TEXT,
+    status TEXT NOT NULL,
+    failures BIGINT NOT NULL,
+    node TEXT,
+    fence TEXT,
+    waits_for TEXT,
+    due_at BIGINT,
+    expires_at BIGINT,
+    sealed BLOB,
+    sealed_problem BLOB
+);
+CREATE INDEX jobs_by_due ON jobs (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX jobs_by_expiry ON jobs (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX jobs_by_user ON jobs (user_id, skill, expires_at);
+CREATE INDEX jobs_by_origin ON jobs (origin, expires_at) WHERE origin IS NOT NULL;
+CREATE INDEX jobs_by_wait ON jobs (waits_for, user_id) WHERE waits_for IS NOT NULL;
+
+-- `position` is a host call's number, after those of the skill calls that it is within, as in `3.0`.
+CREATE TABLE journal (
+    job TEXT NOT NULL,
+    position TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (job, position)
+);
+
+-- An acknowledged message loses its content, and stays for the rate limit and for `dedup`.
+CREATE TABLE outbox (
+    id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    dedup TEXT UNIQUE,
+    attempts BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    due_at BIGINT,
+    expires_at BIGINT NOT NULL,
+    sealed BLOB
+);
+CREATE INDEX outbox_by_due ON outbox (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX outbox_by_expiry ON outbox (expires_at);
+CREATE INDEX outbox_by_user ON outbox (user_id, created_at);
+
+-- `asked_in` stands for the user and the chat that a question waits in.
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    skill TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    status TEXT NOT NULL,
+    asked_in TEXT,
+    updated_at BIGINT NOT NULL,
+    due_at BIGINT,
+    expires_at BIGINT,
+    sealed BLOB NOT NULL
+);
+CREATE INDEX sessions_by_due ON sessions (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX sessions_by_expiry ON sessions (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX sessions_by_user ON sessions (user_id, skill, expires_at);
+CREATE INDEX sessions_by_chat ON sessions (asked_in, updated_at) WHERE asked_in IS NOT NULL;
+
+-- `skill` is the workflow that does the task, if one does.
+CREATE TABLE tasks (
+    id TEXT PRIMARY KEY,
+    skill TEXT,
+    user_id TEXT NOT NULL,
+    status TEXT NOT NULL,
+    due_at BIGINT,
+    expires_at BIGINT,
+    sealed BLOB NOT NULL
+);
+CREATE INDEX tasks_by_due ON tasks (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX tasks_by_expiry ON tasks (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX tasks_by_user ON tasks (user_id, expires_at);
+CREATE TABLE task_artifacts (task TEXT NOT NULL, name TEXT NOT NULL, content BLOB NOT NULL, PRIMARY KEY (task, name));

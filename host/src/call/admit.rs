@@ -8,13 +8,16 @@ use serde_json::Value;
 use super::hooks::PendingCall;
 use super::idempotency::Claimed;
 use super::spending::Account;
-use super::{Call, CallPath, CallResult, Ledger, Outer};
+use super::{Call, CallPath, CallResult, Errand, Ledger, Outer, Purpose};
+use crate::agenda::Journal;
 use crate::capability::{Capabilities, Powers};
 use crate::catalog::{Release, Resolved, ToolSchemas, Use};
 use crate::error::OrInternal;
 use crate::sandbox::{Budget, Place, Program};
 use crate::settings::KIB;
-use crate::{Approval, Attachment, Caller, Digest, ErrorCode, Idempotency, Manifest, Result, text};
+use crate::{
+    Approval, Attachment, Caller, Digest, ErrorCode, Idempotency, Permission, Result, When,
+};
 
 /// Admission that took longer than this has waited for something, and the catalog may have changed.
 const RECHECK_AFTER: Duration = Duration::from_millis(1);
@@ -39,13 +42,18 @@ pub(super) struct Admitted {
     pub powers: Powers,
     pub attachments: Vec<Attachment>,
     pub approvals: Vec<String>,
+    pub journal: Option<Journal>,
+    pub cause: Option<When>,
     _checked: (),
 }
 
 /// An input that fits its tool, and the code to run it.
 pub(super) struct Checked {
-    pub tool: usize,
-    pub schemas: Arc<ToolSchemas>,
+    pub name: String,
+    pub idempotency: Idempotency,
+    approval: Approval,
+    /// Absent for a step, whose input the host writes and whose output its session checks.
+    pub schemas: Option<Arc<ToolSchemas>>,
     /// The text of the value that was checked, so the guest cannot read it differently.
     pub json: String,
     pub program: Arc<Program<Capabilities>>,
@@ -57,23 +65,56 @@ impl CallPath {
         call: Call,
         caller: Arc<Caller>,
         outer: Option<&Outer>,
+        errand: Option<&Errand>,
         ledger: &mut Ledger,
     ) -> Result<Admission> {
         let (catalog, started) = (self.catalog(), Instant::now());
         let range = outer.and_then(|outer| outer.range.as_ref());
-        let resolved = catalog.resolve(&call.skill, &caller, Use::Direct(range)).await?;
+        let (usage, purpose) = (
+            errand.map_or(Use::Direct(range), Errand::usage),
+            errand.map(|errand| &errand.purpose),
+        );
+        let resolved = catalog.resolve(&call.skill, &caller, usage).await?;
         let release = &resolved.release;
         ledger.resolved(release);
         resolved.access.require_secrets(release)?;
+        if let Some(Purpose::Job { is_own: true, .. }) = purpose {
+            let needed = [Permission::Schedule];
+            ensure!(
+                release.manifest.declares(&needed[0]),
+                Denied,
+                "{} no longer declares `schedule`",
+                release.label()
+            );
+            if !resolved.access.is_granted(release, &needed[0]) {
+                return Err(resolved.access.permission_required(release, &needed));
+            }
+        }
         Attachment::check_all(&call.attachments)?;
-        let (request, input) =
-            self.check_input(release, call.tool.as_deref(), call.input, ledger).await?;
-        let tool = &release.manifest.tools[request.tool];
-        let mut budget = self.budget(release, outer);
+        let (request, input) = match purpose {
+            Some(Purpose::Step { .. }) => {
+                Box::pin(self.check_step(
+                    release,
+                    call.tool.unwrap_or_default(),
+                    call.input,
+                    ledger,
+                ))
+                .await?
+            }
+            _ => self.check_input(release, call.tool.as_deref(), call.input, ledger).await?,
+        };
+        let budget = self.budget(release, outer);
+        let mut budget = errand.map_or(budget, |errand| errand.limit(budget));
+        let journal = outer
+            .map_or(errand.and_then(|errand| errand.journal.as_ref()), |outer| {
+                outer.journal.as_ref()
+            })
+            .cloned();
+        journal.iter().for_each(|journal| journal.pin(release.version()));
         let pending = PendingCall {
             skill: &call.skill,
             version: release.version(),
-            tool: &tool.name,
+            tool: &request.name,
             input: &input,
             caller: &caller,
             attachments: &call.attachments,
@@ -82,7 +123,8 @@ impl CallPath {
         let fingerprint = || self.fingerprint(&pending, &request.json, call.read_only);
 
         // First, since a repeat must not need a second approval or spend the budget again.
-        let needs_key = tool.idempotency == Idempotency::Key;
+        // A journal does what a key would.
+        let needs_key = request.idempotency == Idempotency::Key && journal.is_none();
         if let Some(key) =
             call.idempotency_key.or_else(|| outer.filter(|_| needs_key).map(Outer::idempotency_key))
         {
@@ -90,7 +132,7 @@ impl CallPath {
                 &pending,
                 &key,
                 fingerprint(),
-                tool.idempotency,
+                request.idempotency,
                 budget.time,
                 ledger,
             ))
@@ -104,18 +146,22 @@ impl CallPath {
                 !needs_key,
                 InvalidInput,
                 "{} needs an idempotency key, so that a retry cannot do its work twice; pass --idempotency-key",
-                tool.name
+                request.name
             );
         }
-        let account = resolved
-            .access
-            .allowance()
-            .map(|allowance| Account::new(&call.skill, &caller, allowance));
+        let account = resolved.access.allowance().map(|allowance| {
+            let account = Account::new(&call.skill, &caller, allowance);
+            if matches!(purpose, Some(Purpose::Step { is_first: false })) {
+                account.continuing()
+            } else {
+                account
+            }
+        });
         if let Some(account) = &account {
             Box::pin(account.check(catalog)).await?;
         }
         let asked = self.ask_hooks(&pending, &caller, outer, ledger.run_id()).await?;
-        let approval = match asked.is_some() || tool.approval == Approval::Always {
+        let approval = match asked.is_some() || request.approval == Approval::Always {
             true => Some(
                 Box::pin(self.find_approval(&pending, &fingerprint(), &call.approvals, asked))
                     .await?,
@@ -126,8 +172,12 @@ impl CallPath {
         let place = self.place(release, outer).await?;
         if started.elapsed() > RECHECK_AFTER {
             let this_version = format!("={}", release.version()).parse().or_internal("version")?;
-            Box::pin(catalog.resolve(&call.skill, &caller, Use::Direct(Some(&this_version))))
-                .await?;
+            let usage = if matches!(usage, Use::Direct(_)) {
+                Use::Direct(Some(&this_version))
+            } else {
+                usage
+            };
+            Box::pin(catalog.resolve(&call.skill, &caller, usage)).await?;
         }
         // Last and together, so that a call that is refused has used up neither.
         if approval.is_some() || account.is_some() {
@@ -145,6 +195,10 @@ impl CallPath {
             powers,
             attachments,
             approvals,
+            journal,
+            cause: outer
+                .map_or(errand.and_then(Errand::cause), |outer| outer.invocation.cause.as_ref())
+                .cloned(),
             _checked: (),
         }))
     }
@@ -174,6 +228,8 @@ impl CallPath {
             powers: Powers::None,
             attachments,
             approvals,
+            journal: None,
+            cause: None,
             _checked: (),
         })
     }
@@ -185,7 +241,7 @@ impl CallPath {
         input: Value,
         ledger: &mut Ledger,
     ) -> Result<(Checked, Value)> {
-        let tool = find_tool(&release.manifest, tool)?;
+        let tool = release.manifest.find_tool(tool)?;
         ledger.tool(tool);
         let schemas = release.schemas(tool).await?;
         let json = serde_json::to_string(&input).or_internal("encoding the input")?;
@@ -196,18 +252,52 @@ impl CallPath {
             error.about(format!("the input does not fit {}", release.manifest.tools[tool].name))
         })?;
 
+        let crate::Tool { name, idempotency, approval, .. } = &release.manifest.tools[tool];
+        let (name, program) = (name.clone(), self.program(release).await?);
+        Ok((
+            Checked {
+                name,
+                idempotency: *idempotency,
+                approval: *approval,
+                schemas: Some(schemas),
+                json,
+                program,
+            },
+            input,
+        ))
+    }
+
+    async fn check_step(
+        &self,
+        release: &Release,
+        name: String,
+        turn: Value,
+        ledger: &mut Ledger,
+    ) -> Result<(Checked, Value)> {
+        ledger.step(&name);
+        let (json, program) = (turn.to_string(), self.program(release).await?);
+        Ok((
+            Checked {
+                name,
+                idempotency: Idempotency::None,
+                approval: Approval::Never,
+                schemas: None,
+                json,
+                program,
+            },
+            turn,
+        ))
+    }
+
+    async fn program(&self, release: &Release) -> Result<Arc<Program<Capabilities>>> {
         let component = release
             .component
-            .ok_or_else(|| err!(Internal, "{} has tools and no component", release.label()))?;
-        let program = self
-            .sandbox
-            .programs
-            .get(component, || {
-                let catalog = self.services.catalog.clone();
-                async move { catalog.blob(component).await }
-            })
-            .await?;
-        Ok((Checked { tool, schemas, json, program }, input))
+            .ok_or_else(|| err!(Internal, "{} has no component", release.label()))?;
+        let source = || {
+            let catalog = self.services.catalog.clone();
+            async move { catalog.blob(component).await }
+        };
+        self.sandbox.programs.get(component, source).await
     }
 
     fn budget(&self, release: &Release, outer: Option<&Outer>) -> Budget {
@@ -263,26 +353,4 @@ impl CallPath {
         ]);
         self.catalog().vault.hash("call", &[&rest.to_string(), input])
     }
-}
-
-fn find_tool(manifest: &Manifest, name: Option<&str>) -> Result<usize> {
-    let (id, names) = (&manifest.id, || text::list(manifest.tools.iter().map(|tool| &tool.name)));
-    ensure!(
-        !manifest.tools.is_empty(),
-        NotFound,
-        "{id} has no tools; read its instructions with `skillhost load {id}`"
-    );
-    let Some(name) = name else {
-        ensure!(
-            manifest.tools.len() == 1,
-            InvalidInput,
-            "{id} has several tools; pass --tool with one of {}",
-            names()
-        );
-        return Ok(0);
-    };
-    let position = manifest.tools.iter().position(|tool| tool.name == name);
-    position.ok_or_else(|| {
-        err!(NotFound, "{id} has no tool {:?}; it has {}", text::clip(name, 80), names())
-    })
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{CallPath, PendingCall};
-use crate::catalog::Actor;
+use crate::catalog::{Actor, Awaited};
 use crate::store::{Row, Tx, random, sql};
 use crate::time::timestamp;
 use crate::{Result, Scope, SkillId, text};
@@ -144,7 +144,7 @@ impl CallPath {
     }
 
     fn read_request(&self, row: &Row) -> Result<ApprovalRequest> {
-        self.catalog().vault.open_sealed(&row.get::<String>("id")?, &row.get::<Vec<u8>>("sealed")?)
+        self.catalog().vault.open_column(row, "sealed")
     }
 
     pub(super) async fn use_approval(&self, tx: &mut Tx, id: &str) -> Result<()> {
@@ -179,6 +179,7 @@ impl CallPath {
             )
         })?;
         let request = self.read_request(&row)?;
+        Awaited::Decision(id.into()).wake(&mut edit.tx, catalog.clock.millis()).await?;
         let detail = json!({"request": id, "version": request.version, "tool": request.tool});
         let scope = request.user.clone().map(Scope::User);
         edit.commit(

@@ -1,7 +1,5 @@
 //! Storing and fetching the files that runs make.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use super::CallPath;
@@ -49,9 +47,8 @@ impl CallPath {
         let store = async {
             let catalog = self.catalog();
             let (skill, user) = (&call.release.manifest.id, call.caller.user.as_deref());
-            let expires_at = catalog.clock.after(Duration::from_hours(
-                24 * u64::from(catalog.settings.retention.artifacts_days),
-            ));
+            let expires_at =
+                catalog.clock.after(crate::time::days(catalog.settings.retention.artifacts_days));
             let mut tx = catalog.store.write().await?;
             let held = "SELECT CAST(SUM(size) AS BIGINT) AS size FROM artifacts
                 WHERE skill = $1 AND (user_id = $2 OR (user_id IS NULL AND $2 IS NULL)) AND expires_at > $3";

@@ -11,7 +11,7 @@ use crate::capability::{Capabilities, Invocation};
 use crate::catalog::ToolSchemas;
 use crate::sandbox::{Job, Meter};
 use crate::text::parse_guest_json;
-use crate::{ErrorCode, Result};
+use crate::{ErrorCode, Idempotency, Result};
 
 impl CallPath {
     pub(super) async fn execute(
@@ -29,6 +29,8 @@ impl CallPath {
             powers,
             attachments,
             approvals,
+            journal,
+            cause,
             ..
         } = admitted;
         let (release, catalog) = (&resolved.release, self.catalog());
@@ -46,6 +48,9 @@ impl CallPath {
             outer: outer.map(|outer| outer.invocation.clone()),
             attachments,
             skills: Nested::for_call(self, release, &place, outer, approvals),
+            journal,
+            cause,
+            is_safe: request.idempotency == Idempotency::Safe,
             trace: Default::default(),
         });
         let sampled = resolved.skill.debug_until.is_some_and(|until| until > catalog.clock.now());
@@ -56,7 +61,9 @@ impl CallPath {
             place: place.clone(),
             meter,
             host: Capabilities::new(invocation.clone()),
-            tool: release.manifest.tools[request.tool].name.clone(),
+            is_step: request.schemas.is_none(),
+            name: request.name,
+            tape: invocation.journal.clone().map(|journal| Arc::new(journal) as _),
             input: request.json,
         };
         let disabled = async { Box::pin(catalog.until_disabled(&resolved.skill.id)).await };
@@ -67,7 +74,7 @@ impl CallPath {
             .map_err(|failure| invocation.failed(&failure))?;
 
         // The place is still held, which bounds how many large outputs are being checked at once.
-        let output = check_output(text, &request.schemas).await?;
+        let output = check_output(text, request.schemas.as_deref()).await?;
         drop(place);
         Ok(CallResult {
             run_id: invocation.run_id,
@@ -82,12 +89,14 @@ impl CallPath {
     }
 }
 
-async fn check_output(text: String, schemas: &ToolSchemas) -> Result<Value> {
+async fn check_output(text: String, schemas: Option<&ToolSchemas>) -> Result<Value> {
     let size = text.len();
     let output = parse_guest_json(text, ErrorCode::InvalidOutput)
         .await
         .map_err(|error| error.about("the skill's output"))?;
-    let Some(schema) = &schemas.output else { return Ok(output) };
+    let Some(schema) = schemas.and_then(|schemas| schemas.output.as_ref()) else {
+        return Ok(output);
+    };
     let checked = schema.check(output, size, ErrorCode::InvalidOutput).await;
     checked.map_err(|error| error.about("the output does not fit its schema"))
 }

@@ -6,7 +6,7 @@ use super::hooks::HOOK_TIMEOUT;
 use super::{CallPath, CallResult, Ledger, PendingCall};
 use crate::caller::check_id;
 use crate::store::{Tx, sql};
-use crate::{ErrorCode, Idempotency, Result, RunId, text};
+use crate::{ErrorCode, Idempotency, Result, RunId};
 
 /// A repeat looks for the first call's outcome ever less often.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -38,8 +38,7 @@ impl CallPath {
         check_id(key).map_err(|error| error.about("the idempotency key"))?;
         let (catalog, run) = (self.catalog(), ledger.run_id());
         let user = call.caller.user.as_deref();
-        let owner =
-            user.map_or_else(|| text::list(call.caller.scopes()), |user| format!("user {user}"));
+        let owner = call.caller.owner();
         // A skill's own keys are apart from its caller's.
         let id = catalog.vault.hash(
             "key",

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::idempotency::Claim;
 use super::recorder::Record;
 use super::spending::Account;
-use super::{CallPath, CallResult, RunStatus, Trigger};
+use super::{CallPath, CallResult, RunStatus, Spent, Trigger};
 use crate::capability::Invocation;
 use crate::catalog::Release;
 use crate::error::OrInternal;
@@ -74,6 +74,26 @@ impl Ledger {
 
     pub fn tool(&mut self, tool: usize) {
         self.entries().record.tool = Some(tool);
+    }
+
+    pub fn step(&mut self, name: &str) {
+        self.entries().record.step = Some(name.into());
+    }
+
+    pub fn reason(&mut self, reason: Option<String>) {
+        self.entries().record.reason = reason;
+    }
+
+    pub fn started_at(&mut self) -> i64 {
+        self.entries().record.started_at
+    }
+
+    pub fn spent(&mut self) -> Spent {
+        let meter = self.entries().invocation.as_ref().map(|invocation| &invocation.meter);
+        meter.map_or(Spent::default(), |meter| Spent {
+            fuel: meter.fuel_used(),
+            tokens: meter.tokens_used(),
+        })
     }
 
     pub fn claimed(&mut self, claim: Claim) {

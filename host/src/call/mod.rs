@@ -3,6 +3,7 @@
 mod admit;
 mod approval;
 mod artifacts;
+mod errand;
 mod execute;
 mod hooks;
 mod idempotency;
@@ -20,6 +21,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use admit::Admission;
 pub use approval::ApprovalRequest;
 pub use artifacts::Artifact;
+pub use errand::Spent;
+pub(crate) use errand::{Cap, Errand, Purpose};
 pub use hooks::{BeforeCall, Decision, PendingCall};
 use ledger::Ledger;
 use nested::Outer;
@@ -71,10 +74,15 @@ impl CallPath {
     }
 
     pub async fn call(self: &Arc<Self>, call: Call) -> Result<CallResult> {
-        self.run(call, None).await
+        self.run(call, None, None).await
     }
 
-    async fn run(self: &Arc<Self>, mut call: Call, outer: Option<&Outer>) -> Result<CallResult> {
+    async fn run(
+        self: &Arc<Self>,
+        mut call: Call,
+        outer: Option<&Outer>,
+        errand: Option<&Errand>,
+    ) -> Result<CallResult> {
         call.caller.check()?;
         let (caller, wants_log) = (Arc::new(std::mem::take(&mut call.caller)), call.log);
         let mut ledger = Ledger::open(
@@ -82,14 +90,20 @@ impl CallPath {
             &call.skill,
             &caller,
             outer.map(|outer| outer.invocation.run_id),
-            Trigger::Explicit,
+            errand.map_or(Trigger::Explicit, Errand::trigger),
         );
         // After the ledger is open, so that `close` either waits for this call or is seen by it.
-        if outer.is_none() && self.closing.load(Ordering::SeqCst) {
-            ledger.discard();
-            return Err(err!(Unavailable, "the host is shutting down"));
+        if outer.is_none() {
+            if let Err(closing) = self.require_open() {
+                ledger.discard();
+                return Err(closing);
+            }
+            match errand {
+                Some(errand) => ledger.reason(errand.reason.clone()),
+                None => self.recorder.seen(&caller, ledger.started_at()),
+            }
         }
-        let result = match self.admit(call, caller, outer, &mut ledger).await {
+        let result = match self.admit(call, caller, outer, errand, &mut ledger).await {
             Ok(Admission::Run(admitted)) => self.execute(admitted, outer, &mut ledger).await,
             Ok(Admission::Repeat(first)) => {
                 ledger.discard();
@@ -100,6 +114,9 @@ impl CallPath {
             }
             Err(refusal) => Err(refusal),
         };
+        if let Some(errand) = errand {
+            *errand.spent.lock() = ledger.spent();
+        }
         ledger.close(result, wants_log).await
     }
 

@@ -8,6 +8,7 @@ use semver::VersionReq;
 use serde_json::Value;
 
 use super::{Call, CallPath, CallResult};
+use crate::agenda::Journal;
 use crate::capability::{Invocation, Powers, SkillCaller};
 use crate::catalog::Release;
 use crate::sandbox::{MAX_NESTING, Place};
@@ -18,6 +19,8 @@ pub(super) struct Outer {
     pub invocation: Arc<Invocation>,
     pub place: Arc<Place>,
     pub range: Option<VersionReq>,
+    /// The inner call's part of it.
+    pub journal: Option<Journal>,
     /// The inner call's level below the first.
     depth: u32,
     /// Which of the outer call's calls this is.
@@ -72,6 +75,7 @@ impl SkillCaller for Nested {
         range: Option<VersionReq>,
         tool: String,
         input: Value,
+        journal: Option<Journal>,
     ) -> BoxFuture<'_, Result<CallResult>> {
         Box::pin(async move {
             ensure!(
@@ -86,7 +90,11 @@ impl SkillCaller for Nested {
             call.approvals.clone_from(&self.approvals);
             let number = self.calls.fetch_add(1, Ordering::Relaxed);
             self.path
-                .run(call, Some(&Outer { invocation, place, range, depth: self.depth, number }))
+                .run(
+                    call,
+                    Some(&Outer { invocation, place, range, journal, depth: self.depth, number }),
+                    None,
+                )
                 .await
         })
     }

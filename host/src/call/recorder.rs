@@ -1,5 +1,6 @@
 //! Writing run records in batches. When the database falls behind, callers wait; no row is dropped.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,13 +8,16 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::{RunStatus, Trigger};
+use crate::agenda::note_activity;
 use crate::catalog::Release;
 use crate::store::{Sql, Store, Tx, sql};
-use crate::{Caller, ErrorCode, Result, RunId, SkillId, text};
+use crate::{Caller, ErrorCode, Result, RunId, Scene, SkillId, text};
 
 /// The longest that a record waits in memory, and so the most that a crash can lose.
 const WINDOW: Duration = Duration::from_millis(100);
 const CAPACITY: usize = 32_768;
+/// A user who stays active is noted this often.
+const ACTIVITY_MS: i64 = 10_000;
 const BATCH: usize = 8192;
 const ROWS_PER_STATEMENT: usize = 64;
 const COLUMNS: &str = "id, skill, version, tool, user_id, caller, parent, cause, status, error_code, started_at, latency_us, fuel, tokens, origins, reason";
@@ -24,6 +28,7 @@ pub(super) struct Record {
     pub skill: SkillId,
     pub release: Option<Arc<Release>>,
     pub tool: Option<usize>,
+    pub step: Option<String>,
     pub caller: Arc<Caller>,
     pub parent: Option<RunId>,
     pub trigger: Trigger,
@@ -54,6 +59,7 @@ impl Record {
             skill,
             release,
             tool,
+            step: None,
             caller,
             parent,
             trigger,
@@ -79,7 +85,8 @@ impl Record {
             .bind(
                 release
                     .zip(self.tool)
-                    .map(|(release, tool)| release.manifest.tools[tool].name.as_str()),
+                    .map(|(release, tool)| release.manifest.tools[tool].name.as_str())
+                    .or(self.step.as_deref()),
             )
             .bind(caller.user.as_deref())
             .bind(serde_json::to_string(&rest).unwrap_or_default())
@@ -99,12 +106,16 @@ impl Record {
 #[allow(clippy::large_enum_variant, reason = "nearly all are records")]
 enum Message {
     Record(Record),
+    /// A user was active at this time.
+    Seen(Caller, i64),
     Flush(oneshot::Sender<Result<()>>),
 }
 
 pub(crate) struct Recorder {
     queue: mpsc::Sender<Message>,
     writer: Arc<Writer>,
+    /// When each user was last noted as active.
+    noted: quick_cache::sync::Cache<String, i64>,
 }
 
 impl Recorder {
@@ -118,7 +129,20 @@ impl Recorder {
             hurry: Notify::new(),
         });
         tokio::spawn(writer.clone().run(messages));
-        Self { queue, writer }
+        Self { queue, writer, noted: quick_cache::sync::Cache::new(100_000) }
+    }
+
+    /// Notes that a user is active in a chat. With a full queue, their next message does.
+    pub fn seen(&self, caller: &Caller, now: i64) {
+        let Some(user) = caller.user.as_ref().filter(|_| caller.scene != Some(Scene::Background))
+        else {
+            return;
+        };
+        if self.noted.get(user).is_none_or(|noted| now - noted >= ACTIVITY_MS)
+            && self.queue.try_send(Message::Seen(caller.clone(), now)).is_ok()
+        {
+            self.noted.insert(user.clone(), now);
+        }
     }
 
     /// Gives the record back if the queue is full.
@@ -169,6 +193,8 @@ struct Writer {
 impl Writer {
     async fn run(self: Arc<Self>, mut messages: mpsc::Receiver<Message>) {
         let (mut received, mut records, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+        // In order of user, so that two nodes lock their rows in the same order.
+        let mut seen = BTreeMap::new();
         loop {
             // Records left from a failed write are tried again even if no more come.
             let room = BATCH.saturating_sub(records.len());
@@ -181,10 +207,13 @@ impl Writer {
             for message in received.drain(..) {
                 match message {
                     Message::Record(record) => records.push(record),
+                    Message::Seen(caller, at) => {
+                        drop(seen.insert(caller.user.clone(), (caller, at)))
+                    }
                     Message::Flush(done) => waiting.push(done),
                 }
             }
-            let written = self.write(&records).await;
+            let written = self.write(&records, std::mem::take(&mut seen)).await;
             waiting.drain(..).for_each(|done| drop(done.send(written.clone())));
             match written {
                 Ok(()) => records.clear(),
@@ -201,12 +230,19 @@ impl Writer {
         }
     }
 
-    async fn write(&self, records: &[Record]) -> Result<()> {
-        if records.is_empty() {
+    async fn write(
+        &self,
+        records: &[Record],
+        seen: BTreeMap<Option<String>, (Caller, i64)>,
+    ) -> Result<()> {
+        if records.is_empty() && seen.is_empty() {
             return Ok(());
         }
         let mut tx = self.store.write().await?;
         self.insert(&mut tx, records).await?;
+        for (caller, at) in seen.values() {
+            note_activity(&mut tx, caller, *at).await?;
+        }
         tx.commit().await
     }
 

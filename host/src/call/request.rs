@@ -24,10 +24,12 @@ pub struct Call {
     pub approvals: Vec<String>,
     /// Files for the skill to read.
     pub attachments: Vec<Attachment>,
-    /// Forbids writes, host tools, artifacts, and HTTP other than GET and HEAD.
+    /// Forbids writes, host tools, artifacts, notifications, schedules, and HTTP other than GET and HEAD.
     pub read_only: bool,
     /// Returns the skill's log: in [`CallResult::log`], or as an error's detail `log`.
     pub log: bool,
+    /// The task that this call is work for. It spends that budget, its artifacts are attached, and its run can be evidence.
+    pub task: Option<String>,
 }
 
 impl Call {
@@ -44,6 +46,7 @@ impl Call {
             attachments,
             read_only: false,
             log: false,
+            task: None,
         }
     }
 

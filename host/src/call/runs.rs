@@ -35,12 +35,14 @@ pub enum RunStatus {
 pub enum Trigger {
     /// A caller or another skill named it.
     Explicit,
-    /// A keyword, pattern or intent did, or it is a guard that was asked.
+    /// A keyword, pattern or intent did, or it is a guard or a verifier that was asked.
     Rule,
     /// It was the most similar to the message.
     Semantic,
-    /// An event that the caller named did.
+    /// An event or a change of stored state did.
     Event,
+    /// The clock did, or a user's silence.
+    Schedule,
 }
 
 display_as_serialized!(RunStatus, Trigger);
@@ -55,7 +57,7 @@ pub struct Run {
     pub skill: SkillId,
     /// Absent if the call was refused before a version was chosen.
     pub version: Option<Version>,
-    /// Absent if the call was refused before a tool was chosen.
+    /// The tool or the workflow's step; absent if the call was refused before one was chosen.
     pub tool: Option<String>,
     /// On whose behalf.
     pub caller: Caller,
@@ -75,7 +77,7 @@ pub struct Run {
     pub fuel: u64,
     /// The model's tokens that it, the skills that it called, or its selection took.
     pub tokens: u64,
-    /// Why it was selected.
+    /// Why it was selected, or the job, session or task that it ran for.
     pub reason: Option<String>,
     /// Where it sent requests.
     pub origins: Vec<String>,

@@ -8,6 +8,8 @@ pub(crate) struct Account {
     skill: SkillId,
     user: String,
     allowance: Allowance,
+    /// How many calls this run counts as.
+    calls: u64,
 }
 
 /// What has been spent in the current period.
@@ -21,7 +23,21 @@ struct Spent {
 impl Account {
     /// Callers with no user share one account.
     pub fn new(skill: &SkillId, caller: &Caller, allowance: Allowance) -> Self {
-        Self { skill: skill.clone(), user: caller.user.clone().unwrap_or_default(), allowance }
+        Self {
+            skill: skill.clone(),
+            user: caller.user.clone().unwrap_or_default(),
+            allowance,
+            calls: 1,
+        }
+    }
+
+    /// For a session's later steps, which spend fuel and tokens and are no new call.
+    pub fn continuing(self) -> Self {
+        Self {
+            allowance: Allowance { cooldown_ms: None, calls: None, ..self.allowance },
+            calls: 0,
+            ..self
+        }
     }
 
     fn sql(&self, statement: &'static str) -> Sql {
@@ -46,9 +62,9 @@ impl Account {
         let update = self.sql("UPDATE spending SET period_start = $4, calls = $5, fuel = $6, last_call = $7, tokens = $8 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
         update
             .bind(spent.start)
-            .number(spent.calls + 1)
+            .number((spent.calls + self.calls).max(1))
             .number(spent.fuel)
-            .bind(now)
+            .bind(if self.calls == 0 { row.get("last_call")? } else { now })
             .number(spent.tokens)
             .run(&mut **tx)
             .await?;

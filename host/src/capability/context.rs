@@ -21,7 +21,8 @@ impl bindings::context::Host for Capabilities {
             "calling_skill": call.outer.as_ref().map(|outer| &outer.manifest().id),
             "effect_key": disguise("effect", &call.effect_key()),
             "read_only": call.powers != Powers::Full,
+            "trigger": call.cause,
         });
-        Ok(context.to_string())
+        Ok(self.entry("context")?.observe(|| Ok(context.to_string()))?)
     }
 }

@@ -13,6 +13,7 @@ use wasmtime::component::Resource;
 use super::bindings::files::Entry;
 use super::quota::check_size;
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::agenda::Effect;
 use crate::error::OrInternal;
 use crate::settings::MIB;
 use crate::store::private_folder;
@@ -210,7 +211,7 @@ impl bindings::files::Host for Capabilities {
 impl bindings::files::HostFolder for Capabilities {
     async fn read(&mut self, folder: Resource<Folder>, path: String) -> Reply<Vec<u8>> {
         let folder = self.handles.get(&folder)?.clone();
-        self.attempt(|_| {
+        self.answer(self.entry(("files.read", &path))?, Effect::Local, |_| {
             folder.with(Permission::FilesRead, move |opened, call| opened.read(call, &path))
         })
         .await
@@ -218,8 +219,10 @@ impl bindings::files::HostFolder for Capabilities {
 
     async fn entries(&mut self, folder: Resource<Folder>) -> Reply<Vec<Entry>> {
         let folder = self.handles.get(&folder)?.clone();
-        self.attempt(|_| folder.with(Permission::FilesRead, |opened, _| Ok(opened.contents()?.0)))
-            .await
+        self.answer(self.entry("files.entries")?, Effect::Local, |_| {
+            folder.with(Permission::FilesRead, |opened, _| Ok(opened.contents()?.0))
+        })
+        .await
     }
 
     async fn write(
@@ -229,7 +232,7 @@ impl bindings::files::HostFolder for Capabilities {
         content: Vec<u8>,
     ) -> Reply<()> {
         let folder = self.handles.get(&folder)?.clone();
-        self.attempt(|_| {
+        self.answer(self.entry(("files.write", &path, &content))?, Effect::Repeatable, |_| {
             folder.with(Permission::FilesWrite, move |opened, call| {
                 opened.write(call, &path, &content)
             })
@@ -239,8 +242,10 @@ impl bindings::files::HostFolder for Capabilities {
 
     async fn remove(&mut self, folder: Resource<Folder>, path: String) -> Reply<bool> {
         let folder = self.handles.get(&folder)?.clone();
-        self.attempt(|_| folder.with(Permission::FilesWrite, move |opened, _| opened.remove(&path)))
-            .await
+        self.answer(self.entry(("files.remove", &path))?, Effect::Repeatable, |_| {
+            folder.with(Permission::FilesWrite, move |opened, _| opened.remove(&path))
+        })
+        .await
     }
 
     async fn drop(&mut self, folder: Resource<Folder>) -> wasmtime::Result<()> {

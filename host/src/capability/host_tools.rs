@@ -75,7 +75,8 @@ impl bindings::host_tools::Host for Capabilities {
 impl bindings::host_tools::HostFunction for Capabilities {
     async fn call(&mut self, function: Resource<Function>, input: String) -> Reply<String> {
         let function = self.handles.get(&function)?.clone();
-        self.attempt(|call| function.call(call, input)).await
+        let entry = self.entry(("tool", &function.permission, &input))?;
+        self.answer(entry, self.call.outside_change(), |call| function.call(call, input)).await
     }
 
     async fn drop(&mut self, function: Resource<Function>) -> wasmtime::Result<()> {

@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use super::quota::check_size;
 use super::{Attachment, Failure, Services, SkillCaller};
+use crate::agenda::{Effect, Journal};
 use crate::catalog::{Access, Release};
 use crate::sandbox::{self, Meter};
 use crate::settings::KIB;
 use crate::{
-    Artifact, Caller, Error, ErrorCode, Manifest, Origin, Permission, Result, RunId, text,
+    Artifact, Caller, Error, ErrorCode, Manifest, Origin, Permission, Result, RunId, When, text,
 };
 
 /// What a call may do with the permissions that it has.
@@ -38,6 +39,12 @@ pub(crate) struct Invocation {
     pub outer: Option<Arc<Invocation>>,
     pub attachments: Vec<Attachment>,
     pub skills: Option<Box<dyn SkillCaller>>,
+    /// In a step or a job, and in the skills that it calls.
+    pub journal: Option<Journal>,
+    /// What fired the job that this call is part of.
+    pub cause: Option<When>,
+    /// Whether the tool says that it may be retried freely.
+    pub is_safe: bool,
     pub trace: Mutex<Trace>,
 }
 
@@ -138,9 +145,15 @@ impl Invocation {
         self.trace.lock().origins.insert(origin.to_string());
     }
 
-    /// Stable across retries under one idempotency key, and otherwise unique.
+    /// Stable across retries of a step or a job, or under one idempotency key, and otherwise unique.
     pub fn effect_key(&self) -> String {
-        self.key_id.clone().unwrap_or_else(|| self.run_id.to_string())
+        let key = self.journal.as_ref().map(Journal::effect_key).or_else(|| self.key_id.clone());
+        key.unwrap_or_else(|| self.run_id.to_string())
+    }
+
+    /// How to journal a change in another system that says nothing of repeats.
+    pub(super) fn outside_change(&self) -> Effect {
+        if self.is_safe { Effect::Repeatable } else { Effect::Once }
     }
 
     /// What the guest is told of `error`.

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use wasmtime::component::Resource;
 
 use super::quota::check_size;
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::agenda::{Effect, Entry};
 use crate::settings::MIB;
 use crate::store::{Sql, sql};
-use crate::{Permission, Result, Scope};
+use crate::{Permission, Result, Scene, Scope, When};
 
 const QUOTA: Quota = Quota { name: "kv", operations: 1000, bytes: 32 * MIB };
 const MAX_KEY: usize = 512;
@@ -77,14 +80,19 @@ impl Store {
     }
 
     /// Every write: `change` edits the value in place, while no one else can touch this store.
-    async fn update<T>(
+    async fn update<T: Serialize>(
         self,
+        entry: Entry,
         key: String,
         change: impl FnOnce(&mut Option<Vec<u8>>) -> Result<T>,
     ) -> Result<T> {
         self.admit(&key).await?;
         self.call.begin_effect("write to `kv`")?;
-        let catalog = &self.call.services.catalog;
+        let (call, catalog) = (&self.call, &self.call.services.catalog);
+        // A job that a change set off sets off no other, or two triggers could keep each other going.
+        let is_watched = call.manifest().scopes.contains(&Scene::Background)
+            && !matches!(call.cause, Some(When::State(_)));
+        let may_schedule = is_watched && call.authorize(&Permission::Schedule).await.is_ok();
         let mut tx = catalog.store.write().await?;
         let lock = "INSERT INTO kv_totals (skill, scope, entries, size) VALUES ($1, $2, 0, 0)
             ON CONFLICT (skill, scope) DO UPDATE SET entries = kv_totals.entries RETURNING entries, size";
@@ -117,6 +125,12 @@ impl Store {
             quotas.kv_keys,
             quotas.kv_mb
         );
+        if is_watched {
+            call.services
+                .agenda
+                .fire_state(&mut tx, &call.release, may_schedule, &call.caller, &key)
+                .await?;
+        }
         let write = match new {
             Some(value) => {
                 let upsert = "INSERT INTO kv (skill, scope, name, value) VALUES ($1, $2, $3, $4) ON CONFLICT (skill, scope, name) DO UPDATE SET value = $4";
@@ -132,8 +146,7 @@ impl Store {
             .bind(size)
             .run(&mut *tx)
             .await?;
-        tx.commit().await?;
-        Ok(answer)
+        entry.store(tx, answer).await
     }
 }
 
@@ -152,20 +165,35 @@ impl bindings::kv::Host for Capabilities {
 }
 
 impl Capabilities {
-    async fn update_kv<T, F>(&mut self, store: Resource<Store>, key: String, change: F) -> Reply<T>
+    async fn update_kv<T, F>(
+        &mut self,
+        store: Resource<Store>,
+        entry: Entry,
+        key: String,
+        change: F,
+    ) -> Reply<T>
     where
-        T: Send + 'static,
+        T: Serialize + DeserializeOwned + Send + Sync + 'static,
         F: FnOnce(&mut Option<Vec<u8>>) -> Result<T> + Send + 'static,
     {
         let store = self.handles.get(&store)?.clone();
-        self.attempt(|_| store.update(key, change)).await
+        self.answer(entry.clone(), Effect::Local, |_| store.update(entry, key, change)).await
+    }
+
+    fn kv_entry(
+        &self,
+        store: &Resource<Store>,
+        request: impl Serialize,
+    ) -> wasmtime::Result<Entry> {
+        Ok(self.entry((&self.handles.get(store)?.permission, request))?)
     }
 }
 
 impl bindings::kv::HostStore for Capabilities {
     async fn get(&mut self, store: Resource<Store>, key: String) -> Reply<Option<Vec<u8>>> {
+        let entry = self.kv_entry(&store, ("get", &key))?;
         let store = self.handles.get(&store)?.clone();
-        self.attempt(|_| store.get(key)).await
+        self.answer(entry, Effect::Local, |_| store.get(key)).await
     }
 
     async fn keys(
@@ -175,12 +203,14 @@ impl bindings::kv::HostStore for Capabilities {
         after: Option<String>,
         limit: u32,
     ) -> Reply<Vec<String>> {
+        let entry = self.kv_entry(&store, ("keys", &prefix, &after, limit))?;
         let store = self.handles.get(&store)?.clone();
-        self.attempt(|_| store.keys(prefix, after, limit)).await
+        self.answer(entry, Effect::Local, |_| store.keys(prefix, after, limit)).await
     }
 
     async fn set(&mut self, store: Resource<Store>, key: String, new: Vec<u8>) -> Reply<()> {
-        self.update_kv(store, key, |value| {
+        let entry = self.kv_entry(&store, ("set", &key, &new))?;
+        self.update_kv(store, entry, key, |value| {
             *value = Some(new);
             Ok(())
         })
@@ -188,11 +218,13 @@ impl bindings::kv::HostStore for Capabilities {
     }
 
     async fn delete(&mut self, store: Resource<Store>, key: String) -> Reply<bool> {
-        self.update_kv(store, key, |value| Ok(value.take().is_some())).await
+        let entry = self.kv_entry(&store, ("delete", &key))?;
+        self.update_kv(store, entry, key, |value| Ok(value.take().is_some())).await
     }
 
     async fn increment(&mut self, store: Resource<Store>, key: String, by: i64) -> Reply<i64> {
-        self.update_kv(store, key, move |value| {
+        let entry = self.kv_entry(&store, ("increment", &key, by))?;
+        self.update_kv(store, entry, key, move |value| {
             let number = value
                 .as_deref()
                 .map_or(Some(0), |bytes| str::from_utf8(bytes).ok()?.parse::<i64>().ok());
@@ -213,7 +245,8 @@ impl bindings::kv::HostStore for Capabilities {
         expected: Option<Vec<u8>>,
         new: Option<Vec<u8>>,
     ) -> Reply<bool> {
-        self.update_kv(store, key, move |value| {
+        let entry = self.kv_entry(&store, ("swap", &key, &expected, &new))?;
+        self.update_kv(store, entry, key, move |value| {
             let equal = *value == expected;
             if equal {
                 *value = new;

@@ -2,6 +2,7 @@
 //!
 //! Each has one shape. `open` checks the permission and gives a handle; every use of the handle goes
 //! through [`Capabilities::attempt`], where it checks the grant again and spends from its [`Quota`].
+//! In a step or a job it first takes an [`Entry`] of the journal, which may hold its answer already.
 
 mod artifacts;
 mod attachments;
@@ -12,7 +13,9 @@ mod http;
 mod invocation;
 mod kv;
 mod model;
+mod notify;
 mod quota;
+mod schedule;
 mod skills;
 mod system;
 
@@ -23,11 +26,14 @@ pub use attachments::Attachment;
 pub use host_tools::HostTool;
 pub(crate) use invocation::{Invocation, Powers};
 use quota::Quota;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 pub(crate) use skills::SkillCaller;
 use tokio::runtime::Handle;
 use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
 
 use self::bindings::types::Failure;
+use crate::agenda::{Agenda, Effect, Entry};
 use crate::catalog::Catalog;
 use crate::sandbox::{Guest, MAX_HANDLES, Task};
 use crate::store::Home;
@@ -38,6 +44,7 @@ mod bindings {
         path: "wit",
         world: "skillhost:skill/skill",
         imports: { default: async | trappable },
+        additional_derives: [serde::Serialize, serde::Deserialize],
         with: {
             "skillhost:skill/kv.store": super::kv::Store,
             "skillhost:skill/files.folder": super::files::Folder,
@@ -47,6 +54,8 @@ mod bindings {
             "skillhost:skill/attachments.attachment": super::attachments::Attachment,
             "skillhost:skill/artifacts.writer": super::artifacts::Writer,
             "skillhost:skill/model.chat": super::model::Chat,
+            "skillhost:skill/notify.outbox": super::notify::Outbox,
+            "skillhost:skill/schedule.schedules": super::schedule::Schedules,
         },
     });
     pub use self::skillhost::skill::*;
@@ -59,6 +68,7 @@ pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result
 /// What all calls share.
 pub(crate) struct Services {
     pub catalog: Arc<Catalog>,
+    pub agenda: Agenda,
     pub home: Home,
     /// The embedder's runtime.
     pub runtime: Handle,
@@ -75,7 +85,15 @@ impl Services {
         host_tools: HashMap<String, Arc<dyn HostTool>>,
     ) -> Self {
         let network = http::Network::new(catalog.settings.allow_private.clone());
-        Self { catalog, home, runtime: Handle::current(), model, host_tools, network }
+        Self {
+            agenda: Agenda::new(catalog.clone(), &home),
+            catalog,
+            home,
+            runtime: Handle::current(),
+            model,
+            host_tools,
+            network,
+        }
     }
 }
 
@@ -107,10 +125,35 @@ impl Capabilities {
     {
         let call = self.call.clone();
         let task = Task::spawn(&call.services.runtime, work(call.clone()));
-        async move { Ok(task.join().await.map_err(|error| call.refuse(error))) }
+        async move {
+            let outcome = task.join().await;
+            call.journal.iter().try_for_each(|journal| journal.check())?;
+            Ok(outcome.map_err(|error| call.refuse(error)))
+        }
     }
 
-    /// [`attempt`](Self::attempt) for work that yields a handle.
+    /// The journal's place for a host call. `request` is all that tells it from another.
+    fn entry(&self, request: impl Serialize) -> Result<Entry> {
+        self.call.journal.as_ref().map_or(Ok(Entry::default()), |journal| journal.entry(&request))
+    }
+
+    /// [`attempt`](Self::attempt), unless `entry` has the answer.
+    fn answer<T, F, W>(
+        &self,
+        entry: Entry,
+        effect: Effect,
+        work: W,
+    ) -> impl Future<Output = Reply<T>> + use<T, F, W>
+    where
+        T: Serialize + DeserializeOwned + Send + Sync + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+        W: FnOnce(Arc<Invocation>) -> F,
+    {
+        self.attempt(move |call| entry.answer(effect, work(call), |_| true))
+    }
+
+    /// [`attempt`](Self::attempt) for work that yields a handle. A refusal that is on record stands,
+    /// since the guest has acted on it.
     async fn open_handle<T, F>(
         &mut self,
         work: impl FnOnce(Arc<Invocation>) -> F,
@@ -119,7 +162,15 @@ impl Capabilities {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        Ok(match self.attempt(work).await? {
+        let entry = self.entry("open")?;
+        let open = self.attempt(|call| {
+            let work = work(call);
+            async move {
+                let opened = work.await;
+                entry.observe(|| opened.as_ref().map(drop).map_err(Clone::clone)).and(opened)
+            }
+        });
+        Ok(match open.await? {
             Ok(handle) => Ok(self.handles.push(handle)?),
             Err(failure) => Err(failure),
         })

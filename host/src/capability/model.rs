@@ -6,6 +6,7 @@ use wasmtime::component::Resource;
 
 use super::bindings::model::Completion;
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::agenda::Effect;
 use crate::model::prompt_tokens;
 use crate::settings::MIB;
 use crate::{Message, Model, Permission, Result};
@@ -80,7 +81,10 @@ impl bindings::model::HostChat for Capabilities {
         max_tokens: u32,
     ) -> Reply<Completion> {
         let chat = self.handles.get(&chat)?.clone();
-        self.attempt(|call| chat.complete(call, messages, max_tokens)).await
+        self.answer(self.entry(("model", &messages, max_tokens))?, Effect::Fetch, |call| {
+            chat.complete(call, messages, max_tokens)
+        })
+        .await
     }
 
     async fn drop(&mut self, chat: Resource<Chat>) -> wasmtime::Result<()> {

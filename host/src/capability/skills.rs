@@ -8,8 +8,9 @@ use serde_json::Value;
 use wasmtime::component::Resource;
 
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::agenda::{Effect, Journal};
 use crate::settings::MIB;
-use crate::{CallResult, Permission, Result, SkillId};
+use crate::{Artifact, CallResult, Permission, Result, SkillId};
 
 const QUOTA: Quota = Quota { name: "skills", operations: 32, bytes: 16 * MIB };
 
@@ -22,6 +23,7 @@ pub(crate) trait SkillCaller: Send + Sync {
         range: Option<VersionReq>,
         tool: String,
         input: Value,
+        journal: Option<Journal>,
     ) -> BoxFuture<'_, Result<CallResult>>;
 }
 
@@ -33,7 +35,13 @@ impl Skill {
         call.authorize(&Permission::Skill(self.0.clone(), None)).await.map(drop)
     }
 
-    async fn call(self, call: Arc<Invocation>, tool: String, input: String) -> Result<String> {
+    async fn call(
+        self,
+        call: Arc<Invocation>,
+        tool: String,
+        input: String,
+        journal: Option<Journal>,
+    ) -> Result<(String, Vec<Artifact>)> {
         self.authorize(&call).await?;
         QUOTA.operation(&call, input.len())?;
         let range = call.manifest().declared().find_map(|permission| match permission {
@@ -43,11 +51,10 @@ impl Skill {
         let input = call.parse_argument(input).await?;
         let path =
             call.skills.as_ref().ok_or_else(|| err!(Denied, "this call cannot call skills"))?;
-        let result = path.call(call.clone(), self.0, range, tool, input).await?;
-        call.trace.lock().nested_artifacts.extend(result.artifacts);
+        let result = path.call(call.clone(), self.0, range, tool, input, journal).await?;
         let output = result.output.to_string();
         QUOTA.bytes(&call, output.len())?;
-        Ok(output)
+        Ok((output, result.artifacts))
     }
 }
 
@@ -65,7 +72,16 @@ impl bindings::skills::Host for Capabilities {
 impl bindings::skills::HostSkill for Capabilities {
     async fn call(&mut self, skill: Resource<Skill>, tool: String, input: String) -> Reply<String> {
         let skill = self.handles.get(&skill)?.clone();
-        self.attempt(|call| skill.call(call, tool, input)).await
+        // If it is cut off it runs again, and its own part of the journal keeps it from repeating anything.
+        let entry = self.entry(("skill", &skill.0, &tool, &input))?;
+        let journal = entry.within();
+        let reply = self
+            .answer(entry, Effect::Repeatable, |call| skill.call(call, tool, input, journal))
+            .await?;
+        Ok(reply.map(|(output, artifacts)| {
+            self.call.trace.lock().nested_artifacts.extend(artifacts);
+            output
+        }))
     }
 
     async fn drop(&mut self, skill: Resource<Skill>) -> wasmtime::Result<()> {

@@ -6,14 +6,14 @@ use crate::text;
 
 impl bindings::system::Host for Capabilities {
     async fn now_ms(&mut self) -> wasmtime::Result<i64> {
-        Ok(self.call.services.catalog.clock.millis())
+        Ok(self.entry("now")?.observe(|| Ok(self.call.services.catalog.clock.millis()))?)
     }
 
     async fn random_bytes(&mut self, count: u32) -> wasmtime::Result<Vec<u8>> {
         check_size("a request for random bytes", count as usize, 65_536)?;
         let mut bytes = vec![0; count as usize];
         getrandom::fill(&mut bytes).map_err(|error| err!(Internal, "no randomness: {error}"))?;
-        Ok(bytes)
+        Ok(self.entry(("random", count))?.observe(|| Ok(bytes))?)
     }
 
     async fn log(&mut self, line: String) -> wasmtime::Result<()> {

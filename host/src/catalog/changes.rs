@@ -150,7 +150,7 @@ impl Catalog {
         }
     }
 
-    async fn catch_up(&self) -> Result<()> {
+    pub async fn catch_up(&self) -> Result<()> {
         let read = async {
             let mut last_seq = self.feed.last_seq.lock().await;
             let now = self.feed.started.elapsed();

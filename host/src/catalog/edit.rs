@@ -9,6 +9,9 @@ use crate::caller::check_id;
 use crate::store::{Tx, sql};
 use crate::{Caller, Result, Scope};
 
+/// The counter that numbers edits.
+pub(crate) const EDITS: &str = "audit";
+
 /// Who takes an action.
 #[derive(Debug, Clone)]
 pub(crate) enum Actor {
@@ -18,6 +21,14 @@ pub(crate) enum Actor {
 }
 
 impl Actor {
+    /// Also keeps an empty id from standing for those who have none.
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self::Admin(name) => check_id(name),
+            Self::User(caller) => caller.check(),
+        }
+    }
+
     /// The user to whose records the actor is confined.
     pub fn user(&self) -> Option<&str> {
         match self {
@@ -50,12 +61,9 @@ pub(crate) struct Edit<'a> {
 
 impl Catalog {
     pub async fn edit<'a>(&'a self, actor: &'a Actor) -> Result<Edit<'a>> {
-        match actor {
-            Actor::Admin(name) => check_id(name)?,
-            Actor::User(caller) => caller.check()?,
-        }
+        actor.check()?;
         let mut tx = self.store.write().await?;
-        let seq = tx.count("audit", 1).await?;
+        let seq = tx.count(EDITS, 1).await?;
         Ok(Edit { tx, catalog: self, actor, seq, changes: Vec::new() })
     }
 }
@@ -86,6 +94,7 @@ impl Edit<'_> {
             .await?;
         for change in &self.changes {
             change.log(&mut self.tx).await?;
+            change.wake_waiters(&mut self.tx, self.catalog.clock.millis()).await?;
         }
         self.tx.commit().await?;
         self.changes.iter().for_each(|change| self.catalog.apply(change));

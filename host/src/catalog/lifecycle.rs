@@ -49,7 +49,7 @@ impl Transition {
     }
 }
 
-fn check_reason(reason: &str) -> Result<()> {
+pub(crate) fn check_reason(reason: &str) -> Result<()> {
     ensure!(
         reason.len() <= 2000 && !reason.contains('\0'),
         InvalidInput,

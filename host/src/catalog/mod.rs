@@ -19,6 +19,7 @@ mod review;
 mod secrets;
 mod skill;
 mod trust;
+mod waiters;
 
 use std::sync::Arc;
 
@@ -28,10 +29,10 @@ pub use audit::{AuditEntry, AuditFilter};
 pub use bindings::{Binding, VersionChoice};
 pub(crate) use changes::{Change, Touched};
 pub use content::{Content, Encoding};
-pub(crate) use edit::Actor;
+pub(crate) use edit::{Actor, EDITS, Edit};
 pub use explain::{Explanation, PermissionCheck, VersionCheck};
 pub use grants::{Grant, GrantTerms};
-pub(crate) use lifecycle::Transition;
+pub(crate) use lifecycle::{Transition, check_reason};
 pub use listing::{Scoped, SkillDetails, SkillStatus, SkillSummary, VersionSummary};
 pub use publish::{PublishOptions, Published};
 pub use resolve::Upgrade;
@@ -41,6 +42,7 @@ pub use secrets::SecretInfo;
 pub use skill::VersionState;
 pub(crate) use skill::{Release, Skill, ToolSchemas, is_owned_by};
 pub use trust::{OPERATOR, TrustedKey};
+pub(crate) use waiters::Awaited;
 
 use crate::store::{Store, Vault};
 use crate::time::Clock;

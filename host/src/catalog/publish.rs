@@ -151,6 +151,27 @@ impl Catalog {
             );
             file.text(id).text(version).text(path).text(digest).run(&mut **tx).await?;
         }
+        let now = self.clock.now();
+        for (place, trigger) in manifest.triggers.iter().enumerate() {
+            // Users who are silent already are counted from their last activity, unless that is too long ago.
+            let silence = trigger.when.silence_ms()?;
+            let due_at = if silence.is_some() {
+                Some(now.as_millisecond())
+            } else {
+                trigger.when.first(now, trigger.tz.as_deref())?
+            };
+            let insert = sql(
+                "INSERT INTO triggers (skill, version, place, topic, due_at, swept_to) VALUES ($1, $2, $3, $4, $5, $6)",
+            );
+            let insert = insert.text(id).text(version).number(place).bind(trigger.when.topic()?);
+            // A time that has passed would fire again with each new version.
+            let due_at = due_at.filter(|due_at| *due_at >= now.as_millisecond());
+            insert
+                .bind(due_at)
+                .bind(now.as_millisecond().saturating_sub(silence.unwrap_or_default()))
+                .run(&mut **tx)
+                .await?;
+        }
         let statement = "INSERT INTO versions (skill, version, digest, manifest, component, state, held, published_at)
             VALUES ($1, $2, $3, $4, $5, $6, 0, $7)";
         let insert = sql(statement)

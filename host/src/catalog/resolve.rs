@@ -30,6 +30,12 @@ pub(crate) enum Use<'a> {
     Direct(Option<&'a VersionReq>),
     /// As a guard, which holds in every scene and gets no permissions.
     Guard,
+    /// The version that a session or a job began with, whichever the bindings would choose now.
+    Pinned(&'a Version),
+    /// As a task's verifier, in any scene; once the task is open, the version that it was opened with.
+    Verifier(Option<&'a Version>),
+    /// To queue a job, for which being disabled or lacking a grant matters only when it runs.
+    Queueing,
 }
 
 /// A version that this caller may run. Only [`Catalog::resolve`] makes one.
@@ -140,19 +146,21 @@ impl Catalog {
         words.fold(refusal, Error::and).with("reach", reach)
     }
 
+    /// Fails while the skill or its publisher is disabled.
+    pub async fn require_enabled(&self, id: &SkillId) -> Result<()> {
+        let publisher = self.publisher(id.publisher()).await?;
+        self.skill(id).await?.map_or(Ok(()), |skill| check_enabled(&skill, &publisher))
+    }
+
     /// Waits until the skill or its publisher is disabled, and returns the error to end its calls with.
     pub async fn until_disabled(&self, id: &SkillId) -> Error {
         let mut changes = self.watch();
         loop {
-            match (self.skill(id).await, self.publisher(id.publisher()).await) {
-                (Ok(skill), Ok(publisher)) => {
-                    if let Some(Err(error)) = skill.map(|skill| check_enabled(&skill, &publisher)) {
-                        return error;
-                    }
-                    // The sender lives as long as `self`.
-                    let _ = changes.changed().await;
-                }
-                _ => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+            match self.require_enabled(id).await {
+                // The sender lives as long as `self`.
+                Ok(()) => drop(changes.changed().await),
+                Err(error) if error.code() == crate::ErrorCode::Unavailable => return error,
+                Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
             }
         }
     }
@@ -167,7 +175,9 @@ impl Facts<'_> {
     /// The highest version that can run and is granted in full.
     pub fn choose(&self) -> Result<(Arc<Release>, Option<Upgrade>)> {
         let id = &self.skill.id;
-        check_enabled(&self.skill, &self.publisher)?;
+        if !matches!(self.purpose, Use::Queueing) {
+            check_enabled(&self.skill, &self.publisher)?;
+        }
         if let Some(terms) = self
             .access
             .deciding()
@@ -183,6 +193,7 @@ impl Facts<'_> {
 
         let mut ungranted: Option<(&Release, Vec<Permission>)> = None;
         let mut obstacle = None;
+        let mut fallback = None;
         for release in self.skill.by_preference().filter(|release| self.in_range(release)) {
             if let Err(error) = self.check_release(release) {
                 obstacle.get_or_insert(error);
@@ -200,6 +211,10 @@ impl Facts<'_> {
                 return Ok((release.clone(), upgrade));
             }
             ungranted.get_or_insert((release, missing));
+            fallback.get_or_insert(release);
+        }
+        if let (Use::Queueing, Some(release)) = (self.purpose, fallback) {
+            return Ok((release.clone(), None));
         }
         Err(match (ungranted, obstacle) {
             (Some((release, missing)), _) => self
@@ -217,6 +232,9 @@ impl Facts<'_> {
     pub fn in_range(&self, release: &Release) -> bool {
         let declared = match self.purpose {
             Use::Direct(Some(range)) => range.matches(release.version()),
+            Use::Pinned(version) | Use::Verifier(Some(version)) => {
+                return version == release.version();
+            }
             _ => true,
         };
         declared
@@ -225,7 +243,9 @@ impl Facts<'_> {
 
     pub fn missing(&self, release: &Release) -> Vec<Permission> {
         match self.purpose {
-            Use::Direct(_) => self.access.missing(release),
+            Use::Direct(_) | Use::Pinned(_) | Use::Verifier(_) | Use::Queueing => {
+                self.access.missing(release)
+            }
             Use::Guard => Vec::new(),
         }
     }
@@ -252,8 +272,8 @@ impl Facts<'_> {
             }
         }
         let binding = self.access.binding();
-        let pinned =
-            binding.is_some_and(|binding| matches!(binding.version, VersionChoice::Exact(_)));
+        let pinned = matches!(self.purpose, Use::Pinned(_) | Use::Verifier(Some(_)))
+            || binding.is_some_and(|binding| matches!(binding.version, VersionChoice::Exact(_)));
         ensure!(
             pinned || !release.held,
             Unavailable,
@@ -297,7 +317,8 @@ impl Facts<'_> {
             Unavailable,
             "{id} is off by default; turn it on with `skillhost bind {id} --scope SCOPE`"
         );
-        let in_scene = matches!(self.purpose, Use::Guard) || manifest.scopes.contains(&scene);
+        let in_scene = matches!(self.purpose, Use::Guard | Use::Verifier(_))
+            || manifest.scopes.contains(&scene);
         ensure!(
             in_scene,
             Unavailable,

@@ -41,7 +41,7 @@ pub struct Taken {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// `permissions`, `secrets`, `limits`, `imports`, `tools`, `settings` or `files`.
+    /// `permissions`, `secrets`, `triggers`, `limits`, `imports`, `tools`, `workflow`, `settings` or `files`.
     pub section: &'static str,
     /// The permission, limit, function, tool's field, setting or file.
     pub name: String,
@@ -51,8 +51,17 @@ pub struct Difference {
     pub after: Option<Value>,
 }
 
-const SECTIONS: [&str; 7] =
-    ["permissions", "secrets", "limits", "imports", "tools", "settings", "files"];
+const SECTIONS: [&str; 9] = [
+    "permissions",
+    "secrets",
+    "triggers",
+    "limits",
+    "imports",
+    "tools",
+    "workflow",
+    "settings",
+    "files",
+];
 
 /// A version as named values, by the index of their section.
 type Facts = BTreeMap<(usize, String), Value>;
@@ -124,8 +133,13 @@ impl Catalog {
                     .optional_permissions
                     .iter()
                     .for_each(|p| add("permissions", p.to_string(), json!("optional"))),
-                "secrets" | "limits" | "imports" => {
+                "secrets" | "limits" | "imports" | "workflow" => {
                     fields(value).for_each(|(name, value)| add(&field, name, value))
+                }
+                "triggers" => {
+                    (1..).zip(&manifest.triggers).for_each(|(number, trigger): (u32, _)| {
+                        add("triggers", number.to_string(), json!(trigger))
+                    })
                 }
                 "tools" => {
                     for tool in &manifest.tools {

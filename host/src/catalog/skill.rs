@@ -14,7 +14,9 @@ use super::{Actor, Catalog};
 use crate::error::OrInternal;
 use crate::schema::Schema;
 use crate::store::{Row, sql};
-use crate::{Caller, Digest, Error, ErrorCode, Manifest, Permission, Result, Scope, SkillId, Tool};
+use crate::{
+    Caller, Digest, Error, ErrorCode, Manifest, Permission, Result, Scope, SkillId, Tool, Workflow,
+};
 
 /// Where a version stands in review.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,12 +61,31 @@ pub(crate) struct Release {
     asked: Vec<(Permission, Option<Timestamp>)>,
     /// One for each tool, compiled on first use.
     tool_schemas: Vec<OnceCell<Arc<ToolSchemas>>>,
+    workflow_schemas: OnceCell<Arc<ToolSchemas>>,
     config_schema: OnceLock<Result<Schema>>,
 }
 
 pub(crate) struct ToolSchemas {
     pub input: Arc<Schema>,
     pub output: Option<Arc<Schema>>,
+}
+
+async fn compile_once(
+    cell: &OnceCell<Arc<ToolSchemas>>,
+    input: &Value,
+    output: &Option<Value>,
+) -> Result<Arc<ToolSchemas>> {
+    if let Some(schemas) = cell.get() {
+        return Ok(schemas.clone());
+    }
+    let (input, output) = (input.clone(), output.clone());
+    let compile = move || {
+        let output = output.as_ref().map(Schema::compile).transpose()?.map(Arc::new);
+        Ok(Arc::new(ToolSchemas { input: Arc::new(Schema::compile(&input)?), output }))
+    };
+    let compile =
+        || async { tokio::task::spawn_blocking(compile).await.or_internal("compiling a schema")? };
+    Box::pin(cell.get_or_try_init(compile)).await.cloned()
 }
 
 impl Release {
@@ -78,18 +99,24 @@ impl Release {
     }
 
     pub async fn schemas(&self, tool: usize) -> Result<Arc<ToolSchemas>> {
-        if let Some(schemas) = self.tool_schemas[tool].get() {
-            return Ok(schemas.clone());
-        }
-        let Tool { input_schema, output_schema, .. } = self.manifest.tools[tool].clone();
-        let compile = move || {
-            let output = output_schema.as_ref().map(Schema::compile).transpose()?.map(Arc::new);
-            Ok(Arc::new(ToolSchemas { input: Arc::new(Schema::compile(&input_schema)?), output }))
-        };
-        let compile = || async {
-            tokio::task::spawn_blocking(compile).await.or_internal("compiling a schema")?
-        };
-        Box::pin(self.tool_schemas[tool].get_or_try_init(compile)).await.cloned()
+        let Tool { input_schema, output_schema, .. } = &self.manifest.tools[tool];
+        compile_once(&self.tool_schemas[tool], input_schema, output_schema).await
+    }
+
+    pub fn workflow(&self) -> Result<&Workflow> {
+        self.manifest.workflow.as_ref().ok_or_else(|| {
+            err!(
+                NotFound,
+                "{} has no workflow; see `skillhost show {}`",
+                self.label(),
+                self.manifest.id
+            )
+        })
+    }
+
+    pub async fn workflow_schemas(&self) -> Result<Arc<ToolSchemas>> {
+        let Workflow { input_schema, output_schema, .. } = self.workflow()?;
+        compile_once(&self.workflow_schemas, input_schema, output_schema).await
     }
 
     /// Since when the skill has asked for `permission` without a break, if an earlier version did not.
@@ -191,6 +218,7 @@ impl Skill {
                 signers: signers.remove(&row.get::<String>("version")?).unwrap_or_default(),
                 tool_schemas: manifest.tools.iter().map(|_| OnceCell::new()).collect(),
                 config_schema: OnceLock::new(),
+                workflow_schemas: OnceCell::new(),
                 manifest,
             });
         }

@@ -11,10 +11,12 @@ use super::{Host, backup, retention};
 use crate::call::CallPath;
 use crate::capability::Services;
 use crate::catalog::Catalog;
+use crate::gate::Gate;
 use crate::sandbox::Task;
 use crate::select::Selector;
 use crate::store::{Home, Store, Vault};
 use crate::time::Clock;
+use crate::workflow::Workflows;
 use crate::{BeforeCall, Compiler, Embedder, HostTool, Model, Result, Settings};
 
 /// Made by [`Host::builder`].
@@ -112,6 +114,7 @@ impl HostBuilder {
             Task::spawn(&runtime, retention::keep_pruning(catalog)),
         ];
         Ok(Host {
+            workflows: Workflows { gate: Gate { path: path.clone() } },
             selector: Arc::new(Selector::new(path.clone(), self.embedder)),
             path,
             _background: Arc::new(background),

@@ -10,13 +10,27 @@ use crate::{Error, Result, Scope};
 
 /// Tables with a column `scope`, and tables with a column `user_id`. All have a column `skill`.
 const BY_SCOPE: [&str; 6] = ["bindings", "grants", "secrets", "allowances", "kv", "kv_totals"];
-const BY_USER: [&str; 6] = ["spending", "runs", "approvals", "idempotency", "artifacts", "samples"];
+const BY_USER: [&str; 11] = [
+    "spending",
+    "runs",
+    "approvals",
+    "idempotency",
+    "artifacts",
+    "samples",
+    "schedules",
+    "jobs",
+    "outbox",
+    "sessions",
+    "tasks",
+];
 /// What a skill consists of, with the table that says who owns it last.
-const OF_SKILL: [&str; 5] = ["vectors", "signatures", "version_files", "versions", "skills"];
+const OF_SKILL: [&str; 6] =
+    ["triggers", "vectors", "signatures", "version_files", "versions", "skills"];
 const FORGOTTEN: &str = "user:(forgotten)";
 
 impl Operator {
-    /// Erases a user's stored data, files, secrets, grants, bindings, runs, artifacts and own skills,
+    /// Erases a user's stored data, files, secrets, grants, bindings, runs, artifacts, sessions, tasks,
+    /// schedules, jobs, notifications and own skills,
     /// and takes their id out of the audit log. Returns how many records were deleted.
     ///
     /// What a skill wrote to a conversation's or a shared store is not the user's, and stays. Stop
@@ -49,6 +63,9 @@ impl Operator {
         )
         .run(&mut *edit.tx)
         .await?;
+        delete("users", "user_id = $1").bind(user).run(&mut *edit.tx).await?;
+        delete("journal", "job NOT IN (SELECT id FROM jobs)").run(&mut *edit.tx).await?;
+        delete("task_artifacts", "task NOT IN (SELECT id FROM tasks)").run(&mut *edit.tx).await?;
         for statement in [
             "UPDATE audit SET scope = $2 WHERE scope = $1",
             "UPDATE audit SET actor = $2 WHERE actor = $1",
@@ -87,7 +104,7 @@ mod tests {
             })
             .map(|(name, _)| name)
             .collect();
-        let mut covered = [&BY_SCOPE[..], &BY_USER, &["audit", "changes"]].concat();
+        let mut covered = [&BY_SCOPE[..], &BY_USER, &["audit", "changes", "users"]].concat();
         personal.sort();
         covered.sort();
         assert_eq!(personal, covered);

@@ -1,14 +1,18 @@
 //! The handle that an embedder holds.
 
+mod backlog;
 mod backup;
 mod builder;
 mod forget;
 mod import;
+mod later;
 mod operator;
 mod records;
 mod retention;
 mod selecting;
 mod user;
+mod work;
+mod worker;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,11 +22,16 @@ pub use import::{ImportReport, Imported, Refused};
 pub use operator::Operator;
 pub use records::RunDetails;
 pub use user::User;
+pub use work::Work;
+pub use worker::{Worked, Worker};
 
+use crate::agenda::Agenda;
+use crate::background::Background;
 use crate::call::{Account, CallPath};
 use crate::catalog::{Actor, Catalog};
 use crate::sandbox::Task;
 use crate::select::Selector;
+use crate::workflow::Workflows;
 use crate::{Call, CallResult, Caller, Content, Explanation, Result, SkillId};
 
 /// Runs skills. Cheap to clone; make one for the whole process.
@@ -32,6 +41,7 @@ use crate::{Call, CallResult, Caller, Content, Explanation, Result, SkillId};
 pub struct Host {
     path: Arc<CallPath>,
     selector: Arc<Selector>,
+    workflows: Workflows,
     /// They end with the last clone.
     _background: Arc<[Task<()>; 2]>,
 }
@@ -42,12 +52,15 @@ impl Host {
         HostBuilder::new(home.into())
     }
 
-    /// Runs one tool in a fresh sandbox. Dropping the future ends the call.
+    /// Runs one tool in a fresh sandbox. Dropping the future ends the call, unless it is for a task.
     ///
     /// The error's [`code`](crate::Error::code) says whether the call was refused, a limit stopped
     /// it, or the skill failed.
-    pub async fn call(&self, call: Call) -> Result<CallResult> {
-        self.path.call(call).await
+    pub async fn call(&self, mut call: Call) -> Result<CallResult> {
+        match call.task.take() {
+            Some(task) => Box::pin(self.workflows.gate.call(task, call)).await,
+            None => self.path.call(call).await,
+        }
     }
 
     /// A skill's instructions, or the reference at `path`, from the version that `caller` gets.
@@ -93,9 +106,18 @@ impl Host {
     /// Refuses new calls on all clones, waits for those in flight, and writes the last records.
     pub async fn close(self) -> Result<()> {
         self.path.close().await?;
+        self.agenda().leave().await?;
         retention::prune_if_due(self.catalog()).await?;
         self.catalog().store.pool.close().await;
         Ok(())
+    }
+
+    fn agenda(&self) -> &Agenda {
+        &self.path.services.agenda
+    }
+
+    fn background(&self) -> Background<'_> {
+        Background { path: &self.path }
     }
 
     fn catalog(&self) -> &Catalog {

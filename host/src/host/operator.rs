@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use semver::Version;
 
-use super::Host;
+use super::{Host, Work};
 use crate::catalog::{Actor, Catalog, Transition};
 use crate::error::OrInternal;
 use crate::{
@@ -34,6 +34,11 @@ impl Operator {
             .await?
             .commit(action, "", None, serde_json::json!({}))
             .await
+    }
+
+    /// Everyone's sessions, tasks, schedules, jobs and notifications.
+    pub fn work(&self) -> Work {
+        Work { host: self.host.clone(), actor: self.actor.clone() }
     }
 
     /// Lets `key` sign for `publisher`, or countersign if that is [`OPERATOR`](crate::OPERATOR).
@@ -132,7 +137,8 @@ impl Operator {
         self.catalog().deprecate(&self.actor, skill, reason).await
     }
 
-    /// The emergency stop: refuses new calls and aborts those in flight.
+    /// The emergency stop: refuses new calls, aborts those in flight, and holds the skill's jobs,
+    /// sessions and notifications.
     pub async fn disable(&self, skill: &SkillId, reason: &str) -> Result<()> {
         self.catalog().disable(&self.actor, skill, reason).await
     }

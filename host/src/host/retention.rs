@@ -9,15 +9,15 @@ use super::Operator;
 use crate::Result;
 use crate::catalog::Catalog;
 use crate::store::sql;
-use crate::time::millis;
+use crate::time::{days, millis};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 /// Runs go a few at a time, so that other writers get their turn.
 const BATCH: u64 = 5000;
 
 impl Operator {
-    /// Deletes expired runs, artifacts, samples, approvals and idempotency results now, and returns
-    /// how many. A host does this by itself every minute, and when it closes.
+    /// Deletes all that has outlived its retention now, and returns how many records that was.
+    /// A host does this by itself every minute, and when it closes.
     pub async fn prune(&self) -> Result<u64> {
         self.host.path.recorder.flush().await?;
         let deleted = prune(self.catalog()).await?;
@@ -52,7 +52,15 @@ async fn prune(catalog: &Catalog) -> Result<u64> {
     let mut tx = store.write().await?;
     sql("INSERT INTO counters (name, value) VALUES ('pruned_at', $1) ON CONFLICT (name) DO UPDATE SET value = $1").bind(now).run(&mut *tx).await?;
     let mut deleted = 0;
-    for table in ["approvals", "idempotency", "artifacts", "samples"] {
+    for parts in [
+        "DELETE FROM journal WHERE job IN (SELECT id FROM jobs WHERE expires_at <= $1)",
+        "DELETE FROM task_artifacts WHERE task IN (SELECT id FROM tasks WHERE expires_at <= $1)",
+    ] {
+        sql(parts).bind(now).run(&mut *tx).await?;
+    }
+    for table in
+        ["approvals", "idempotency", "artifacts", "samples", "jobs", "outbox", "sessions", "tasks"]
+    {
         deleted += sql(AssertSqlSafe(format!("DELETE FROM {table} WHERE expires_at <= $1")))
             .bind(now)
             .run(&mut *tx)
@@ -60,8 +68,7 @@ async fn prune(catalog: &Catalog) -> Result<u64> {
     }
     tx.commit().await?;
 
-    let cutoff =
-        now - millis(Duration::from_hours(24 * u64::from(catalog.settings.retention.runs_days)));
+    let cutoff = now - millis(days(catalog.settings.retention.runs_days));
     loop {
         // Ids sort by time, so only the oldest rows need a look.
         let oldest = "DELETE FROM runs WHERE started_at <= $1 AND id IN (SELECT id FROM runs ORDER BY id LIMIT $2)";

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::Host;
-use crate::{Call, Caller, Plan, PlanPrompt, Query, Result, Selection, Turn};
+use crate::ErrorCode;
+use crate::select::Waiting;
+use crate::{Call, Caller, Plan, PlanPrompt, Query, Reply, Result, Selection, Session, Turn};
 
 impl Host {
     /// Picks the skills for a message, or none, and says why. A pick is recorded as a run.
@@ -11,14 +13,41 @@ impl Host {
     /// A refusal of a skill is part of the answer; this fails only for a malformed caller or a
     /// failing database.
     pub async fn select(&self, query: &Query) -> Result<Selection> {
-        self.selector.select(query).await
+        let waiting = self.waiting_for(query).await?;
+        self.selector.select(query, waiting.as_ref().map(waiting_view)).await
+    }
+
+    async fn waiting_for(&self, query: &Query) -> Result<Option<Session>> {
+        query.caller.check()?;
+        if query.ignore_sessions || query.text.trim().is_empty() {
+            return Ok(None);
+        }
+        self.workflows.waiting_in(&query.caller).await
     }
 
     /// [`select`](Self::select), with the instructions and tools to give a model.
     ///
+    /// If a session waits for this user's answer in this chat, the message is delivered to it, unless
+    /// the query opts out or names another skill. [`Turn::session`] then says what came of it.
+    ///
     /// Fails with `too_large` if the guards' instructions alone exceed the token budget.
     pub async fn turn(&self, query: &Query) -> Result<Turn> {
-        self.selector.turn(query).await
+        let sent_at = Some(self.catalog().clock.now());
+        let waiting = self.waiting_for(query).await?;
+        let mut turn = self.selector.turn(query, waiting.as_ref().map(waiting_view)).await?;
+        if let Some(id) = &turn.selection.session {
+            let reply = Reply {
+                sent_at,
+                ..Reply::new(id, query.text.as_str().into(), query.caller.clone())
+            };
+            turn.session = Some(match self.reply(reply).await {
+                Err(error) if error.code() != ErrorCode::Internal => {
+                    Session { problem: Some(error), ..self.workflows.session(None, id).await? }
+                }
+                outcome => outcome?,
+            });
+        }
+        Ok(turn)
     }
 
     /// The call that a model means by a [`TurnTool`](crate::TurnTool)'s name. Add a key or an approval
@@ -43,4 +72,8 @@ impl Host {
     pub async fn parse_plan(&self, task: &str, reply: &str, caller: &Caller) -> Result<Plan> {
         self.selector.parse_plan(task, reply, caller).await
     }
+}
+
+fn waiting_view(session: &Session) -> Waiting<'_> {
+    Waiting { session: &session.id, skill: &session.skill, version: &session.version }
 }

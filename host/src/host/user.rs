@@ -2,11 +2,11 @@
 
 use semver::Version;
 
-use super::Host;
+use super::{Host, Work};
 use crate::catalog::Actor;
 use crate::{
-    ApprovalRequest, Artifact, Binding, Caller, Digest, GrantTerms, Permission, Result, Scope,
-    SecretInfo, SkillId,
+    ApprovalRequest, Artifact, Binding, Caller, Digest, GrantTerms, Permission, QuietHours, Result,
+    Scope, SecretInfo, SkillId,
 };
 
 /// One user's actions, made by [`Host::user`]. None of them takes a scope, so none can reach further
@@ -30,6 +30,16 @@ impl User {
             caller.org = Some(org.into());
         }
         self
+    }
+
+    /// The user's own sessions, tasks, schedules, jobs and notifications.
+    pub fn work(&self) -> Work {
+        Work { host: self.host.clone(), actor: self.actor.clone() }
+    }
+
+    /// Holds the user's notifications during these hours, or with none during the host's default.
+    pub async fn set_quiet_hours(&self, hours: Option<&QuietHours>) -> Result<()> {
+        self.host.agenda().set_quiet_hours(&self.actor, hours).await
     }
 
     /// Records the user's consent. Fails with `denied` for a permission that no approved version

@@ -7,15 +7,22 @@ use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::component_types::ComponentEntityType;
 use wasmparser::{Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
-use super::{Manifest, Tool};
+use super::{Manifest, Tool, Workflow};
 use crate::{Permission, Result, text};
 
 /// The version of `wit/` that this host implements.
 const INTERFACE: Version = Version::new(0, 1, 0);
 const PACKAGE: &str = "skillhost:skill/";
 pub(crate) const TOOL_INTERFACE: &str = "skillhost:skill/tool@0.1.0";
-/// The custom section in which `build` leaves the tools that it derived.
-const TOOLS_SECTION: &str = "skillhost-tools";
+pub(crate) const WORKFLOW_INTERFACE: &str = "skillhost:skill/workflow@0.1.0";
+/// The custom section in which `build` leaves what it derived.
+const SECTION: &str = "skillhost-description";
+
+#[derive(Default, serde::Deserialize)]
+struct Description {
+    tools: Option<Vec<Tool>>,
+    workflow: Option<Workflow>,
+}
 
 /// Whether a component built for `version` runs here. The linker would also accept a newer patch
 /// version, which may expect functions that this host lacks.
@@ -30,6 +37,9 @@ pub(super) struct Outline {
     /// Function names by interface. An interface imported for its types alone is left out.
     pub imports: BTreeMap<String, Vec<String>>,
     pub tools: Option<Vec<Tool>>,
+    pub workflow: Option<Workflow>,
+    pub exports_tool: bool,
+    pub exports_workflow: bool,
 }
 
 impl Outline {
@@ -63,7 +73,7 @@ impl Outline {
                 Payload::ComponentExportSection(exports) => {
                     exported.extend(exports.into_iter().flatten().map(|e| e.name.name))
                 }
-                Payload::CustomSection(custom) if custom.name() == TOOLS_SECTION => {
+                Payload::CustomSection(custom) if custom.name() == SECTION => {
                     section = Some(custom.data())
                 }
                 _ => {}
@@ -88,13 +98,19 @@ impl Outline {
             .map(|name| (name.to_string(), functions(name)))
             .filter(|(_, list)| !list.is_empty())
             .collect();
-        let tools = section.map(serde_json::from_slice).transpose();
-        let tools = tools
+        let Description { tools, workflow } = section
+            .map_or(Ok(Description::default()), serde_json::from_slice)
             .map_err(|error| err!(InvalidPackage, "its list of tools is unreadable: {error}"))?;
         let interface = interface_version(imported.iter().chain(&exported).copied())?;
-        let is_tool = exported.iter().any(|name| name.starts_with(&format!("{PACKAGE}tool@")));
-        ensure!(is_tool, InvalidPackage, "the component does not export {TOOL_INTERFACE}");
-        Ok(Self { interface, imports, tools })
+        let [exports_tool, exports_workflow] = ["tool", "workflow"].map(|export| {
+            exported.iter().any(|name| name.starts_with(&format!("{PACKAGE}{export}@")))
+        });
+        ensure!(
+            exports_tool || exports_workflow,
+            InvalidPackage,
+            "the component does not export {TOOL_INTERFACE}"
+        );
+        Ok(Self { interface, imports, tools, workflow, exports_tool, exports_workflow })
     }
 
     /// A warning for each import that no declared permission can open.
@@ -142,6 +158,8 @@ fn permission_for(interface: &str, function: &str) -> Option<&'static str> {
         ("host-tools", "open") => "tool:NAME",
         ("artifacts", "open") => "artifacts",
         ("model", "open") => "model",
+        ("notify", "open") => "notify",
+        ("schedule", "open") => "schedule",
         _ => return None,
     })
 }
@@ -173,8 +191,8 @@ pub(crate) fn componentize(module: &[u8]) -> Result<Vec<u8>> {
         .map_err(|error| err!(BuildFailed, "the module cannot become a component: {error:#}"))
 }
 
-/// Stores the derived tools in the component itself, where they cannot go stale.
-pub(crate) fn embed_tools(component: &mut Vec<u8>, tools: &str) {
-    CustomSection { name: TOOLS_SECTION.into(), data: tools.as_bytes().into() }
+/// Stores the derived tools and workflow in the component itself, where they cannot go stale.
+pub(crate) fn embed_description(component: &mut Vec<u8>, description: &str) {
+    CustomSection { name: SECTION.into(), data: description.as_bytes().into() }
         .append_to_component(component);
 }

@@ -7,7 +7,8 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Origin, Permission, Scene, SkillId};
+use super::{DeclaredTrigger, Workflow};
+use crate::{Origin, Permission, Result, Scene, SkillId, text};
 
 /// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,6 +70,10 @@ pub struct Manifest {
     pub config_schema: Option<Value>,
     /// What can be called.
     pub tools: Vec<Tool>,
+    /// What a session runs.
+    pub workflow: Option<Workflow>,
+    /// What runs its tools in the background.
+    pub triggers: Vec<DeclaredTrigger>,
     /// Files that can be loaded on request.
     pub references: Vec<Reference>,
 }
@@ -81,6 +86,30 @@ impl Manifest {
 
     pub(crate) fn declares(&self, permission: &Permission) -> bool {
         self.declared().any(|declared| declared.covers(permission))
+    }
+
+    /// The position of the tool `name`, or of the sole tool.
+    pub(crate) fn find_tool(&self, name: Option<&str>) -> Result<usize> {
+        let (id, names) = (&self.id, || text::list(self.tools.iter().map(|tool| &tool.name)));
+        let instead = if self.workflow.is_some() {
+            "start its workflow with `skillhost session start"
+        } else {
+            "read its instructions with `skillhost load"
+        };
+        ensure!(!self.tools.is_empty(), NotFound, "{id} has no tools; {instead} {id}`");
+        let Some(name) = name else {
+            ensure!(
+                self.tools.len() == 1,
+                InvalidInput,
+                "{id} has several tools; pass --tool with one of {}",
+                names()
+            );
+            return Ok(0);
+        };
+        let position = self.tools.iter().position(|tool| tool.name == name);
+        position.ok_or_else(|| {
+            err!(NotFound, "{id} has no tool {:?}; it has {}", text::clip(name, 80), names())
+        })
     }
 
     /// Whether it is a guard that the host asks before other skills' calls.
@@ -100,7 +129,7 @@ pub enum Kind {
     Prompt,
     /// Typed calls.
     Tool,
-    /// Steps and state across turns. Reserved: such a package is refused.
+    /// Steps and state across turns.
     Workflow,
     /// Tools that run outside any chat request.
     Background,

@@ -1,30 +1,37 @@
 //! Skill packages: their files, signatures and manifest.
 
 mod archive;
+mod background;
 mod bundle;
 mod component;
+mod contract;
 mod folder;
 mod front_matter;
 mod keys;
 mod manifest;
 mod resolve;
+mod rules;
 mod source;
-mod triggers;
+mod workflow;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use background::DeclaredTrigger;
+pub(crate) use background::MAX_JOB_INPUT;
 pub(crate) use bundle::Bundle;
 use bytes::Bytes;
-pub(crate) use component::{TOOL_INTERFACE, componentize, embed_tools, supports_interface};
+pub(crate) use component::{
+    TOOL_INTERFACE, WORKFLOW_INTERFACE, componentize, embed_description, supports_interface,
+};
+pub use contract::{Contract, Criterion, TaskBudget};
 pub(crate) use front_matter::instructions;
 pub use keys::{PublicKey, SigningKey};
 pub use manifest::*;
 pub(crate) use resolve::is_host_header;
+pub(crate) use rules::{CASES_FILE, EXAMPLES_USED, MAX_PRIORITY, TriggerCases, compile_patterns};
 use serde::Serialize;
-pub(crate) use triggers::{
-    CASES_FILE, EXAMPLES_USED, MAX_PRIORITY, TriggerCases, compile_patterns,
-};
+pub use workflow::Workflow;
 
 use crate::{Digest, Result, SkillId, text};
 

@@ -29,7 +29,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
     check_kind(source)?;
     check_permissions(source)?;
     check_files(source, files)?;
-    let mut warnings = super::triggers::check(source, files)?;
+    let mut warnings = super::rules::check(source, files)?;
 
     let component = fields.component.as_ref().map(path);
     let outline = component
@@ -41,7 +41,8 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         Kind::Background => vec![Scene::Background],
         _ => vec![Scene::SingleChat, Scene::GroupChat],
     };
-    let manifest = Manifest {
+    let workflow = super::workflow::resolve(source, files, outline.as_ref())?;
+    let mut manifest = Manifest {
         id: fields.id.clone(),
         version: version(source)?,
         name: fields.name.as_ref().map_or(fields.id.name(), |name| name.get_ref()).into(),
@@ -75,7 +76,23 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
             .transpose()?,
         tools: tools(source, files, outline.as_ref().and_then(|outline| outline.tools.clone()))?,
         references: references(source, files),
+        workflow,
+        triggers: Vec::new(),
     };
+    if let Some((component, outline)) = fields.component.as_ref().zip(outline.as_ref()) {
+        let fix = "the component has no tools; mark a function #[tool], or add [[tools]] with a `name` and a `description`";
+        source.require(
+            !manifest.tools.is_empty() || manifest.workflow.is_some(),
+            component,
+            fix,
+        )?;
+        source.require(
+            manifest.tools.is_empty() || outline.exports_tool,
+            component,
+            format!("for tools, the component must export {}", super::TOOL_INTERFACE),
+        )?;
+    }
+    manifest.triggers = super::background::resolve(source, &manifest)?;
     let schemas = manifest
         .tools
         .iter()
@@ -96,7 +113,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
     Ok((manifest, warnings))
 }
 
-fn path(file: &Spanned<FilePath>) -> String {
+pub(super) fn path(file: &Spanned<FilePath>) -> String {
     file.get_ref().0.clone()
 }
 
@@ -154,14 +171,11 @@ fn check_kind(source: &Source) -> Result<()> {
             kind,
             "a prompt skill needs instructions; add `instructions = \"instructions.md\"`",
         ),
-        Kind::Tool | Kind::Background => source.require(
+        Kind::Tool | Kind::Background | Kind::Workflow => source.require(
             fields.component.is_some(),
             kind,
             "this kind needs a component; add `component = \"skill.wasm\"`",
         ),
-        Kind::Workflow => {
-            Err(source.error(kind, "this host does not run workflows; use the kind \"tool\""))
-        }
     }?;
     fields.scopes.iter().try_for_each(|scopes| {
         source.require(
@@ -291,7 +305,7 @@ pub(crate) fn is_host_header(name: &HeaderName) -> bool {
     RESERVED.contains(&name.as_str()) || name.as_str().starts_with("proxy-")
 }
 
-fn schema(source: &Source, files: &Files, file: &Spanned<FilePath>) -> Result<Value> {
+pub(super) fn schema(source: &Source, files: &Files, file: &Spanned<FilePath>) -> Result<Value> {
     let read = || {
         text::parse_json(&files[&path(file)])
             .and_then(|schema| Schema::compile(&schema).map(|_| schema))
@@ -356,10 +370,6 @@ fn tools(source: &Source, files: &Files, derived: Option<Vec<Tool>>) -> Result<V
         check_tool(tool).map_err(|error| source.error(name, error))?;
     }
 
-    if let Some(component) = &fields.component {
-        let fix = "the component has no tools; mark a function #[tool], or add [[tools]] with a `name` and a `description`";
-        source.require(!tools.is_empty(), component, fix)?;
-    }
     tools.sort_by(|a, b| a.name.cmp(&b.name));
     if let Some(pair) = tools.windows(2).find(|pair| pair[0].name == pair[1].name) {
         return Err(err!(InvalidManifest, "the component has two tools named `{}`", pair[0].name));
@@ -380,7 +390,6 @@ fn check_derived(tool: &mut Tool) -> Result<()> {
         .map_err(|error| error.about(subject).recode(ErrorCode::InvalidManifest))
 }
 
-/// Also makes the input schema say that it is an object, which model APIs and MCP demand.
 fn check_tool(tool: &mut Tool) -> Result<()> {
     id::check_identifier(&tool.name)?;
     let length = tool.description.trim().chars().count();
@@ -389,14 +398,17 @@ fn check_tool(tool: &mut Tool) -> Result<()> {
         InvalidManifest,
         "a tool needs a `description` of 1 to {MAX_DESCRIPTION} characters"
     );
-    let root_type = tool
-        .input_schema
-        .as_object_mut()
-        .map(|schema| schema.entry("type").or_insert(json!("object")));
+    require_object(&mut tool.input_schema)
+}
+
+/// Makes an input schema say that it is an object, which model APIs and MCP demand.
+pub(super) fn require_object(schema: &mut Value) -> Result<()> {
+    let root_type =
+        schema.as_object_mut().map(|schema| schema.entry("type").or_insert(json!("object")));
     ensure!(
         root_type.is_some_and(|kind| kind == "object"),
         InvalidManifest,
-        "a tool's input must be an object: in Rust, a struct with named fields"
+        "the input must be an object: in Rust, a struct with named fields"
     );
     Ok(())
 }

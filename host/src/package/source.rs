@@ -68,6 +68,9 @@ pub(super) struct Fields {
     pub tools: Vec<ToolFields>,
     #[serde(default)]
     pub references: Vec<ReferenceFields>,
+    pub workflow: Option<WorkflowFields>,
+    #[serde(default)]
+    pub triggers: Vec<Spanned<TriggerFields>>,
 }
 
 #[derive(Deserialize)]
@@ -92,6 +95,29 @@ pub(super) struct ReferenceFields {
     pub last_verified: Option<Date>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WorkflowFields {
+    pub input_schema: Option<Spanned<FilePath>>,
+    pub output_schema: Option<Spanned<FilePath>>,
+    pub ttl: Option<Spanned<String>>,
+    pub contract: Option<Spanned<FilePath>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TriggerFields {
+    pub cron: Option<String>,
+    pub at: Option<DateText>,
+    pub event: Option<String>,
+    pub state: Option<String>,
+    pub inactive: Option<String>,
+    pub tz: Option<String>,
+    pub tool: Option<String>,
+    #[serde(default)]
+    pub input: serde_json::Map<String, serde_json::Value>,
+}
+
 /// A path inside the skill's folder.
 pub(super) struct FilePath(pub String);
 
@@ -104,16 +130,26 @@ impl<'de> Deserialize<'de> for FilePath {
     }
 }
 
-/// A date, in quotes or not.
+/// A date as written, in quotes or not.
+#[derive(Clone)]
+pub(super) struct DateText(pub String);
+
+impl<'de> Deserialize<'de> for DateText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(text) => text,
+            other => other.to_string(),
+        }))
+    }
+}
+
 pub(super) struct Date(pub Timestamp);
 
 impl<'de> Deserialize<'de> for Date {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let written = match toml::Value::deserialize(deserializer)? {
-            toml::Value::String(text) => text,
-            other => other.to_string(),
-        };
-        crate::parse_time(&written).map(Self).map_err(D::Error::custom)
+        crate::parse_time(&DateText::deserialize(deserializer)?.0, None)
+            .map(Self)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -171,6 +207,12 @@ impl Source {
         single
             .into_iter()
             .chain(schemas)
+            .chain(
+                fields
+                    .workflow
+                    .iter()
+                    .flat_map(|flow| [&flow.input_schema, &flow.output_schema, &flow.contract]),
+            )
             .flatten()
             .chain(fields.references.iter().map(|reference| &reference.path))
     }

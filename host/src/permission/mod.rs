@@ -40,9 +40,9 @@ pub enum Permission {
     Artifacts,
     /// `model`: ask the host's chat model.
     Model,
-    /// `notify`. Reserved: it can be declared and granted, and opens nothing.
+    /// `notify`: send the caller messages outside any reply.
     Notify,
-    /// `schedule`. Reserved: it can be declared and granted, and opens nothing.
+    /// `schedule`: run in the background, by its own schedules and its manifest's triggers.
     Schedule,
 }
 

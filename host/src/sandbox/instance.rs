@@ -9,7 +9,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::lanes::{MAX_SLICE, YIELD_FUEL};
 use super::log::LogStream;
-use super::{Job, Meter};
+use super::{Job, Meter, Tape, tape};
 use crate::settings::MIB;
 use crate::{Error, Result, text};
 
@@ -35,6 +35,7 @@ pub(crate) struct Guest<T> {
     limiter: Limiter,
     /// Made on first use: seeding its generators takes longer than a short call.
     wasi: Option<Box<(WasiCtx, ResourceTable)>>,
+    tape: Option<Arc<dyn Tape>>,
 }
 
 impl<T: Send> WasiView for Guest<T> {
@@ -44,6 +45,9 @@ impl<T: Send> WasiView for Guest<T> {
             let mut builder = WasiCtx::builder();
             builder.stdout(log.clone()).stderr(log).max_random_size(65_536);
             builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+            if let Some(tape) = &self.tape {
+                tape::attach(&mut builder, tape);
+            }
             let mut table = ResourceTable::new();
             table.set_max_capacity(MAX_HANDLES);
             Box::new((builder.build(), table))
@@ -53,10 +57,13 @@ impl<T: Send> WasiView for Guest<T> {
 }
 
 pub(super) async fn run<T: Send + 'static>(job: Job<T>) -> Result<Result<String, Failure>> {
-    let Job { program, place: _place, meter, host, tool, input } = job;
+    let Job { program, place: _place, meter, host, is_step, name, input, tape } = job;
+    let export = if is_step { program.step } else { program.call };
+    let export =
+        export.ok_or_else(|| err!(InvalidPackage, "the component lacks the export for {name}"))?;
     let mut store = Store::new(
         program.pre.engine(),
-        Guest { host, limiter: Limiter(meter.clone()), wasi: None },
+        Guest { host, limiter: Limiter(meter.clone()), wasi: None, tape },
     );
     store.limiter(|guest| &mut guest.limiter);
     store.call_hook_async(Watch);
@@ -66,8 +73,8 @@ pub(super) async fn run<T: Send + 'static>(job: Job<T>) -> Result<Result<String,
         store.set_fuel(meter.budget.fuel)?;
         store.fuel_async_yield_interval(Some(YIELD_FUEL))?;
         let instance = program.pre.instantiate_async(&mut store).await?;
-        let call = instance.get_typed_func::<CallParams, CallResults>(&mut store, program.call)?;
-        call.call_async(&mut store, (&tool, &input)).await
+        let call = instance.get_typed_func::<CallParams, CallResults>(&mut store, export)?;
+        call.call_async(&mut store, (&name, &input)).await
     };
     let result = call.await;
     meter.reconcile(store.get_fuel().unwrap_or_default());

@@ -10,6 +10,7 @@ mod log;
 mod meter;
 mod places;
 mod program;
+mod tape;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub(crate) use lanes::Task;
 pub(crate) use meter::{Budget, Meter};
 pub(crate) use places::Place;
 pub(crate) use program::Program;
+pub(crate) use tape::Tape;
 use wasmtime::component::Linker;
 
 use crate::error::OrInternal;
@@ -42,8 +44,11 @@ pub(crate) struct Job<T: 'static> {
     pub place: Arc<Place>,
     pub meter: Arc<Meter>,
     pub host: T,
-    pub tool: String,
+    /// Whether `name` is a workflow's step rather than a tool.
+    pub is_step: bool,
+    pub name: String,
     pub input: String,
+    pub tape: Option<Arc<dyn Tape>>,
 }
 
 impl<T: Send + 'static> Sandbox<T> {

@@ -15,7 +15,7 @@ use super::engine::{MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::instance::{CallParams, CallResults, Guest};
 use super::lanes::Conduct;
 use crate::error::OrInternal;
-use crate::package::TOOL_INTERFACE;
+use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE};
 use crate::settings::MIB;
 use crate::store::{create_private, private_folder};
 use crate::{CompilerLimits, Digest, Error, Result, text};
@@ -25,7 +25,8 @@ const COMPILES_AT_ONCE: usize = 2;
 /// A component that is ready to instantiate.
 pub(crate) struct Program<T: 'static> {
     pub(super) pre: InstancePre<Guest<T>>,
-    pub(super) call: ComponentExportIndex,
+    pub(super) call: Option<ComponentExportIndex>,
+    pub(super) step: Option<ComponentExportIndex>,
     pub(super) conduct: Arc<Conduct>,
     size: usize,
 }
@@ -176,19 +177,25 @@ impl<T: Send + 'static> Loader<T> {
             .instantiate_pre(&component)
             .map_err(|error| unusable("the component imports what this host lacks", error))?;
 
-        let interface = component.get_export_index(None, TOOL_INTERFACE);
-        let Some((ComponentItem::ComponentFunc(function), call)) =
-            interface.and_then(|tool| component.get_export(Some(&tool), "call"))
-        else {
-            return Err(err!(
-                InvalidPackage,
-                "the component does not export the function `call` of {TOOL_INTERFACE}"
-            ));
+        let export = |interface: &str, name: &str| {
+            let Some(exported) = component.get_export_index(None, interface) else {
+                return Ok(None);
+            };
+            let Some((ComponentItem::ComponentFunc(function), index)) =
+                component.get_export(Some(&exported), name)
+            else {
+                return Err(err!(
+                    InvalidPackage,
+                    "the component does not export the function `{name}` of {interface}"
+                ));
+            };
+            function.typecheck::<CallParams, CallResults>(&pre.instance_type()).map_err(
+                |error| unusable(&format!("its `{name}` is not that of {interface}"), error),
+            )?;
+            Ok(Some(index))
         };
-        function.typecheck::<CallParams, CallResults>(&pre.instance_type()).map_err(|error| {
-            unusable(&format!("its `call` is not that of {TOOL_INTERFACE}"), error)
-        })?;
-        Ok(Program { pre, call, conduct: Arc::default(), size: code.len() })
+        let (call, step) = (export(TOOL_INTERFACE, "call")?, export(WORKFLOW_INTERFACE, "step")?);
+        Ok(Program { pre, call, step, conduct: Arc::default(), size: code.len() })
     }
 
     /// `wasi:http` is part of WASI 0.2 and toolchains import it unasked, so it links, and denies.

@@ -24,6 +24,7 @@ pub use bert::EmbeddingModel;
 pub use eval::{Confusion, Evaluation};
 use index::Index;
 pub use plan::{Plan, PlanPrompt, Step};
+pub(crate) use request::Waiting;
 pub use request::{Candidate, Pick, Query, Selection, Suggestion};
 use tokio::sync::{RwLock, RwLockReadGuard};
 pub use turn::{Turn, TurnTool};

@@ -2,8 +2,8 @@
 
 use super::candidates::{Audience, Usable, suggestion};
 use super::index::{Index, Probe};
-use super::{Candidate, Pick, Query, Selection, Selector, Suggestion, compose};
-use crate::catalog::Resolved;
+use super::{Candidate, Pick, Query, Selection, Selector, Suggestion, Waiting, compose};
+use crate::catalog::{Resolved, Use};
 use crate::{Result, Role, SkillId, Trigger, text, words};
 
 pub(super) const CANDIDATES: usize = 5;
@@ -39,13 +39,18 @@ fn pick(resolved: &Resolved, trigger: Trigger, reason: &str) -> Pick {
 }
 
 impl Selector {
-    pub async fn select(&self, query: &Query) -> Result<Selection> {
-        Ok(self.choose(query).await?.selection)
+    pub async fn select(&self, query: &Query, waiting: Option<Waiting<'_>>) -> Result<Selection> {
+        Ok(self.choose(query, waiting).await?.selection)
     }
 
-    pub(super) async fn choose(&self, query: &Query) -> Result<Chosen> {
+    pub(super) async fn choose(
+        &self,
+        query: &Query,
+        waiting: Option<Waiting<'_>>,
+    ) -> Result<Chosen> {
         let started = std::time::Instant::now();
         let audience = self.audience(&query.caller).await?;
+        self.path.recorder.seen(&query.caller, self.catalog().clock.millis());
         let index = self.index().await?;
         let probe = self.probe(&index, query).await;
         let (usable, mut suggestions) = self.usable(&index, &probe, &audience, CANDIDATES).await?;
@@ -64,11 +69,35 @@ impl Selector {
             }
         };
         let mut candidates: Vec<_> = usable.iter().map(candidate).collect();
-        let decision = match named.is_empty() {
-            true => self.decide(usable, &probe).await,
-            false => self.obey(&named, &audience, &mut suggestions).await?,
+        let mut asker = None;
+        if let Some(waiting) = waiting
+            .filter(|waiting| named.is_empty() || query.skill.as_ref() == Some(waiting.skill))
+        {
+            // One whose skill may not run just now does not take the user's every message.
+            let resolved = Box::pin(self.catalog().resolve(
+                waiting.skill,
+                &query.caller,
+                Use::Pinned(waiting.version),
+            ))
+            .await;
+            asker = resolved.ok().map(|resolved| (waiting.session.to_owned(), resolved));
+        }
+        let (session, asker) = asker.unzip();
+        let decision = match asker {
+            Some(asker) => {
+                suggestions.clear();
+                Decision {
+                    primary: Some((asker, Trigger::Rule)),
+                    reason: "its session waits for this answer".into(),
+                    tokens: 0,
+                }
+            }
+            None if named.is_empty() => self.decide(usable, &probe).await,
+            None => self.obey(&named, &audience, &mut suggestions).await?,
         };
-        if let Some((chosen, Trigger::Explicit)) = &decision.primary {
+        if let Some((chosen, trigger)) = &decision.primary
+            && (*trigger == Trigger::Explicit || session.is_some())
+        {
             candidates.retain(|candidate| candidate.skill != chosen.skill.id);
             candidates.insert(0, Candidate { skill: chosen.skill.id.clone(), score: 4.0 });
         }
@@ -87,6 +116,7 @@ impl Selector {
         };
         let mut selection = Selection {
             primary: primary.as_ref().map(|(resolved, trigger)| pick(resolved, *trigger, &reason)),
+            session,
             modifiers: companions(&modifiers),
             guards: companions(&audience.guards),
             candidates,

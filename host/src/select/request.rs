@@ -25,6 +25,8 @@ pub struct Query {
     pub why: Option<SkillId>,
     /// About how many tokens a turn's instructions may take, instead of the setting.
     pub token_budget: Option<u32>,
+    /// Treats the message as a new one even if a session waits for an answer.
+    pub ignore_sessions: bool,
 }
 
 impl Query {
@@ -34,12 +36,22 @@ impl Query {
     }
 }
 
+/// A session that has asked the caller something.
+#[derive(Clone, Copy)]
+pub(crate) struct Waiting<'a> {
+    pub session: &'a str,
+    pub skill: &'a SkillId,
+    pub version: &'a Version,
+}
+
 /// The skills for one message.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Selection {
     /// The skill to do the work. None is a normal answer.
     pub primary: Option<Pick>,
+    /// The primary's session that the message answers, if one waits.
+    pub session: Option<String>,
     /// The bound modifiers that go with it.
     pub modifiers: Vec<Pick>,
     /// Every guard that is bound for the caller.

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::names::tool_name;
-use super::{Query, Selection, Selector, Suggestion};
+use super::{Query, Selection, Selector, Suggestion, Waiting};
 use crate::catalog::Resolved;
-use crate::{Approval, Idempotency, Result, Role, SkillId, words};
+use crate::{Approval, Idempotency, Result, Role, Session, SkillId, Workflow, words};
 
 const CUT: &str = "\n[The rest was cut to fit.]";
 
@@ -24,6 +24,11 @@ pub struct Turn {
     pub tools: Vec<TurnTool>,
     /// What to ask the user for: what a suggested skill lacks, or what a newer version of the primary does.
     pub consent: Vec<Suggestion>,
+    /// The primary's workflow, to begin with [`Host::start_session`](crate::Host::start_session).
+    pub workflow: Option<Workflow>,
+    /// The session that the message was delivered to, as it stands now. If the message did not fit its
+    /// question, the session's `problem` says why.
+    pub session: Option<Session>,
 }
 
 /// A tool to offer a model.
@@ -47,8 +52,8 @@ pub struct TurnTool {
 }
 
 impl Selector {
-    pub async fn turn(&self, query: &Query) -> Result<Turn> {
-        let chosen = self.choose(query).await?;
+    pub async fn turn(&self, query: &Query, waiting: Option<Waiting<'_>>) -> Result<Turn> {
+        let chosen = self.choose(query, waiting).await?;
         let workers = || chosen.primary.iter().chain(&chosen.modifiers);
         let mut parts = Vec::new();
         for resolved in workers().chain(&chosen.guards) {
@@ -83,7 +88,10 @@ impl Selector {
                 &query.caller,
             ));
         }
+        let starter = chosen.primary.as_ref().filter(|_| chosen.selection.session.is_none());
         Ok(Turn {
+            workflow: starter.and_then(|primary| primary.release.manifest.workflow.clone()),
+            session: None,
             tools: tools.collect(),
             selection: chosen.selection,
             instructions,

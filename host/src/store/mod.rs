@@ -73,6 +73,11 @@ impl Store {
         self.sqlite_writer.is_some()
     }
 
+    /// Ends a query whose rows the transaction will change, and which other nodes must pass over.
+    pub fn skip_locked(&self) -> &'static str {
+        if self.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" }
+    }
+
     fn migrator(&self) -> &'static Migrator {
         if self.is_sqlite() { &SQLITE } else { &POSTGRES }
     }

@@ -83,6 +83,11 @@ impl Row {
         Ok(self.get::<i64>(column)? != 0)
     }
 
+    /// The column `user_id`, where it is empty for none.
+    pub fn user(&self) -> Result<Option<String>> {
+        Ok(Some(self.get::<String>("user_id")?).filter(|user| !user.is_empty()))
+    }
+
     pub fn number(&self, column: &str) -> Result<u64> {
         Ok(self.optional_number(column)?.unwrap_or_default())
     }

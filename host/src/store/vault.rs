@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::Sha256;
 
-use super::{Home, Store, create_private, sql};
+use super::{Home, Row, Store, create_private, sql};
 use crate::error::OrInternal;
 use crate::{Error, Result, text};
 
@@ -60,21 +60,38 @@ impl Vault {
 
     /// Encrypts `value` so that it opens only for the same `place`: a row cannot be moved to another owner.
     pub fn seal(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+        self.seal_bytes(place, &serde_json::to_vec(value).or_internal("encoding")?)
+    }
+
+    pub fn seal_bytes(&self, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
         let nonce = random::<NONCE>();
-        let plain = serde_json::to_vec(value).or_internal("encoding")?;
         let sealed =
-            self.cipher.encrypt(&nonce.into(), Payload { msg: &plain, aad: place.as_bytes() });
+            self.cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: place.as_bytes() });
         Ok([&nonce[..], &sealed.or_internal("encrypting")?].concat())
     }
 
     pub fn open_sealed<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
+        serde_json::from_slice(&self.open_bytes(place, sealed)?)
+            .map_err(|_| err!(Internal, "decrypted data is unreadable"))
+    }
+
+    /// A column that was sealed for its row's `id`. SQL's null reads as JSON's.
+    pub fn open_column<T: DeserializeOwned>(&self, row: &Row, column: &str) -> Result<T> {
+        match row.get::<Option<Vec<u8>>>(column)? {
+            Some(sealed) => self.open_sealed(&row.get::<String>("id")?, &sealed),
+            None => {
+                T::deserialize(serde_json::Value::Null).or_internal("missing data in the database")
+            }
+        }
+    }
+
+    pub fn open_bytes(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
         let plain = sealed.split_first_chunk::<NONCE>().and_then(|(nonce, rest)| {
             self.cipher.decrypt(&(*nonce).into(), Payload { msg: rest, aad: place.as_bytes() }).ok()
         });
-        let plain = plain.ok_or_else(|| {
+        plain.ok_or_else(|| {
             err!(Internal, "stored data does not decrypt: this home's {} is not the one that it was stored with", Home::MASTER_KEY)
-        })?;
-        serde_json::from_slice(&plain).map_err(|_| err!(Internal, "decrypted data is unreadable"))
+        })
     }
 
     /// A hash of `parts`, different for each `purpose`.

@@ -1,4 +1,6 @@
-//! The `#[tool]` attribute. Use it through `skillhost_sdk::prelude`.
+//! The `#[tool]` and `#[workflow]` attributes. Use them through `skillhost_sdk::prelude`.
+
+mod steps;
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -27,6 +29,22 @@ pub fn tool(
     parse_macro_input!(arguments with parser);
     let registration = register(&function, &options).unwrap_or_else(Error::into_compile_error);
     quote!(#function #registration).into()
+}
+
+/// Makes an `impl` block the skill's workflow, and its type the session's state.
+///
+/// The type is `Default`, `Serialize` and `Deserialize`. Each method that returns `Result<Next<_>>` is
+/// a step, and takes `&mut self` and at most one argument. The first is `start`, whose argument is the
+/// session's input.
+#[proc_macro_attribute]
+pub fn workflow(
+    arguments: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    parse_macro_input!(arguments as syn::parse::Nothing);
+    let block = parse_macro_input!(item as syn::ItemImpl);
+    let registration = steps::register(&block).unwrap_or_else(Error::into_compile_error);
+    quote!(#block #registration).into()
 }
 
 struct Options {

@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use serde_json::json;
 use skillhost::{
-    Caller, Error, ErrorCode, Inspection, Kind, Package, PublicKey, Result, SigningKey, SkillId,
-    Trial,
+    Error, ErrorCode, Inspection, Kind, Package, PublicKey, Result, SigningKey, SkillId,
 };
 
-use super::{call, replace_file, until_interrupted, views, with_host};
-use crate::arguments::{self, CallArgs};
+use super::trial::RunArgs;
+use super::{replace_file, views};
 use crate::output::{Output, list};
-use crate::{Session, cargo, scaffold};
+use crate::{Context, cargo, scaffold};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -22,7 +21,7 @@ pub enum Command {
         /// publisher/name
         #[arg(long)]
         id: String,
-        /// tool, prompt or background
+        /// tool, prompt, workflow or background
         #[arg(long, default_value = "tool")]
         kind: String,
         /// The language of its code
@@ -43,15 +42,9 @@ pub enum Command {
     ///
     /// It builds first if the source has changed, and approves the call if the tool asks. A secret
     /// named api_key takes its value from the variable SKILLHOST_SECRET_API_KEY.
-    Run {
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-        /// The binding's config: a JSON object or @FILE
-        #[arg(long, value_name = "JSON")]
-        config: Option<String>,
-        #[command(flatten)]
-        call: Box<CallArgs>,
-    },
+    ///
+    /// A workflow is played: each line of standard input answers a question, and sleeps are skipped.
+    Run(Box<RunArgs>),
     /// Make a signing key, and its public key in FILE.pub
     Keygen {
         #[arg(long, value_name = "FILE")]
@@ -85,7 +78,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, session: &Session) -> Result<Output> {
+    pub async fn run(self, context: &Context) -> Result<Output> {
         Ok(match self {
             Self::New { dir, id, kind, lang: _ } => {
                 let (id, kind): (SkillId, Kind) = (id.parse()?, kind.parse()?);
@@ -103,7 +96,7 @@ impl Command {
             Self::Check { dir } => {
                 checked("Checked", note_staleness(&dir, skillhost::check(&dir)?))
             }
-            Self::Run { dir, config, call } => run(session, &dir, config, *call).await?,
+            Self::Run(arguments) => arguments.run(context).await?,
             Self::Keygen { out } => {
                 let key = SigningKey::generate();
                 let public = key.save(&out)?;
@@ -169,11 +162,12 @@ fn note_staleness(dir: &Path, mut inspection: Inspection) -> Inspection {
 
 fn checked(verb: &str, inspection: Inspection) -> Output {
     let manifest = &inspection.manifest;
-    let tools = if manifest.tools.is_empty() {
-        "no tools".into()
-    } else {
-        list(manifest.tools.iter().map(|tool| &tool.name))
-    };
+    let parts = manifest
+        .tools
+        .iter()
+        .map(|tool| tool.name.as_str())
+        .chain(manifest.workflow.as_ref().map(|_| "a workflow"));
+    let tools = Some(list(parts)).filter(|parts| !parts.is_empty()).unwrap_or("no tools".into());
     Output::new(&inspection, format!("{verb} {}@{} ({tools}).", manifest.id, manifest.version))
         .warnings(&inspection.warnings)
 }
@@ -194,51 +188,4 @@ fn signed(
         format!("{verb} {}@{} as {} ({digest}).", manifest.id, manifest.version, path.display()),
     )
     .warnings(warnings))
-}
-
-async fn run(
-    session: &Session,
-    dir: &Path,
-    config: Option<String>,
-    arguments: CallArgs,
-) -> Result<Output> {
-    if cargo::is_stale(dir)? {
-        cargo::build(dir)?;
-    }
-    let config = config.map(|config| arguments::json(&config, "--config")).transpose()?;
-    let package = Package::from_folder(dir)?;
-    let save = arguments.save.clone();
-    let mut call = arguments.call(package.inspect()?.manifest.id)?;
-    call.log = true;
-    let Caller { user, conversation, .. } = &mut call.caller;
-    conversation.get_or_insert_with(|| "trial".into());
-    let trial = Trial::start(package, config, session.equip()?).await?;
-    let user = trial.host.user(user.get_or_insert_with(|| "author".into()).clone());
-    with_host(trial.host.clone(), async |host| {
-        for name in trial.skill.manifest.secrets.keys() {
-            if let Ok(value) = std::env::var(secret_variable(name)) {
-                user.set_secret(&call.skill, None, name, &value).await?;
-            }
-        }
-        let result = until_interrupted(trial.call(call)).await.map_err(|error| {
-            match error.details().get("secrets").and_then(|names| names[0].as_str()) {
-                Some(name) => Error::new(
-                    error.code(),
-                    format!(
-                        "the secret {name} has no value; put one in the variable {}",
-                        secret_variable(name)
-                    ),
-                ),
-                None => error,
-            }
-        })?;
-        Ok(call::finish(&host.operator("author"), result, save.as_deref())
-            .await?
-            .warnings(&trial.skill.warnings))
-    })
-    .await
-}
-
-fn secret_variable(name: &str) -> String {
-    format!("SKILLHOST_SECRET_{}", name.to_uppercase().replace('-', "_"))
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use skillhost::{CallResult, Host, Operator, Result};
+use skillhost::{Artifact, CallResult, Host, Operator, Result};
 
 use super::{replace_file, until_interrupted, views};
 use crate::arguments::{CallArgs, CallerArgs};
@@ -21,6 +21,9 @@ pub enum Command {
         /// An approved request; may be repeated
         #[arg(long, value_name = "REQUEST")]
         approval: Vec<String>,
+        /// The task that this is work for
+        #[arg(long, value_name = "TASK")]
+        task: Option<String>,
         /// Show the skill's log
         #[arg(long)]
         log: bool,
@@ -64,13 +67,14 @@ impl Command {
     pub async fn run(self, host: &Host, actor: &str) -> Result<Output> {
         let operator = host.operator(actor);
         Ok(match self {
-            Self::Call { id, idempotency_key, approval, log, call } => {
+            Self::Call { id, idempotency_key, approval, task, log, call } => {
                 let save = call.save.clone();
                 let mut call = match id.contains('/') || !id.contains('_') {
                     true => call.call(id.parse()?)?,
                     false => call.named_call(host, &id).await?,
                 };
-                (call.idempotency_key, call.approvals, call.log) = (idempotency_key, approval, log);
+                (call.idempotency_key, call.approvals, call.task, call.log) =
+                    (idempotency_key, approval, task, log);
                 finish(&operator, until_interrupted(host.call(call)).await?, save.as_deref())
                     .await?
             }
@@ -114,13 +118,20 @@ impl Command {
                 Output::new(&request, format!("{outcome}: {}", request.summary))
             }
             Self::Artifact { digest, out } => {
-                let (artifact, content) = operator.artifact(digest.parse()?).await?;
-                let Some(path) = out else { return Ok(Output::file(artifact, content)) };
-                replace_file(&path, &content)?;
-                Output::new(artifact, format!("Wrote {}.", path.display()))
+                deliver_file(operator.artifact(digest.parse()?).await?, out)?
             }
         })
     }
+}
+
+/// Writes an artifact to `out`, or else to standard output.
+pub fn deliver_file(
+    (artifact, content): (Artifact, Vec<u8>),
+    out: Option<PathBuf>,
+) -> Result<Output> {
+    let Some(path) = out else { return Ok(Output::file(artifact, content)) };
+    replace_file(&path, &content)?;
+    Ok(Output::new(artifact, format!("Wrote {}.", path.display())))
 }
 
 /// Saves a call's artifacts if asked to, and shows its result.
@@ -138,7 +149,16 @@ pub async fn finish(
             result.run_id
         ));
     }
-    for artifact in &result.artifacts {
+    save_artifacts(operator, output, &result.artifacts, save).await
+}
+
+pub async fn save_artifacts(
+    operator: &Operator,
+    mut output: Output,
+    artifacts: &[Artifact],
+    save: Option<&Path>,
+) -> Result<Output> {
+    for artifact in artifacts {
         let mut place = artifact.digest.to_string();
         if let Some(folder) = save {
             let content = operator.artifact(artifact.digest).await?.1;

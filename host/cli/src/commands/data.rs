@@ -7,7 +7,7 @@ use serde_json::json;
 use skillhost::Result;
 
 use super::{with_host, with_operator};
-use crate::Session;
+use crate::Context;
 use crate::output::Output;
 
 #[derive(Subcommand)]
@@ -31,20 +31,20 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, session: &Session) -> Result<Output> {
+    pub async fn run(self, context: &Context) -> Result<Output> {
         let deleted = |count: u64| {
             Output::new(json!({"deleted": count}), format!("Deleted {count} records."))
         };
         if matches!(self, Self::Forget { .. } | Self::Backup { .. }) {
-            session.require_home()?;
+            context.require_home()?;
         }
         match self {
             Self::Forget { user } => {
-                with_operator(session, async |operator| operator.forget(&user).await.map(deleted))
+                with_operator(context, async |operator| operator.forget(&user).await.map(deleted))
                     .await
             }
             Self::Prune => {
-                with_operator(session, async |operator| operator.prune().await.map(deleted)).await
+                with_operator(context, async |operator| operator.prune().await.map(deleted)).await
             }
             Self::Backup { file, without_keys } => {
                 let keys = if without_keys {
@@ -56,13 +56,13 @@ impl Command {
                     json!({"path": file}),
                     format!("Wrote {}. {keys}.", file.display()),
                 );
-                with_operator(session, async |operator| {
+                with_operator(context, async |operator| {
                     operator.backup(&file, !without_keys).await.map(|()| done)
                 })
                 .await
             }
             Self::Restore { file } => {
-                let host = session.builder()?.restore(&file, &session.actor()).await?;
+                let host = context.builder()?.restore(&file, &context.actor()).await?;
                 with_host(host, async |_| Ok(Output::done(format!("Restored {}.", file.display()))))
                     .await
             }

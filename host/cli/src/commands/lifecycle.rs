@@ -42,6 +42,9 @@ pub enum Command {
     Enable {
         #[arg(value_name = "ID|PUBLISHER")]
         target: String,
+        /// First cancel the jobs and sessions, and delete the notifications, that were held
+        #[arg(long)]
+        discard_backlog: bool,
     },
 }
 
@@ -112,7 +115,10 @@ impl Command {
                 }
                 format!("Disabled {target}.")
             }
-            Self::Enable { target } => {
+            Self::Enable { target, discard_backlog } => {
+                if discard_backlog {
+                    operator.discard_backlog(&target).await?;
+                }
                 match target.contains('/') {
                     true => operator.enable(&target.parse()?).await?,
                     false => operator.enable_publisher(&target).await?,

@@ -2,12 +2,16 @@
 
 mod access;
 mod author;
+mod background;
 mod call;
 mod catalog;
 mod data;
 mod lifecycle;
 mod records;
 mod select;
+mod sessions;
+mod tasks;
+mod trial;
 mod views;
 
 use std::io::Write;
@@ -15,8 +19,9 @@ use std::path::Path;
 
 use clap::Subcommand;
 use skillhost::{Error, ErrorCode, Host, Result};
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::Session;
+use crate::Context;
 use crate::output::Output;
 
 #[derive(Subcommand)]
@@ -33,6 +38,14 @@ pub enum Command {
     Call(call::Command),
     #[command(flatten)]
     Select(Box<select::Command>),
+    /// Start, answer and look at workflows' sessions
+    #[command(subcommand)]
+    Session(Box<sessions::Command>),
+    /// Open, prove and decide work under a contract
+    #[command(subcommand)]
+    Task(Box<tasks::Command>),
+    #[command(flatten)]
+    Background(Box<background::Command>),
     #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
@@ -40,41 +53,51 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, session: &Session) -> Result<Output> {
+    pub async fn run(self, context: &Context) -> Result<Output> {
         match self {
-            Self::Author(command) => command.run(session).await,
-            Self::Select(command) => command.run(session).await,
-            Self::Data(command) => command.run(session).await,
+            Self::Author(command) => command.run(context).await,
+            Self::Select(command) => command.run(context).await,
+            Self::Data(command) => command.run(context).await,
             Self::Catalog(command) => {
-                with_operator(session, async |operator| command.run(operator).await).await
+                with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Lifecycle(command) => {
-                with_operator(session, async |operator| command.run(operator).await).await
+                with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Records(command) => {
-                with_operator(session, async |operator| command.run(operator).await).await
+                with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Access(command) => {
-                with_operator(session, async |operator| command.run(operator).await).await
+                with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Call(command) => {
-                with_host(session.builder()?.open().await?, async |host| {
-                    command.run(host, &session.actor()).await
-                })
-                .await
+                with_home(context, async |host| command.run(host, &context.actor()).await).await
+            }
+            Self::Session(command) => {
+                with_home(context, async |host| command.run(host, context).await).await
+            }
+            Self::Task(command) => {
+                with_home(context, async |host| command.run(host, context).await).await
+            }
+            Self::Background(command) => {
+                with_home(context, async |host| command.run(host, context).await).await
             }
         }
     }
 }
 
 async fn with_operator(
-    session: &Session,
+    context: &Context,
     work: impl AsyncFnOnce(&skillhost::Operator) -> Result<Output>,
 ) -> Result<Output> {
-    with_host(session.builder()?.open().await?, async |host| {
-        work(&host.operator(session.actor())).await
-    })
-    .await
+    with_home(context, async |host| work(&host.operator(context.actor())).await).await
+}
+
+async fn with_home(
+    context: &Context,
+    work: impl AsyncFnOnce(&Host) -> Result<Output>,
+) -> Result<Output> {
+    with_host(context.builder()?.open().await?, work).await
 }
 
 /// Closes the host afterwards, whatever happened, so that every run is on record.
@@ -92,6 +115,20 @@ async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T
         outcome = work => outcome,
         Ok(()) = tokio::signal::ctrl_c() => Err(Error::new(ErrorCode::Cancelled, "interrupted")),
     }
+}
+
+/// Resolves at Ctrl-C or SIGTERM.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let listen =
+        |kind| signal(kind).map_err(|error| Error::new(ErrorCode::Internal, error.to_string()));
+    let (mut interrupt, mut terminate) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }
 
 /// Writes a file whole or not at all.

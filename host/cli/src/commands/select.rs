@@ -9,7 +9,7 @@ use skillhost::{EmbeddingModel, Pick, Plan, Query, Result, Selection, Turn};
 use super::with_host;
 use crate::arguments::{CallerArgs, all, optional};
 use crate::output::{Output, brief, escape, facts, list, or_blank, section, table};
-use crate::{Session, invalid};
+use crate::{Context, invalid};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -71,6 +71,9 @@ pub struct Hints {
     /// A skill used lately; may be repeated, the latest first
     #[arg(long, value_name = "ID")]
     recent: Vec<String>,
+    /// Treat the message as a new one, even if a session waits for an answer
+    #[arg(long)]
+    ignore_sessions: bool,
     /// Say why this skill was picked or not
     #[arg(long, value_name = "ID")]
     why: Option<String>,
@@ -81,14 +84,15 @@ impl Hints {
         let mut query = Query::default();
         (query.skill, query.why, query.recent) =
             (optional(self.skill)?, optional(self.why)?, all(&self.recent)?);
-        (query.intent, query.event) = (self.intent, self.event);
+        (query.intent, query.event, query.ignore_sessions) =
+            (self.intent, self.event, self.ignore_sessions);
         Ok(query)
     }
 }
 
 impl Embeddings {
-    async fn open(self, session: &Session) -> Result<skillhost::Host> {
-        let builder = session.builder()?;
+    async fn open(self, context: &Context) -> Result<skillhost::Host> {
+        let builder = context.builder()?;
         let Some(model) = self.embeddings.filter(|model| !model.is_empty()) else {
             return builder.open().await;
         };
@@ -97,7 +101,7 @@ impl Embeddings {
             .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let cache = cache.map_or_else(
-            || session.home().map(|home| home.join("models")),
+            || context.home().map(|home| home.join("models")),
             |cache| Ok(cache.join("skillhost/models")),
         )?;
         builder.embedder(EmbeddingModel::load(&model, &cache).await?).open().await
@@ -108,7 +112,7 @@ impl Messages {
     /// Answers the one message at length, or each of a batch in a line.
     async fn answer<T: Serialize>(
         self,
-        session: &Session,
+        context: &Context,
         mut query: Query,
         ask: impl AsyncFn(&skillhost::Host, &Query) -> Result<T>,
         whole: impl Fn(&T) -> String,
@@ -116,7 +120,7 @@ impl Messages {
     ) -> Result<Output> {
         let batch = self.batch.as_deref().map(read_batch).transpose()?;
         (query.text, query.caller) = (self.text.unwrap_or_default(), self.caller.caller()?);
-        with_host(self.embeddings.open(session).await?, async |host| {
+        with_host(self.embeddings.open(context).await?, async |host| {
             let Some(texts) = batch else {
                 return ask(host, &query).await.map(|answer| Output::new(&answer, whole(&answer)));
             };
@@ -161,7 +165,7 @@ fn read_batch(path: &Path) -> Result<Vec<(usize, String)>> {
 }
 
 impl Command {
-    pub async fn run(self, session: &Session) -> Result<Output> {
+    pub async fn run(self, context: &Context) -> Result<Output> {
         let primary = |selection: &Selection| {
             selection.primary.as_ref().map_or("-".into(), |pick| pick.skill.to_string())
         };
@@ -169,7 +173,7 @@ impl Command {
             Self::Select { messages, hints } => {
                 messages
                     .answer(
-                        session,
+                        context,
                         hints.query()?,
                         async |host, query| host.select(query).await,
                         selection,
@@ -182,7 +186,7 @@ impl Command {
                 query.token_budget = tokens;
                 messages
                     .answer(
-                        session,
+                        context,
                         query,
                         async |host, query| host.turn(query).await,
                         turn,
@@ -200,7 +204,7 @@ impl Command {
                 };
                 messages
                     .answer(
-                        session,
+                        context,
                         Query::default(),
                         async |host, query| host.plan(&query.text, &query.caller).await,
                         plan,
@@ -209,8 +213,8 @@ impl Command {
                     .await
             }
             Self::Eval(embeddings) => {
-                with_host(embeddings.open(session).await?, async |host| {
-                    let report = host.operator(session.actor()).evaluate().await?;
+                with_host(embeddings.open(context).await?, async |host| {
+                    let report = host.operator(context.actor()).evaluate().await?;
                     let rows = report.confusions.iter().map(|case| {
                         let expected = format!(
                             "{}{}",
@@ -287,6 +291,14 @@ fn turn(turn: &Turn) -> String {
         )
         + &section("Shortened to fit", [""], turn.shortened.iter().map(|id| [id.to_string()]))
         + &section("Instructions", [""], turn.instructions.lines().map(|line| [line.into()]))
+        + &or_blank(
+            turn.workflow
+                .as_ref()
+                .map(|_| "\nIt has a workflow; begin it with `skillhost session start`."),
+        )
+        + &or_blank(
+            turn.session.as_ref().map(|session| format!("\n{}", super::sessions::view(session))),
+        )
 }
 
 fn plan(plan: &Plan) -> String {

@@ -42,6 +42,30 @@ fn manifest(manifest: &Manifest) -> String {
             })),
         ),
         ("Config", or_blank(manifest.config_schema.as_ref().map(parameters))),
+        (
+            "Workflow",
+            or_blank(manifest.workflow.as_ref().map(|workflow| {
+                let verifier = workflow
+                    .contract
+                    .as_ref()
+                    .map(|contract| format!(", verified by {}", contract.verifier));
+                format!(
+                    "start({}), for {} at most{}",
+                    parameters(&workflow.input_schema),
+                    span(workflow.ttl_seconds.saturating_mul(1000)),
+                    or_blank(verifier)
+                )
+            })),
+        ),
+        (
+            "Triggers",
+            list(
+                manifest
+                    .triggers
+                    .iter()
+                    .map(|trigger| format!("{} on {}", trigger.tool, trigger.when)),
+            ),
+        ),
     ]);
     let tools = manifest.tools.iter().map(|tool| {
         [
@@ -126,13 +150,14 @@ pub fn binding(binding: &Binding) -> String {
     )
 }
 
+fn span(milliseconds: u64) -> String {
+    format!(
+        "{:#}",
+        jiff::SignedDuration::try_from(Duration::from_millis(milliseconds)).unwrap_or_default()
+    )
+}
+
 pub fn allowance(allowance: &Allowance) -> String {
-    let span = |ms| {
-        format!(
-            "{:#}",
-            jiff::SignedDuration::try_from(Duration::from_millis(ms)).unwrap_or_default()
-        )
-    };
     let per = |limit: Option<u64>, what| {
         limit.map(|limit| format!("{limit} {what} per {}", span(allowance.period_ms)))
     };

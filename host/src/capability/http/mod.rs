@@ -16,6 +16,7 @@ use wasmtime::component::Resource;
 use super::bindings::http::{Request, Response};
 use super::quota::check_size;
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::agenda::Effect;
 use crate::error::OrInternal;
 use crate::package::is_host_header;
 use crate::settings::{KIB, MIB};
@@ -203,7 +204,22 @@ impl bindings::http::Host for Capabilities {
 
 impl bindings::http::HostClient for Capabilities {
     async fn send(&mut self, _: Resource<Client>, request: Request) -> Reply<Response> {
-        self.attempt(|call| send(call, request)).await
+        let keyed =
+            request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("idempotency-key"));
+        let is = |methods: [&str; 2]| {
+            methods.iter().any(|method| method.eq_ignore_ascii_case(&request.method))
+        };
+        let effect = if is(["GET", "HEAD"]) {
+            Effect::Fetch
+        } else if keyed || is(["PUT", "DELETE"]) {
+            Effect::Repeatable
+        } else {
+            self.call.outside_change()
+        };
+        // If the skill gives up at one of these and asks for a retry, the request is sent again.
+        let accepted = |response: &Response| !matches!(response.status, 408 | 429 | 500..);
+        let entry = self.entry(("http", &request))?;
+        self.attempt(|call| entry.answer(effect, send(call, request), accepted)).await
     }
 
     async fn drop(&mut self, client: Resource<Client>) -> wasmtime::Result<()> {

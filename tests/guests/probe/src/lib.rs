@@ -1,5 +1,7 @@
 //! A guest that does what a test tells it to, through every capability.
 
+mod flow;
+
 use skillhost_sdk::prelude::*;
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,6 +54,17 @@ fn before_call(_: guard::Call) -> Result<Value> {
     Ok(run(context::config()?)?.pop().unwrap_or_default())
 }
 
+/// As a verifier, do the same. The answer "echo" rejects the claim with the claim itself as the reason.
+#[tool]
+fn verify(claim: skillhost_sdk::serde_json::Map<String, Value>) -> Result<Value> {
+    let answer = run(context::config()?)?.pop().unwrap_or_default();
+    Ok(if answer == "echo" {
+        json!({"verdict": "fail", "reasons": [json!(claim).to_string()]})
+    } else {
+        answer
+    })
+}
+
 fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
     let value = |index: usize| arguments.get(index).filter(|value| !value.is_null());
     let text = |index| value(index).and_then(Value::as_str).unwrap_or_default();
@@ -77,7 +90,7 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
             let c = context::get();
             json!({
                 "scene": c.scene, "locale": c.locale, "time_zone": c.time_zone, "config": c.config, "time_left_ms": c.time_left_ms,
-                "user": c.user, "calling_skill": c.calling_skill, "effect_key": c.effect_key, "read_only": c.read_only,
+                "user": c.user, "calling_skill": c.calling_skill, "effect_key": c.effect_key, "read_only": c.read_only, "trigger": c.trigger,
             })
         }
         "kv.open" => {
@@ -126,6 +139,39 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
             let tail = &response.body[response.body.len().saturating_sub(4)..];
             json!({"status": response.status, "headers": response.headers, "body": String::from_utf8_lossy(&response.body), "tail": tail})
         }
+        "request" => {
+            // With a random query, so that a second run must be given the same random number to match.
+            let response = http::request(text(1), format!("{}?{}", text(2), random::u64())).send();
+            match response {
+                Ok(response) if response.status >= 500 => {
+                    return Err(Error::new("upstream", "try later").retryable());
+                }
+                Ok(response) => {
+                    skillhost_sdk::serde_json::from_slice(&response.body).unwrap_or_default()
+                }
+                Err(error) if error.code == "outcome_unknown" => {
+                    json!(handles.store()?.set(text(2), "unknown")?)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        "notify" => json!(notify::send(text(1))?),
+        "notify-once" => json!(notify::send_once(text(1), text(2))?),
+        "notify-context" => {
+            json!(notify::send(&step(handles, &[json!("context")])?[text(1)].to_string())?)
+        }
+        "schedule" => {
+            let when = match text(2) {
+                "cron" => schedule::When::Cron,
+                "at" => schedule::When::At,
+                "event" => schedule::When::Event,
+                "state" => schedule::When::State,
+                _ => schedule::When::Inactive,
+            };
+            json!(schedule::set(text(1), when(text(3)), "run", &json!({"steps": value(4)}))?)
+        }
+        "schedule.cancel" => json!(schedule::cancel(text(1))?),
+        "schedule.names" => json!(schedule::names()?),
         "leak" => {
             let reply = step(handles, &arguments[1..])?.to_string();
             log!("{reply}");

@@ -1,0 +1,144 @@
+//! Workflows' sessions.
+
+use clap::Subcommand;
+use skillhost::{Host, Reply, Result, Session, SessionStatus};
+
+use crate::arguments::{self, AsUser, CallerArgs, FilterArgs};
+use crate::output::{Output, escape, escape_lines, facts, listing, or_blank, section, time};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a skill's workflow, and run it until it asks, sleeps or ends
+    Start {
+        id: String,
+        /// A JSON object, @FILE, or - for standard input
+        #[arg(long, value_name = "JSON", default_value = "{}")]
+        input: String,
+        #[command(flatten)]
+        caller: CallerArgs,
+    },
+    /// Answer a session's question, or have it try again after an approval or a consent
+    Reply {
+        session: String,
+        /// The answer as the user typed it
+        #[arg(conflicts_with = "input")]
+        text: Option<String>,
+        /// The answer as any JSON value, @FILE, or - for standard input
+        #[arg(
+            long,
+            value_name = "JSON",
+            default_value = "null",
+            hide_default_value = true,
+            allow_negative_numbers = true
+        )]
+        input: String,
+        #[command(flatten)]
+        caller: CallerArgs,
+    },
+    /// Show where a session stands
+    Show {
+        session: String,
+        #[command(flatten)]
+        who: AsUser,
+    },
+    /// List sessions, newest first; --status is active, waiting_user, completed, cancelled or failed
+    List(FilterArgs),
+    /// End a session
+    Cancel {
+        session: String,
+        #[command(flatten)]
+        who: AsUser,
+    },
+}
+
+impl Command {
+    pub async fn run(self, host: &Host, context: &crate::Context) -> Result<Output> {
+        let session = match self {
+            Self::Start { id, input, caller } => {
+                host.start_session(
+                    &id.parse()?,
+                    arguments::json(&input, "--input")?,
+                    &caller.caller()?,
+                )
+                .await?
+            }
+            Self::Reply { session, text, input, caller } => {
+                let answer = text
+                    .map_or_else(|| arguments::json(&input, "--input"), |text| Ok(text.into()))?;
+                let mut reply = Reply::new(session, answer, caller.caller()?);
+                reply.sent_at = Some(context.started_at);
+                host.reply(reply).await?
+            }
+            Self::Show { session, who } => who.work(host, context).session(&session).await?,
+            Self::Cancel { session, who } => {
+                who.work(host, context).cancel_session(&session).await?
+            }
+            Self::List(filter) => {
+                let sessions =
+                    host.operator(context.actor()).work().sessions(&filter.with_status()?).await?;
+                return Ok(listing(
+                    &sessions,
+                    "No session matches.",
+                    ["SESSION", "STARTED", "SKILL", "USER", "STATUS", "STEP"],
+                    |session| {
+                        [
+                            session.id.clone(),
+                            time(session.started_at),
+                            format!("{}@{}", session.skill, session.version),
+                            or_blank(session.caller.user.as_ref()),
+                            session.status.to_string(),
+                            session.step.clone(),
+                        ]
+                    },
+                ));
+            }
+        };
+        Ok(Output::new(&session, view(&session)))
+    }
+}
+
+pub fn question(session: &Session) -> String {
+    let Some(question) = &session.ask else { return String::new() };
+    let choices = question
+        .choices
+        .iter()
+        .zip(1..)
+        .map(|(choice, number)| format!("  {number}. {}\n", escape(choice)));
+    // Marked, so that no line of it can pass for ours.
+    escape_lines(&question.text).lines().map(|line| format!("? {line}\n")).chain(choices).collect()
+}
+
+pub fn view(session: &Session) -> String {
+    let failure = session
+        .failure
+        .as_ref()
+        .or(session.problem.as_ref())
+        .map(|error| format!("{}: {error}", error.code()));
+    let about = facts([
+        ("Session", session.id.clone()),
+        ("Skill", format!("{}@{}", session.skill, session.version)),
+        ("Status", format!("{}, at the step {}", session.status, session.step)),
+        (
+            if session.status == SessionStatus::Failed { "Failure" } else { "Problem" },
+            or_blank(failure),
+        ),
+        (
+            "Wakes",
+            or_blank(
+                session.wakes_at.map(|at| format!("{}, if `skillhost worker` runs", time(at))),
+            ),
+        ),
+        ("Expires", or_blank((!session.status.has_ended()).then(|| time(session.expires_at)))),
+        ("Task", or_blank(session.task.as_ref())),
+    ]);
+    let artifacts = session
+        .artifacts
+        .iter()
+        .map(|file| [file.name.clone(), file.size.to_string(), file.digest.to_string()]);
+    let output = or_blank(session.output.as_ref().map(|output| format!("{output:#}")));
+    format!(
+        "{about}{}\n{}{output}",
+        section("Artifacts", ["NAME", "BYTES", "DIGEST"], artifacts),
+        question(session)
+    )
+}

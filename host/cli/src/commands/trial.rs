@@ -1,0 +1,132 @@
+//! `run`: trying a skill from its folder.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use skillhost::{Call, Caller, Error, ErrorCode, Kind, Package, Result, Session, Trial};
+
+use super::{call, sessions, until_interrupted, with_host};
+use crate::arguments::{self, CallArgs};
+use crate::output::{Output, escape};
+use crate::{Context, cargo, invalid};
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// The binding's config: a JSON object or @FILE
+    #[arg(long, value_name = "JSON")]
+    config: Option<String>,
+    /// The folder of a skill that this one calls, or of its verifier; may be repeated
+    #[arg(long, value_name = "DIR")]
+    with: Vec<PathBuf>,
+    #[command(flatten)]
+    call: CallArgs,
+}
+
+fn package(dir: &Path) -> Result<Package> {
+    if cargo::is_stale(dir)? {
+        cargo::build(dir)?;
+    }
+    Package::from_folder(dir)
+}
+
+impl RunArgs {
+    pub async fn run(self, context: &Context) -> Result<Output> {
+        let config = self.config.map(|config| arguments::json(&config, "--config")).transpose()?;
+        let (own, save) = (package(&self.dir)?, self.call.save.clone());
+        let mut call = self.call.call(own.inspect()?.manifest.id)?;
+        call.log = true;
+        let Caller { user, conversation, .. } = &mut call.caller;
+        conversation.get_or_insert_with(|| "trial".into());
+        let trial = Trial::start(own, config, context.equip()?).await?;
+        let user = trial.host.user(user.get_or_insert_with(|| "author".into()).clone());
+        with_host(trial.host.clone(), async |host| {
+            let (manifest, operator) = (&trial.skill.manifest, host.operator("author"));
+            for dir in &self.with {
+                trial.add(package(dir)?).await?;
+            }
+            for name in manifest.secrets.keys() {
+                if let Ok(value) = std::env::var(secret_variable(name)) {
+                    user.set_secret(&call.skill, None, name, &value).await?;
+                }
+            }
+            let plays = manifest.workflow.is_some()
+                && call.tool.is_none()
+                && (manifest.kind == Kind::Workflow || manifest.tools.is_empty());
+            let mut output = if plays {
+                let session = until_interrupted(play(&trial, call)).await.map_err(with_fix)?;
+                let output = call::save_artifacts(
+                    &operator,
+                    Output::new(&session, sessions::view(&session)),
+                    &session.artifacts,
+                    save.as_deref(),
+                )
+                .await?;
+                session
+                    .failure
+                    .into_iter()
+                    .fold(output, |output, failure| output.failed(with_fix(failure)))
+            } else {
+                let result = until_interrupted(trial.call(call)).await.map_err(with_fix)?;
+                call::finish(&operator, result, save.as_deref()).await?
+            };
+            for message in host
+                .take_notifications(100)
+                .await?
+                .iter()
+                .filter(|message| message.kind == skillhost::NotificationKind::Message)
+            {
+                output = output.note(format!("notification: {}", message.text));
+            }
+            for schedule in operator.work().schedules(&Default::default()).await? {
+                output = output.note(format!("schedule: {} on {}", schedule.tool, schedule.when));
+            }
+            Ok(output.warnings(&trial.skill.warnings))
+        })
+        .await
+    }
+}
+
+/// Asks each question on standard error, and reads a line for it, until the input or the session ends.
+async fn play(trial: &Trial, call: Call) -> Result<Session> {
+    let mut session = trial.start_session(call.input, call.caller).await?;
+    while session.ask.is_some() {
+        eprint!("{}> ", sessions::question(&session));
+        let _ = std::io::stderr().flush();
+        let line =
+            tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await.ok().flatten();
+        let Some(line) =
+            line.transpose().map_err(|error| invalid(format!("standard input: {error}")))?
+        else {
+            break;
+        };
+        match trial.reply(&session, line.trim_start_matches('\u{feff}').into()).await {
+            Err(error) if error.code() == ErrorCode::InvalidInput => eprintln!("{}", escape(error)),
+            next => session = next?,
+        }
+    }
+    Ok(session)
+}
+
+/// Rewords what an operator would mend with a command that a trial has not.
+fn with_fix(error: Error) -> Error {
+    match error.details().get("secrets").and_then(|names| names[0].as_str()) {
+        Some(name) => Error::new(
+            error.code(),
+            format!(
+                "the secret {name} has no value; put one in the variable {}",
+                secret_variable(name)
+            ),
+        ),
+        None if error.message().contains("there is no skill") => {
+            Error::new(error.code(), format!("{error}; name its folder with --with"))
+        }
+        None => error,
+    }
+}
+
+fn secret_variable(name: &str) -> String {
+    format!("SKILLHOST_SECRET_{}", name.to_uppercase().replace('-', "_"))
+}

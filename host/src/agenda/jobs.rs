@@ -1,0 +1,214 @@
+//! The queue: putting jobs in, reading them, and ending them.
+
+use jiff::Timestamp;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::setbacks::Problem;
+use super::{Agenda, Filter, Table};
+use crate::catalog::Actor;
+use crate::id::new_id;
+use crate::store::{Row, Tx, sql};
+use crate::time::days;
+use crate::{Caller, DeclaredTrigger, Error, Result, SkillId, When};
+
+pub(super) const JOBS: Table = Table { name: "jobs", noun: "job" };
+
+/// Where a job stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobStatus {
+    /// A worker takes it once it is due.
+    Queued,
+    /// A worker holds its lease.
+    Running,
+    /// Until its skill is enabled, or a person approves, consents or decides.
+    Waiting,
+    /// It succeeded.
+    Completed,
+    /// It failed, and runs again only if a person retries it.
+    Dead,
+    /// A person ended it.
+    Cancelled,
+}
+
+display_as_serialized!(JobStatus);
+
+/// One firing of a trigger, or the next step of a session.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// Its id, which for a step is the session's.
+    pub id: String,
+    /// The skill.
+    pub skill: SkillId,
+    /// The version that has begun to have effects, and so must finish it.
+    pub version: Option<Version>,
+    /// For whom.
+    pub user: Option<String>,
+    /// The tool; absent for a step.
+    pub tool: Option<String>,
+    /// What fired it; absent for a step.
+    pub trigger: Option<When>,
+    /// Where it stands.
+    pub status: JobStatus,
+    /// How often it has failed.
+    pub failures: u64,
+    /// When it runs next, if it is queued.
+    pub due_at: Option<Timestamp>,
+    /// Why it is dead, waits, or is being retried.
+    pub problem: Option<Error>,
+}
+
+/// What a job is to do.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub caller: Caller,
+    pub tool: String,
+    pub input: Map<String, Value>,
+    pub when: When,
+    /// Whether the skill itself set this up, and so needs `schedule` each time it fires.
+    pub is_own: bool,
+}
+
+impl Order {
+    pub fn declared(trigger: &DeclaredTrigger, caller: &Caller) -> Result<Self> {
+        let DeclaredTrigger { when, tool, input, .. } = trigger.clone();
+        Ok(Self { caller: caller.in_background()?, tool, input, when, is_own: true })
+    }
+
+    /// With `payload` laid over the input.
+    pub fn with(mut self, payload: &Map<String, Value>) -> Self {
+        self.input.extend(payload.clone());
+        self
+    }
+}
+
+/// What to do about an earlier job of the same origin.
+#[derive(Clone, Copy)]
+pub(crate) enum Overlap {
+    /// Nothing: each event is handled.
+    Allow,
+    /// Skip this one if that has not ended.
+    Skip,
+    /// Skip this one if that has not begun, and so will see the newest state.
+    Merge,
+}
+
+impl Agenda {
+    /// Queues a job that is due now. Returns its id, unless it is skipped for overlap or the user's queue is full.
+    pub async fn enqueue(
+        &self,
+        tx: &mut Tx,
+        skill: &SkillId,
+        order: &Order,
+        origin: &str,
+        overlap: Overlap,
+    ) -> Result<Option<String>> {
+        let earlier = match overlap {
+            Overlap::Allow => None,
+            Overlap::Skip => {
+                Some("SELECT 1 FROM jobs WHERE origin = $1 AND expires_at IS NULL LIMIT 1")
+            }
+            Overlap::Merge => Some(
+                "SELECT 1 FROM jobs WHERE origin = $1 AND expires_at IS NULL AND status <> 'running' AND version IS NULL LIMIT 1",
+            ),
+        };
+        if let Some(earlier) = earlier
+            && sql(earlier).bind(origin).optional(&mut **tx).await?.is_some()
+        {
+            return Ok(None);
+        }
+        let (user, limit) = (order.caller.user_id(), self.catalog.settings.quotas.jobs);
+        let open = sql(
+            "SELECT COUNT(*) AS n FROM jobs WHERE user_id = $1 AND skill = $2 AND expires_at IS NULL",
+        );
+        if open.bind(user).text(skill).one(&mut **tx).await?.number("n")? >= limit.into() {
+            tracing::warn!(%skill, "a trigger was dropped: one user has {limit} jobs of this skill queued");
+            return Ok(None);
+        }
+        let id = new_id("job");
+        let insert = sql(
+            "INSERT INTO jobs (id, skill, user_id, origin, status, failures, due_at, sealed) VALUES ($1, $2, $3, $4, 'queued', 0, $5, $6)",
+        );
+        let insert = insert
+            .bind(id.as_str())
+            .text(skill)
+            .bind(user)
+            .bind(origin)
+            .bind(self.catalog.clock.millis());
+        insert.bind(self.catalog.vault.seal(&id, order)?).run(&mut **tx).await?;
+        Ok(Some(id))
+    }
+
+    pub(super) fn read_job(&self, row: &Row) -> Result<Job> {
+        let order: Option<Order> = self.catalog.vault.open_column(row, "sealed")?;
+        let problem: Option<Problem> = self.catalog.vault.open_column(row, "sealed_problem")?;
+        let (status, (tool, trigger)) =
+            (row.parse("status")?, order.map(|order| (order.tool, order.when)).unzip());
+        Ok(Job {
+            id: row.get("id")?,
+            skill: row.parse("skill")?,
+            version: row.optional_parse("version")?,
+            user: row.user()?,
+            tool,
+            trigger,
+            status,
+            failures: row.number("failures")?,
+            due_at: row.optional_time("due_at")?.filter(|_| status == JobStatus::Queued),
+            problem: problem.map(|problem| problem.error),
+        })
+    }
+
+    pub async fn job(&self, actor: Option<&Actor>, id: &str) -> Result<Job> {
+        self.read_job(&JOBS.find(&self.catalog, actor, id).await?)
+    }
+
+    pub async fn jobs(&self, actor: &Actor, filter: &Filter<JobStatus>) -> Result<Vec<Job>> {
+        JOBS.page(&self.catalog, actor, filter)
+            .await?
+            .iter()
+            .map(|row| self.read_job(row))
+            .collect()
+    }
+
+    /// Ends a job for good. If it is running, it can have no further effect.
+    pub async fn end_job(&self, tx: &mut Tx, id: &str, status: JobStatus) -> Result<()> {
+        let update = "UPDATE jobs SET status = $2, expires_at = $3, node = NULL, fence = NULL, waits_for = NULL,
+            due_at = NULL, sealed_problem = NULL WHERE id = $1";
+        sql(update).bind(id).text(status).bind(self.job_expiry()).run(&mut **tx).await?;
+        super::journal::clear(tx, id).await
+    }
+
+    /// For a session that has no step to run.
+    pub async fn remove_job(&self, tx: &mut Tx, id: &str) -> Result<()> {
+        sql("DELETE FROM jobs WHERE id = $1").bind(id).run(&mut **tx).await?;
+        super::journal::clear(tx, id).await
+    }
+
+    pub(super) fn job_expiry(&self) -> i64 {
+        self.catalog.clock.after(days(self.catalog.settings.retention.jobs_days))
+    }
+
+    pub async fn cancel_job(&self, actor: &Actor, id: &str) -> Result<Job> {
+        let mut edit = self.catalog.edit(actor).await?;
+        let job = self.read_job(&JOBS.lock(&mut edit.tx, Some(actor), id).await?)?;
+        ensure!(
+            job.tool.is_some(),
+            InvalidInput,
+            "this is a session's step; use `skillhost session cancel {id}`"
+        );
+        ensure!(job.status != JobStatus::Completed, IllegalTransition, "the job {id} is completed");
+        self.end_job(&mut edit.tx, id, JobStatus::Cancelled).await?;
+        edit.commit(
+            "job.cancel",
+            &job.skill,
+            job.user.map(crate::Scope::User).as_ref(),
+            json!({"job": id}),
+        )
+        .await?;
+        self.job(Some(actor), id).await
+    }
+}

@@ -1,0 +1,126 @@
+//! The hours in which a user gets no notifications.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::civil::Time;
+use serde_json::json;
+
+use super::Agenda;
+use crate::catalog::Actor;
+use crate::store::sql;
+use crate::time::zone;
+use crate::{Error, Result, Scope, text};
+
+/// A part of each day, written `22:00-07:00` or `22:00-07:00 Europe/Oslo`. With no zone it is in the
+/// caller's. The same time twice means none.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QuietHours {
+    start: Time,
+    end: Time,
+    tz: Option<String>,
+}
+
+impl QuietHours {
+    /// When they are over, if `now` is within them.
+    pub(super) fn end_after(&self, now: Timestamp, callers_tz: Option<&str>) -> Option<Timestamp> {
+        let zone = zone(self.tz.as_deref().or(callers_tz)).ok()?;
+        let local = zone.to_datetime(now);
+        let (begun, not_over) = (local.time() >= self.start, local.time() < self.end);
+        let quiet = if self.start <= self.end { begun && not_over } else { begun || not_over };
+        let day = if not_over { local.date() } else { local.date().tomorrow().ok()? };
+        // The later of two, for an end in the hour that the clocks repeat.
+        quiet.then(|| zone.to_ambiguous_timestamp(day.to_datetime(self.end)).later().ok())?
+    }
+}
+
+impl FromStr for QuietHours {
+    type Err = Error;
+
+    fn from_str(written: &str) -> Result<Self> {
+        let bad = || {
+            err!(
+                InvalidInput,
+                "{:?} is not a span of hours: write it like 22:00-07:00",
+                text::clip(written, 60)
+            )
+        };
+        let (start, rest) = written.split_once(['-', '–']).ok_or_else(bad)?;
+        let (end, tz) =
+            rest.trim().split_once(' ').map_or((rest, None), |(end, tz)| (end, Some(tz.trim())));
+        zone(tz)?;
+        let time = |text: &str| Time::strptime("%H:%M", text.trim()).map_err(|_| bad());
+        Ok(Self { start: time(start)?, end: time(end)?, tz: tz.map(String::from) })
+    }
+}
+
+impl fmt::Display for QuietHours {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.start.strftime("%H:%M"), self.end.strftime("%H:%M"))?;
+        self.tz.iter().try_for_each(|tz| write!(f, " {tz}"))
+    }
+}
+
+serialize_as_text!(QuietHours);
+
+impl Agenda {
+    /// With none, the host's default applies.
+    pub async fn set_quiet_hours(&self, actor: &Actor, hours: Option<&QuietHours>) -> Result<()> {
+        let user = actor.user().unwrap_or_default();
+        let mut edit = self.catalog.edit(actor).await?;
+        let upsert = sql(
+            "INSERT INTO users (user_id, quiet_hours) VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET quiet_hours = $2",
+        );
+        upsert.bind(user).optional_text(hours).run(&mut *edit.tx).await?;
+        let look_again = sql(
+            "UPDATE outbox SET due_at = $2 WHERE user_id = $1 AND status = 'pending' AND attempts = 0",
+        );
+        look_again.bind(user).bind(self.catalog.clock.millis()).run(&mut *edit.tx).await?;
+        edit.commit("quiet-hours", "", Some(&Scope::User(user.into())), json!({"hours": hours}))
+            .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn end(hours: &str, now: &str, tz: Option<&str>) -> Option<String> {
+        hours
+            .parse::<QuietHours>()
+            .unwrap()
+            .end_after(now.parse().unwrap(), tz)
+            .map(|end| end.to_string())
+    }
+
+    #[test]
+    fn hours_may_span_midnight_and_a_change_of_clocks() {
+        let oslo = Some("Europe/Oslo");
+        assert_eq!(
+            end("22:00-07:00", "2027-03-27T21:00:00Z", oslo).unwrap(),
+            "2027-03-28T05:00:00Z"
+        );
+        assert_eq!(
+            end("22:00 – 7:00", "2027-01-01T05:59:00Z", oslo).unwrap(),
+            "2027-01-01T06:00:00Z"
+        );
+        assert_eq!(
+            end("22:00-02:30", "2027-10-31T01:15:00Z", oslo).unwrap(),
+            "2027-10-31T01:30:00Z"
+        );
+        assert_eq!(end("22:00-07:00", "2027-01-01T06:00:00Z", oslo), None);
+        assert_eq!(
+            end("12:00-13:00 Asia/Tokyo", "2027-01-01T03:30:00Z", oslo).unwrap(),
+            "2027-01-01T04:00:00Z"
+        );
+        assert_eq!(end("00:00-00:00", "2027-01-01T00:00:00Z", None), None);
+    }
+
+    #[test]
+    fn malformed_hours_are_refused() {
+        for text in ["", "22-7", "25:00-07:00", "22:00", "22:00-07:00 Mars/Base"] {
+            assert!(text.parse::<QuietHours>().is_err(), "{text}");
+        }
+    }
+}

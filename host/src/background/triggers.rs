@@ -1,0 +1,182 @@
+//! Firing events, and the triggers that manifests declare.
+//!
+//! A manifest's trigger fires for a caller only if that version is the one they get and `schedule` is
+//! granted. Otherwise nothing happens and nobody is told, since nobody asked for it.
+
+use semver::Version;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Background;
+use crate::agenda::{BATCH, Order, Overlap};
+use crate::catalog::Use;
+use crate::package::MAX_JOB_INPUT;
+use crate::store::{Row, sql};
+use crate::when::event_topic;
+use crate::{Caller, DeclaredTrigger, ErrorCode, Permission, Result, SkillId};
+
+/// What an event set off.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Fired {
+    /// The ids of the jobs.
+    pub jobs: Vec<String>,
+    /// How many listeners got no job, because the user's queue for their skill is full.
+    pub dropped: usize,
+}
+
+struct Declared {
+    skill: SkillId,
+    version: Version,
+    place: u64,
+    trigger: DeclaredTrigger,
+}
+
+impl Background<'_> {
+    async fn declared(&self, row: &Row) -> Result<Declared> {
+        let (skill, version, place): (SkillId, Version, _) =
+            (row.parse("skill")?, row.parse("version")?, row.number("place")?);
+        let stored = self.path.catalog().skill(&skill).await?;
+        let trigger = stored.and_then(|stored| {
+            stored.release(&version).ok()?.manifest.triggers.get(place as usize).cloned()
+        });
+        let trigger = trigger
+            .ok_or_else(|| err!(Internal, "{skill}@{version} lacks a trigger that is on record"))?;
+        Ok(Declared { skill, version, place, trigger })
+    }
+
+    async fn order_for(&self, declared: &Declared, caller: &Caller) -> Result<Option<Order>> {
+        let order = Order::declared(&declared.trigger, caller)?;
+        match self.path.catalog().resolve(&declared.skill, &order.caller, Use::Queueing).await {
+            Ok(got) => Ok((*got.release.version() == declared.version
+                && got.access.is_granted(&got.release, &Permission::Schedule))
+            .then_some(order)),
+            Err(error) if error.code() == ErrorCode::Internal || error.is_retryable() => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    pub async fn emit(&self, event: &str, payload: Value, caller: &Caller) -> Result<Fired> {
+        let (catalog, topic, caller) =
+            (self.path.catalog(), event_topic(event)?, caller.in_background()?);
+        ensure!(
+            payload.to_string().len() <= MAX_JOB_INPUT,
+            TooLarge,
+            "an event's payload may have {MAX_JOB_INPUT} bytes at most"
+        );
+        let Value::Object(payload) = payload else {
+            return Err(err!(InvalidInput, "an event's payload must be a JSON object"));
+        };
+        let rows = sql("SELECT * FROM triggers WHERE topic = $1")
+            .bind(topic.as_str())
+            .rows(&catalog.store.pool)
+            .await?;
+        catalog.catch_up().await?;
+        let mut orders = Vec::new();
+        for row in &rows {
+            let declared = self.declared(row).await?;
+            orders.extend(
+                self.order_for(&declared, &caller)
+                    .await?
+                    .map(|order| (declared, order.with(&payload))),
+            );
+        }
+        let mut tx = catalog.store.write().await?;
+        let mut jobs = self.agenda().fire_subscribers(&mut tx, &topic, &caller, &payload).await?;
+        for (Declared { skill, place, .. }, order) in &orders {
+            jobs.push(
+                self.agenda()
+                    .enqueue(&mut tx, skill, order, &format!("{skill}#{place}"), Overlap::Allow)
+                    .await?,
+            );
+        }
+        tx.commit().await?;
+        Ok(Fired {
+            dropped: jobs.iter().filter(|job| job.is_none()).count(),
+            jobs: jobs.into_iter().flatten().collect(),
+        })
+    }
+
+    /// Fires some of the manifests' triggers that are due, and says whether there were any.
+    pub async fn fire_declared(&self) -> Result<bool> {
+        let catalog = self.path.catalog();
+        let due = sql("SELECT * FROM triggers WHERE due_at <= $1 ORDER BY due_at LIMIT $2")
+            .bind(catalog.clock.millis())
+            .number(BATCH);
+        let rows = due.rows(&catalog.store.pool).await?;
+        if !rows.is_empty() {
+            catalog.catch_up().await?;
+        }
+        for row in &rows {
+            self.fire(self.declared(row).await?, row.get("due_at")?, row.get("swept_to")?).await?;
+        }
+        Ok(!rows.is_empty())
+    }
+
+    async fn fire(&self, declared: Declared, due_at: i64, swept_to: i64) -> Result<()> {
+        let (catalog, Declared { skill, version, place, trigger }) =
+            (self.path.catalog(), &declared);
+        let (callers, next, now_swept_to) = match trigger.when.silence_ms()? {
+            Some(silence) => self.fallen_silent(swept_to, silence).await?,
+            None => {
+                let nobody = Caller { tz: trigger.tz.clone(), ..Caller::default() };
+                (
+                    vec![nobody],
+                    trigger.when.again(catalog.clock.now(), trigger.tz.as_deref()),
+                    swept_to,
+                )
+            }
+        };
+        let mut orders = Vec::new();
+        for caller in &callers {
+            orders.extend(self.order_for(&declared, caller).await?);
+        }
+        let mut tx = catalog.store.write().await?;
+        // Of several workers that have got this far, one changes the row.
+        let update = "UPDATE triggers SET due_at = $6, swept_to = $7 WHERE skill = $1 AND version = $2 AND place = $3 AND due_at = $4 AND swept_to = $5";
+        let update = sql(update)
+            .text(skill)
+            .text(version)
+            .number(*place)
+            .bind(due_at)
+            .bind(swept_to)
+            .bind(next)
+            .bind(now_swept_to);
+        if update.run(&mut *tx).await? == 1 {
+            for order in &orders {
+                let origin = format!(
+                    "{skill}#{place}/{}",
+                    catalog.vault.hash("origin", &[order.caller.user_id()])
+                );
+                self.agenda().enqueue(&mut tx, skill, order, &origin, Overlap::Skip).await?;
+            }
+        }
+        tx.commit().await
+    }
+
+    /// Some of the users who were last seen after `swept_to` and have been silent for long enough;
+    /// when to look again; and how far that has come.
+    async fn fallen_silent(
+        &self,
+        swept_to: i64,
+        silence: i64,
+    ) -> Result<(Vec<Caller>, Option<i64>, i64)> {
+        let (pool, now) = (&self.path.catalog().store.pool, self.path.catalog().clock.millis());
+        let next = sql("SELECT seen_at FROM users WHERE seen_at > $1 ORDER BY seen_at LIMIT $2")
+            .bind(swept_to)
+            .number(BATCH);
+        let times: Vec<i64> = next.all(pool, |row| row.get("seen_at")).await?;
+        let Some(&last) = times.iter().rfind(|seen_at| **seen_at <= now.saturating_sub(silence))
+        else {
+            return Ok((
+                Vec::new(),
+                Some(times.first().unwrap_or(&now).saturating_add(silence)),
+                swept_to,
+            ));
+        };
+        let silent = sql("SELECT caller FROM users WHERE seen_at > $1 AND seen_at <= $2")
+            .bind(swept_to)
+            .bind(last);
+        Ok((silent.all(pool, |row| row.json("caller")).await?, Some(now), last))
+    }
+}

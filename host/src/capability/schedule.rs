@@ -1,0 +1,122 @@
+//! `skillhost:skill/schedule`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use wasmtime::component::Resource;
+
+use super::quota::check_size;
+use super::{Capabilities, Invocation, Quota, Reply, bindings};
+use crate::agenda::{Effect, Entry};
+use crate::package::MAX_JOB_INPUT;
+use crate::settings::MIB;
+use crate::when::event_topic;
+use crate::{NewSchedule, Permission, Result, When, text};
+
+const QUOTA: Quota = Quota { name: "schedule", operations: 50, bytes: 4 * MIB };
+/// So that a job which schedules itself cannot keep a worker busy.
+const SOONEST_FROM_A_JOB: Duration = Duration::from_mins(1);
+
+pub struct Schedules;
+
+#[derive(Deserialize)]
+struct Written {
+    tool: Option<String>,
+    #[serde(default)]
+    input: Map<String, Value>,
+    #[serde(flatten)]
+    when: When,
+}
+
+async fn admit(call: &Invocation, name: &str, bytes: usize) -> Result<()> {
+    call.authorize(&Permission::Schedule).await?;
+    check_size("a schedule's name", name.len(), 200)?;
+    QUOTA.operation(call, bytes)
+}
+
+async fn set(call: Arc<Invocation>, entry: Entry, name: String, json: String) -> Result<()> {
+    check_size("a schedule", json.len(), 2 * MAX_JOB_INPUT)?;
+    admit(&call, &name, json.len()).await?;
+    let (catalog, manifest) = (&call.services.catalog, call.manifest());
+    let shape = "a `tool`, its `input`, and one of `cron`, `at`, `event`, `state` and `inactive`";
+    let Written { tool, input, when } = text::read_as(call.parse_argument(json).await?, shape)?;
+    if let When::Event(event) = &when {
+        // An event's payload is the server's data, so review must show who can hear it.
+        let topic = event_topic(event)?;
+        let listed = manifest
+            .events
+            .iter()
+            .any(|listed| event_topic(listed).is_ok_and(|listed| listed == topic));
+        ensure!(
+            listed,
+            Denied,
+            "{} can listen only for the events that its skill.toml lists; it needs `events = [{event:?}]`",
+            manifest.id
+        );
+    }
+    let new = NewSchedule {
+        skill: manifest.id.clone(),
+        tool,
+        input: input.into(),
+        when,
+        caller: (*call.caller).clone(),
+    };
+    let order = new.check(&call.release, true).await?;
+    let soonest = if call.cause.is_some() { catalog.clock.after(SOONEST_FROM_A_JOB) } else { 0 };
+    let due_at = order
+        .when
+        .first(catalog.clock.now(), call.caller.tz.as_deref())?
+        .map(|due_at| due_at.max(soonest));
+    call.begin_effect("schedule")?;
+    let mut tx = catalog.store.write().await?;
+    call.services.agenda.put_schedule(&mut tx, &manifest.id, Some(&name), order, due_at).await?;
+    entry.store(tx, ()).await
+}
+
+impl bindings::schedule::Host for Capabilities {
+    async fn open(&mut self) -> Reply<Resource<Schedules>> {
+        self.open_handle(|call| async move {
+            call.authorize(&Permission::Schedule).await?;
+            call.check_writable("schedule")?;
+            Ok(Schedules)
+        })
+        .await
+    }
+}
+
+impl bindings::schedule::HostSchedules for Capabilities {
+    async fn set(&mut self, _: Resource<Schedules>, name: String, json: String) -> Reply<()> {
+        let entry = self.entry(("schedule.set", &name, &json))?;
+        self.answer(entry.clone(), Effect::Local, |call| set(call, entry, name, json)).await
+    }
+
+    async fn cancel(&mut self, _: Resource<Schedules>, name: String) -> Reply<bool> {
+        let entry = self.entry(("schedule.cancel", &name))?;
+        self.answer(entry.clone(), Effect::Local, |call| async move {
+            admit(&call, &name, 0).await?;
+            call.begin_effect("schedule")?;
+            let mut tx = call.services.catalog.store.write().await?;
+            let removed = call
+                .services
+                .agenda
+                .remove_named(&mut tx, &call.manifest().id, &call.caller, &name)
+                .await?;
+            entry.store(tx, removed).await
+        })
+        .await
+    }
+
+    async fn names(&mut self, _: Resource<Schedules>) -> Reply<Vec<String>> {
+        self.answer(self.entry("schedule.names")?, Effect::Local, |call| async move {
+            admit(&call, "", 0).await?;
+            call.services.agenda.schedule_names(&call.manifest().id, &call.caller).await
+        })
+        .await
+    }
+
+    async fn drop(&mut self, schedules: Resource<Schedules>) -> wasmtime::Result<()> {
+        self.close(schedules)
+    }
+}

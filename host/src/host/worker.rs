@@ -1,0 +1,165 @@
+//! The loop that does what is due.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use tokio::task::JoinSet;
+
+use super::Host;
+use crate::agenda::Leased;
+use crate::error::OrInternal;
+use crate::{Result, Webhook};
+
+const POLL: Duration = Duration::from_millis(250);
+
+/// Fires triggers, runs jobs and sessions' steps, and expires sessions and tasks. Made by
+/// [`Host::worker`]. Any number may share one database.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Worker {
+    pub(super) host: Host,
+    pub(super) webhook: Option<Webhook>,
+}
+
+/// What a worker has done.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Worked {
+    /// Jobs that succeeded.
+    pub completed: u64,
+    /// Runs of jobs that did not. Each is now dead, waits, or will be retried.
+    pub unfinished: u64,
+    /// Times that it went on with a session.
+    pub sessions: u64,
+    /// Notifications that the webhook accepted.
+    pub delivered: u64,
+}
+
+enum Done {
+    Job { succeeded: bool },
+    Session,
+}
+
+impl Worked {
+    fn count(&mut self, done: Result<Result<Done>, tokio::task::JoinError>) -> Result<()> {
+        *match done.or_internal("a job")?? {
+            Done::Job { succeeded: true } => &mut self.completed,
+            Done::Job { succeeded: false } => &mut self.unfinished,
+            Done::Session => &mut self.sessions,
+        } += 1;
+        Ok(())
+    }
+}
+
+impl Worker {
+    /// Also delivers the outbox there.
+    pub fn webhook(self, webhook: Webhook) -> Self {
+        Self { webhook: Some(webhook), ..self }
+    }
+
+    /// Works until `stop` resolves or the host closes, and then finishes the jobs in hand. A failure
+    /// of the database is logged, and outlasted.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Worked {
+        let (mut worked, mut delivered, mut running) = (Worked::default(), 0, JoinSet::new());
+        let jobs = async {
+            while self.host.path.require_open().is_ok() {
+                match self.drain_jobs(&mut running, &mut worked).await {
+                    Ok(()) => tokio::time::sleep(POLL).await,
+                    Err(error) => self.outlast(error).await,
+                }
+            }
+        };
+        let messages = async {
+            loop {
+                match self.drain_outbox(&mut delivered).await {
+                    Ok(()) => tokio::time::sleep(POLL).await,
+                    Err(error) => self.outlast(error).await,
+                }
+            }
+        };
+        tokio::select! {
+            () = jobs => {}
+            () = messages => {}
+            () = pin!(stop) => {}
+        }
+        while let Some(done) = running.join_next().await {
+            let _ = worked.count(done);
+        }
+        Worked { delivered, ..worked }
+    }
+
+    async fn outlast(&self, error: crate::Error) {
+        if self.host.path.require_open().is_ok() {
+            tracing::warn!(%error, "background work will be tried again");
+            tokio::time::sleep(4 * POLL).await;
+        }
+    }
+
+    /// Works until nothing is due. It waits for no retry or sleep.
+    pub async fn drain(self) -> Result<Worked> {
+        let mut worked = Worked::default();
+        self.drain_jobs(&mut JoinSet::new(), &mut worked).await?;
+        self.drain_outbox(&mut worked.delivered).await?;
+        Ok(worked)
+    }
+
+    async fn drain_jobs(
+        &self,
+        running: &mut JoinSet<Result<Done>>,
+        worked: &mut Worked,
+    ) -> Result<()> {
+        let (agenda, places) =
+            (self.host.agenda(), self.host.catalog().settings.background.jobs as usize);
+        let mut next_round = Instant::now();
+        loop {
+            self.host.path.require_open()?;
+            let is_round = Instant::now() >= next_round;
+            let mut more = false;
+            if is_round {
+                agenda.take_over_from_departed().await?;
+                more = self.host.fire_due().await?
+                    | self.host.workflows.expire_due().await?
+                    | self.host.workflows.gate.settle_due().await?;
+                next_round = Instant::now() + if more { Duration::ZERO } else { POLL };
+            }
+            for leased in agenda.lease_due(places - running.len()).await? {
+                running.spawn(self.host.clone().do_job(leased));
+            }
+            match tokio::time::timeout_at(next_round.into(), running.join_next()).await {
+                Ok(Some(done)) => worked.count(done)?,
+                Ok(None) if is_round && !more => return Ok(()),
+                Ok(None) => next_round = Instant::now(),
+                Err(_) => {}
+            }
+            std::iter::from_fn(|| running.try_join_next())
+                .try_for_each(|done| worked.count(done))?;
+        }
+    }
+
+    async fn drain_outbox(&self, delivered: &mut u64) -> Result<()> {
+        let Some(webhook) = &self.webhook else { return Ok(()) };
+        // If none of a batch gets through, the rest can wait too.
+        while let accepted @ 1.. = webhook.deliver(self.host.agenda()).await? {
+            *delivered += accepted;
+        }
+        Ok(())
+    }
+}
+
+impl Host {
+    /// Queues the jobs of some triggers that are due, and says whether there were any.
+    pub(super) async fn fire_due(&self) -> Result<bool> {
+        Ok(self.agenda().fire_schedules().await? | self.background().fire_declared().await?)
+    }
+
+    async fn do_job(self, leased: Leased) -> Result<Done> {
+        let _in_flight = self.path.hold_open();
+        match &leased.order {
+            Some(order) => {
+                self.background().run(&leased, order).await.map(|succeeded| Done::Job { succeeded })
+            }
+            None => self.workflows.drive(leased, false).await.map(|()| Done::Session),
+        }
+    }
+}

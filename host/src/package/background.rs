@@ -1,0 +1,95 @@
+//! The manifest's `[[triggers]]`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Manifest;
+use super::source::{Source, TriggerFields};
+use crate::schema::Schema;
+use crate::{ErrorCode, Permission, Result, Scene, When};
+
+const MAX_TRIGGERS: usize = 16;
+/// For the JSON text of what a trigger or a schedule passes to its tool, and of an event's payload.
+pub(crate) const MAX_JOB_INPUT: usize = 64 * crate::settings::KIB;
+
+/// A trigger that a manifest sets up for everyone who grants `schedule`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeclaredTrigger {
+    /// When it fires.
+    #[serde(flatten)]
+    pub when: When,
+    /// The time zone of a cron pattern.
+    pub tz: Option<String>,
+    /// The tool to run.
+    pub tool: String,
+    /// Its input.
+    pub input: Map<String, Value>,
+}
+
+pub(super) fn resolve(source: &Source, manifest: &Manifest) -> Result<Vec<DeclaredTrigger>> {
+    let one = |(index, written): (usize, &toml::Spanned<TriggerFields>)| {
+        source.require(
+            index < MAX_TRIGGERS,
+            written,
+            format!("a skill may have {MAX_TRIGGERS} triggers at most"),
+        )?;
+        check(written.get_ref(), manifest).map_err(|error| source.error(written, error))
+    };
+    source.fields.triggers.iter().enumerate().map(one).collect()
+}
+
+fn check(written: &TriggerFields, manifest: &Manifest) -> Result<DeclaredTrigger> {
+    let TriggerFields { cron, at, event, state, inactive, tz, tool, input } = written.clone();
+    let at = at.map(|date| crate::parse_time(&date.0, tz.as_deref())).transpose()?;
+    let given = [
+        cron.map(When::Cron),
+        at.map(When::At),
+        event.map(When::Event),
+        state.map(When::State),
+        inactive.map(When::Inactive),
+    ];
+    let [when] =
+        <[When; 1]>::try_from(given.into_iter().flatten().collect::<Vec<_>>()).map_err(|_| {
+            err!(
+                InvalidManifest,
+                "a trigger needs exactly one of `cron`, `at`, `event`, `state` and `inactive`"
+            )
+        })?;
+    ensure!(
+        tz.is_none() || matches!(when, When::Cron(_) | When::At(_)),
+        InvalidManifest,
+        "`tz` goes with `cron` or `at` only"
+    );
+    when.topic()?;
+    when.first(Timestamp::UNIX_EPOCH, tz.as_deref())?;
+    ensure!(
+        manifest.declares(&Permission::Schedule),
+        InvalidManifest,
+        "a trigger fires only where `schedule` is granted; add \"schedule\" to `permissions`"
+    );
+    ensure!(
+        manifest.scopes.contains(&Scene::Background),
+        InvalidManifest,
+        "a trigger runs in the background; add \"background\" to `scopes`"
+    );
+
+    let tool = &manifest.tools[manifest.find_tool(tool.as_deref())?];
+    let value = Value::Object(input.clone());
+    let size = value.to_string().len();
+    ensure!(
+        size <= MAX_JOB_INPUT,
+        InvalidManifest,
+        "a trigger's input may have {MAX_JOB_INPUT} bytes at most"
+    );
+    if !when.adds_input() {
+        let checked = Schema::compile(&tool.input_schema)?.check_quickly(
+            &value,
+            size,
+            ErrorCode::InvalidManifest,
+        );
+        checked.map_err(|error| error.about(format!("the input does not fit {}", tool.name)))?;
+    }
+    Ok(DeclaredTrigger { when, tz, tool: tool.name.clone(), input })
+}

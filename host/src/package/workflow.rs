@@ -1,0 +1,89 @@
+//! The manifest's `[workflow]`, laid over what `build` derived.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::component::Outline;
+use super::resolve::{path, require_object, schema};
+use super::source::Source;
+use super::{Contract, Files, Kind, WORKFLOW_INTERFACE};
+use crate::schema::Schema;
+use crate::{ErrorCode, Result, parse_duration, text};
+
+/// A skill's workflow.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Workflow {
+    /// A JSON Schema for what a session starts with. Its root is an object.
+    pub input_schema: Value,
+    /// A JSON Schema for what it ends with. Without one, any JSON passes.
+    pub output_schema: Option<Value>,
+    /// How long a session may live.
+    pub ttl_seconds: u64,
+    /// With one, each session is a task, and only its verifier can complete it.
+    pub contract: Option<Contract>,
+}
+
+impl Default for Workflow {
+    fn default() -> Self {
+        Self {
+            input_schema: json!({}),
+            output_schema: None,
+            ttl_seconds: 7 * 86_400,
+            contract: None,
+        }
+    }
+}
+
+pub(super) fn resolve(
+    source: &Source,
+    files: &Files,
+    outline: Option<&Outline>,
+) -> Result<Option<Workflow>> {
+    let fields = &source.fields;
+    let derived = outline.and_then(|outline| outline.workflow.clone());
+    if derived.is_none() && fields.workflow.is_none() && *fields.kind.get_ref() != Kind::Workflow {
+        return Ok(None);
+    }
+    // The SDK always has the export, and says whether there is anything behind it.
+    let present = outline.is_some_and(|outline| {
+        outline.exports_workflow && (derived.is_some() || outline.tools.is_none())
+    });
+    source.require(present, &fields.kind, format!("the component has no workflow; mark an `impl` #[workflow], or export {WORKFLOW_INTERFACE}"))?;
+    let Workflow { input_schema, output_schema, .. } = derived.unwrap_or_default();
+    let mut workflow = Workflow { input_schema, output_schema, ..Workflow::default() };
+
+    if let Some(written) = &fields.workflow {
+        if let Some(file) = &written.input_schema {
+            workflow.input_schema = schema(source, files, file)?;
+        }
+        if let Some(file) = &written.output_schema {
+            workflow.output_schema = Some(schema(source, files, file)?);
+        }
+        if let Some(ttl) = &written.ttl {
+            workflow.ttl_seconds =
+                parse_duration(ttl.get_ref()).map_err(|error| source.error(ttl, error))?.as_secs();
+            source.require(workflow.ttl_seconds > 0, ttl, "a session lives a second at least")?;
+        }
+        if let Some(file) = &written.contract {
+            let contract = text::parse_json(&files[&path(file)]).and_then(Contract::from_json);
+            let contract = contract.map_err(|error| source.error(file, error.about(path(file))))?;
+            source.require(
+                contract.verifier != fields.id,
+                file,
+                "a skill cannot verify its own work; name another as the verifier",
+            )?;
+            workflow.contract = Some(contract);
+        }
+    }
+    let checked = workflow
+        .output_schema
+        .iter()
+        .chain([&workflow.input_schema])
+        .try_for_each(|schema| Schema::compile(schema).map(drop));
+    checked
+        .and_then(|()| require_object(&mut workflow.input_schema))
+        .map_err(|error| error.about("the workflow").recode(ErrorCode::InvalidManifest))?;
+    Ok(Some(workflow))
+}

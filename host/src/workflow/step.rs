@@ -1,0 +1,209 @@
+//! One move of a session: a step of the guest's, or the verification of its claim.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::session::Claim;
+use super::{Pending, Progress, Question, SessionStatus, Workflows};
+use crate::agenda::{Journal, Leased};
+use crate::call::{Errand, Purpose};
+use crate::catalog::Use;
+use crate::settings::KIB;
+use crate::time::timestamp;
+use crate::{Call, ErrorCode, Evidence, Result, Stage, id, text};
+
+const MAX_ARTIFACTS: usize = 100;
+
+/// What a step returns, as `wit/workflow.wit` describes it.
+#[derive(Deserialize)]
+struct Outcome {
+    #[serde(default)]
+    state: Value,
+    step: Option<String>,
+    #[serde(flatten)]
+    next: Next,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Next {
+    Goto,
+    Ask(Question),
+    Sleep {
+        ms: u64,
+    },
+    Done {
+        #[serde(default)]
+        output: Value,
+        #[serde(default)]
+        evidence: Vec<Evidence>,
+    },
+}
+
+impl Workflows {
+    /// Where the session is after its next move. Nothing of the session is stored here.
+    pub(super) async fn advance(&self, progress: &Progress, leased: &Leased) -> Result<Progress> {
+        let mut session = progress.session.clone();
+        (session.status, session.problem, session.wakes_at) = (SessionStatus::Active, None, None);
+        let next = Progress { session, state: progress.state.clone(), pending: Pending::Nothing };
+        self.catalog().require_enabled(&next.session.skill).await?;
+        match &progress.pending {
+            Pending::Step(event) => self.run_step(next, event, leased).await,
+            Pending::Claim(claim) => self.settle_claim(next, claim.clone()).await,
+            Pending::Answer { .. } | Pending::Nothing => {
+                Err(err!(Internal, "a session with nothing to do has a job"))
+            }
+        }
+    }
+
+    async fn run_step(
+        &self,
+        mut progress: Progress,
+        event: &Value,
+        leased: &Leased,
+    ) -> Result<Progress> {
+        let (catalog, session) = (&self.path().services.catalog, &mut progress.session);
+        let quotas = &catalog.settings.quotas;
+        ensure!(
+            session.steps < quotas.session_steps,
+            OverBudget,
+            "a session may take {} steps at most",
+            quotas.session_steps
+        );
+        let turn = json!({"state": progress.state, "event": event});
+        let mut call =
+            Call::new(session.skill.clone(), turn, session.caller.clone()).tool(&session.step);
+        call.approvals.clone_from(&leased.approvals);
+        let errand = Errand {
+            purpose: Purpose::Step { is_first: session.steps == 0 && leased.job.problem.is_none() },
+            version: Some(session.version.clone()),
+            reason: Some(session.id.clone()),
+            journal: Some(Journal::open(catalog, &leased.lease, session.steps).await?),
+            ..Errand::default()
+        };
+        let result = match &session.task {
+            Some(task) => self.gate.run_for(task, Some(&leased.lease), call, errand).await?,
+            None => self.path().run_errand(call, &errand).await?,
+        };
+
+        session.steps += 1;
+        session.artifacts.retain(|old| result.artifacts.iter().all(|new| new.name != old.name));
+        session.artifacts.extend(result.artifacts);
+        ensure!(
+            session.artifacts.len() <= MAX_ARTIFACTS,
+            TooLarge,
+            "a session may make {MAX_ARTIFACTS} artifacts at most"
+        );
+        let malformed = |error: crate::Error| {
+            error
+                .about(format!("what the step {} returned", session.step))
+                .recode(ErrorCode::InvalidOutput)
+        };
+        let Outcome { state, step, next } =
+            text::read_as(result.output, "a `type` of goto, ask, sleep or done, with its fields")
+                .map_err(malformed)?;
+        if step.is_some() || !matches!(next, Next::Done { .. }) {
+            id::check_identifier(&text::clip(step.as_deref().unwrap_or_default(), 80))
+                .map_err(|error| malformed(error.about("the next `step`")))?;
+        }
+        let (size, limit) = (state.to_string().len(), quotas.session_state_kb as usize * KIB);
+        ensure!(
+            size <= limit,
+            TooLarge,
+            "the session's state has {size} bytes, and the limit is {limit}; keep large data in `kv` or an artifact"
+        );
+        progress.state = state;
+        self.follow(progress, next, step).await
+    }
+
+    async fn follow(
+        &self,
+        mut progress: Progress,
+        next: Next,
+        step: Option<String>,
+    ) -> Result<Progress> {
+        let (catalog, session) = (self.catalog(), &mut progress.session);
+        progress.pending = Pending::Step(json!({"type": "continue"}));
+        match next {
+            Next::Goto => {}
+            Next::Sleep { ms } => {
+                session.wakes_at =
+                    Some(timestamp(catalog.clock.millis().saturating_add_unsigned(ms)))
+            }
+            Next::Ask(question) => {
+                question.check().await?;
+                (session.status, session.ask) = (SessionStatus::WaitingUser, Some(question));
+                progress.pending = Pending::Answer { asked_at: catalog.clock.now() };
+            }
+            Next::Done { mut output, evidence } => {
+                let release = catalog
+                    .resolve(&session.skill, &session.caller, Use::Pinned(&session.version))
+                    .await?
+                    .release;
+                if let Some(schema) = &release.workflow_schemas().await?.output {
+                    let size = output.to_string().len();
+                    output = schema
+                        .check(output, size, ErrorCode::InvalidOutput)
+                        .await
+                        .map_err(|error| error.about("the output does not fit its schema"))?;
+                }
+                let Some(task) = &session.task else { return Ok(progress.completed(output)) };
+                let rejections = self.gate.task(None, task).await?.rejections;
+                progress.pending =
+                    Pending::Claim(Claim { output, evidence, if_rejected: step, rejections });
+                return Ok(progress);
+            }
+        }
+        session.step = step.unwrap_or_default();
+        Ok(progress)
+    }
+
+    /// Goes by the task's stage, so that a verdict from before a crash is not asked for again.
+    async fn settle_claim(&self, progress: Progress, claim: Claim) -> Result<Progress> {
+        let id = progress.session.task.as_deref().unwrap_or_default();
+        let mut task = self.gate.task(None, id).await?;
+        if !task.stage.has_ended()
+            && task.stage != Stage::Escalated
+            && task.rejections == claim.rejections
+        {
+            task = match self.gate.verify(None, id, claim.evidence.clone()).await {
+                Err(error) if error.code() == ErrorCode::Unverified => {
+                    return progress.rejected(claim, error.detail("reasons").unwrap_or_default());
+                }
+                verified => verified?,
+            };
+        }
+        let reasons = text::clip(&task.reasons.join("; "), 1000).into_owned();
+        match task.stage {
+            Stage::Completed => Ok(progress.completed(claim.output)),
+            Stage::Stopped if task.decided_by.is_none() => {
+                Err(err!(OverBudget, "the task is stopped: {reasons}"))
+            }
+            Stage::Stopped => Err(err!(Denied, "a person stopped the task: {reasons}")),
+            Stage::Escalated => Err(err!(
+                Unverified,
+                "a person must decide with `skillhost task decide {id}`: {reasons}"
+            )
+            .with("escalated", id)),
+            _ if task.rejections > claim.rejections => progress.rejected(claim, task.reasons),
+            _ => Err(err!(Unverified, "there is no verdict: {reasons}").with("retryable", true)),
+        }
+    }
+}
+
+impl Progress {
+    fn completed(mut self, output: Value) -> Self {
+        self.session.output = Some(output);
+        self.end(SessionStatus::Completed, None);
+        self
+    }
+
+    fn rejected(mut self, claim: Claim, reasons: Vec<String>) -> Result<Self> {
+        let failed = || {
+            err!(Unverified, "the claim did not pass: {}", text::clip(&reasons.join("; "), 1000))
+        };
+        self.session.step = claim.if_rejected.ok_or_else(failed)?;
+        self.pending = Pending::Step(json!({"type": "rejected", "input": reasons}));
+        Ok(self)
+    }
+}

@@ -1,0 +1,188 @@
+//! A user's part in a session: starting it, and answering it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Pending, Progress, Reply, SESSIONS, Session, SessionStatus, Workflows};
+use crate::agenda::{Leased, lock_user};
+use crate::call::Account;
+use crate::catalog::Use;
+use crate::id::new_id;
+use crate::settings::KIB;
+use crate::store::{Tx, sql};
+use crate::time::{days, timestamp};
+use crate::{Caller, ErrorCode, Result, SkillId};
+
+impl Workflows {
+    fn check_size(&self, input: &Value) -> Result<usize> {
+        let (size, limit) =
+            (input.to_string().len(), self.catalog().settings.ceilings.input_kb as usize * KIB);
+        ensure!(size <= limit, TooLarge, "the input has {size} bytes, and the limit is {limit}");
+        Ok(size)
+    }
+
+    /// What a call would be refused for is refused here, and leaves no session behind.
+    pub async fn start(&self, skill: &SkillId, input: Value, caller: &Caller) -> Result<Session> {
+        self.path().require_open()?;
+        let catalog = self.catalog();
+        let resolved = catalog.resolve(skill, caller, Use::Direct(None)).await?;
+        let (release, size) = (&resolved.release, self.check_size(&input)?);
+        let workflow = release.workflow()?;
+        resolved.access.require_secrets(release)?;
+        let input = release
+            .workflow_schemas()
+            .await?
+            .input
+            .check(input, size, ErrorCode::InvalidInput)
+            .await;
+        let input = input.map_err(|error| error.about("the input does not fit the workflow"))?;
+        if let Some(allowance) = resolved.access.allowance() {
+            Account::new(skill, caller, allowance).check(catalog).await?;
+        }
+        let terms = match workflow.contract.clone() {
+            Some(contract) => Some(self.gate.terms(contract, caller).await?),
+            None => None,
+        };
+
+        let (id, user, quotas) = (new_id("ses"), caller.user_id(), &catalog.settings.quotas);
+        let mut tx = catalog.store.write().await?;
+        lock_user(&mut tx, user).await?;
+        let open = sql(
+            "SELECT COUNT(*) AS n FROM sessions WHERE user_id = $1 AND skill = $2 AND expires_at IS NULL AND due_at + 0 > $3",
+        );
+        let open = open
+            .bind(user)
+            .text(skill)
+            .bind(catalog.clock.millis())
+            .one(&mut *tx)
+            .await?
+            .number("n")?;
+        ensure!(
+            open < quotas.sessions.into(),
+            OverBudget,
+            "one user may have {} open sessions of {skill} at most; cancel some first",
+            quotas.sessions
+        );
+        let task = match terms {
+            Some(terms) => {
+                Some(self.gate.open_in(&mut tx, terms, caller, Some((&id, release))).await?.id)
+            }
+            None => None,
+        };
+        let (ask, output, artifacts, failure, problem, wakes_at) = Default::default();
+        let session =
+            Session {
+                id,
+                skill: skill.clone(),
+                version: release.version().clone(),
+                caller: caller.clone(),
+                status: SessionStatus::Active,
+                step: "start".into(),
+                steps: 0,
+                ask,
+                output,
+                artifacts,
+                failure,
+                problem,
+                wakes_at,
+                task,
+                started_at: catalog.clock.now(),
+                expires_at: timestamp(catalog.clock.after(
+                    Duration::from_secs(workflow.ttl_seconds).min(days(quotas.session_days)),
+                )),
+            };
+        self.go_on(
+            tx,
+            Progress {
+                session,
+                state: Value::Null,
+                pending: Pending::Step(json!({"type": "start", "input": input})),
+            },
+        )
+        .await
+    }
+
+    /// With no question open, it tries again a step that waits for an approval, a consent or a decision.
+    pub async fn reply(&self, reply: Reply) -> Result<Session> {
+        let (catalog, Reply { session: id, input, caller, sent_at }) = (self.catalog(), reply);
+        let sent_at = sent_at.unwrap_or_else(|| catalog.clock.now());
+        self.path().require_open()?;
+        caller.check()?;
+        let Progress { session: seen, .. } = self.find(None, &id).await?;
+        if seen.caller.owner() != caller.owner() {
+            return Err(SESSIONS.missing(&id));
+        }
+        require_waiting(&seen)?;
+        catalog.resolve(&seen.skill, &seen.caller, Use::Pinned(&seen.version)).await?;
+        let answer = match &seen.ask {
+            Some(question) => {
+                let size = self.check_size(&input)?;
+                Some(question.accept(input, size).await)
+            }
+            None => None,
+        };
+
+        let mut tx = catalog.store.write().await?;
+        let mut progress = self.lock(&mut tx, None, &id).await?;
+        require_waiting(&progress.session)?;
+        let is_late = progress.session.steps != seen.steps
+            || matches!(progress.pending, Pending::Answer { asked_at } if sent_at < asked_at);
+        ensure!(!is_late, Conflict, "another reply came first, and the session has moved on");
+        if let Some(answer) = answer {
+            progress.pending = Pending::Step(json!({"type": "reply", "input": answer?}));
+        }
+        (progress.session.status, progress.session.ask, progress.session.problem) =
+            (SessionStatus::Active, None, None);
+        self.go_on(tx, progress).await
+    }
+
+    /// Commits, and runs the session until it must wait. From the commit on, nothing can lose the user's turn.
+    async fn go_on(&self, mut tx: Tx, progress: Progress) -> Result<Session> {
+        let Session { id, skill, caller, .. } = &progress.session;
+        self.path().recorder.seen(caller, self.catalog().clock.millis());
+        self.save(&mut tx, &progress).await?;
+        let leased: Option<Leased> =
+            self.agenda().lease_step(&mut tx, id, skill, caller.user_id()).await?;
+        let leased = leased.ok_or_else(|| err!(Conflict, "the session is going on already"))?;
+        let workflows = self.clone();
+        self.path()
+            .to_its_end(async move {
+                tx.commit().await?;
+                let id = leased.job.id.clone();
+                workflows.drive(leased, true).await?;
+                workflows.session(None, &id).await
+            })
+            .await
+    }
+
+    /// The session that last asked this user something in this chat, and still waits.
+    pub async fn waiting_in(&self, caller: &Caller) -> Result<Option<Session>> {
+        let query = sql(
+            "SELECT * FROM sessions WHERE asked_in = $1 AND due_at + 0 > $2 ORDER BY updated_at DESC, id DESC LIMIT 1",
+        );
+        let row = query
+            .bind(self.chat_of(caller))
+            .bind(self.catalog().clock.millis())
+            .optional(&self.catalog().store.pool)
+            .await?;
+        row.map(|row| Ok(self.read(&row)?.session)).transpose()
+    }
+}
+
+fn require_waiting(session: &Session) -> Result<()> {
+    let failure =
+        session.failure.as_ref().map(|failure| format!(" ({failure})")).unwrap_or_default();
+    ensure!(
+        !session.status.has_ended(),
+        IllegalTransition,
+        "the session has ended: it is {}{failure}",
+        session.status
+    );
+    ensure!(
+        session.status == SessionStatus::WaitingUser,
+        Conflict,
+        "the session is at work or asleep, and waits for no reply"
+    );
+    Ok(())
+}
