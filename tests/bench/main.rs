@@ -1,8 +1,9 @@
 //! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
 //!
-//! Arguments choose among `call`, `neighbours`, `import`, `catalog` and `routing`. With `lexical`,
-//! `routing` downloads and runs no embedding model.
+//! Arguments choose among `call`, `neighbours`, `import`, `background`, `waiting`, `catalog` and
+//! `routing`. With `lexical`, `routing` downloads and runs no embedding model.
 
+mod background;
 mod bare;
 mod calls;
 mod catalog;
@@ -26,6 +27,12 @@ async fn main() {
     }
     if wanted("import") {
         import::scaling().await;
+    }
+    if wanted("background") {
+        background::throughput().await;
+    }
+    if wanted("waiting") {
+        background::waiting().await;
     }
     if wanted("catalog") {
         catalog::scaling().await;

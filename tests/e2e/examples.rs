@@ -261,3 +261,133 @@ async fn the_examples_pass_their_trigger_cases_side_by_side() {
     let evaluation = world.operator.evaluate().await.unwrap();
     assert_eq!((evaluation.skills, evaluation.confusions), (7, vec![]));
 }
+
+#[tokio::test]
+async fn trip_planner_branches_and_writes_an_itinerary() {
+    let Example(world, id) = Example::new("skill-examples/trip-planner").await;
+    let session = world.host.start_session(&id, json!({}), &ann()).await.unwrap();
+    world.reply(&session, json!("Lisbon")).await.unwrap();
+    refused(world.reply(&session, json!("31")).await, InvalidInput, "maximum");
+    assert_eq!(world.reply(&session, json!("2")).await.unwrap().ask.unwrap().choices.len(), 3);
+    let done = world.reply(&session, json!("Food")).await.unwrap();
+    let (_, text) = world.host.user("ann").artifact(done.artifacts[0].digest).await.unwrap();
+    assert_eq!(
+        String::from_utf8(text).unwrap(),
+        "# Lisbon\n\n- Day 1: the main market\n- Day 2: a cooking class\n"
+    );
+
+    let short = world.host.start_session(&id, json!({"city": "Oslo"}), &ann()).await.unwrap();
+    assert_eq!(world.reply(&short, json!(1)).await.unwrap().output.unwrap()["days"], 1);
+}
+
+#[tokio::test]
+async fn sales_report_is_done_only_once_report_check_agrees() {
+    let Example(world, id) = Example::new("skill-examples/sales-report").await;
+    install(&world, &built("skill-examples/report-check")).await;
+    let sales = json!([{"region": "North", "cents": 100}, {"region": "South", "cents": 50}, {"region": "North", "cents": 1}]);
+    let session = world
+        .host
+        .start_session(&id, json!({"sales": sales, "booked_cents": 150}), &ann())
+        .await
+        .unwrap();
+    assert!(session.ask.as_ref().unwrap().text.contains("add up to 151, not 150"));
+    assert_eq!(
+        world.reply(&session, json!("151")).await.unwrap().output.unwrap(),
+        json!({"total_cents": 151})
+    );
+    let (_, report) =
+        world.work().task_artifact(session.task.as_ref().unwrap(), "report.csv").await.unwrap();
+    assert_eq!(report, b"region,cents\nNorth,101\nSouth,50\ntotal,151\n");
+
+    let line = format!("run skill-examples/sales-report --input {}", json!({"sales": sales}));
+    let cli = Cli::new(&repository());
+    refused(cli.json(&line), NotFound, "--with");
+    assert_eq!(
+        cli.ok(&format!("{line} --with skill-examples/report-check"))["status"],
+        "completed"
+    );
+}
+
+#[tokio::test]
+async fn birthdays_reminds_each_year_in_the_users_time() {
+    let example = Example::new("skill-examples/birthdays").await;
+    let world = &example.0;
+    world.set_time("2040-12-01T00:00:00Z");
+    let mut save = example
+        .request("save", json!({"name": "Tom", "month": 2, "day": 29, "note": "He likes tea."}));
+    save.caller.tz = Some("Asia/Tokyo".into());
+    world.host.call(save).await.unwrap();
+    refused(
+        example.call("save", json!({"name": "Eve", "month": 4, "day": 31})).await,
+        SkillFailed,
+        "never fires",
+    );
+    for (time, reminders) in
+        [("2041-02-27T23:59:00Z", 0), ("2041-02-28T00:00:01Z", 1), ("2042-02-28T00:00:01Z", 1)]
+    {
+        world.set_time(time);
+        world.drain().await;
+        assert_eq!(
+            world.deliver().await,
+            vec!["It is Tom's birthday today. He likes tea."; reminders]
+        );
+    }
+    assert_eq!(example.call("forget", json!({"name": "tom"})).await.unwrap(), true);
+    world.set_time("2043-03-01T00:00:00Z");
+    assert_eq!(world.drain().await.completed, 0);
+}
+
+#[tokio::test]
+async fn check_in_writes_after_a_week_of_silence() {
+    let Example(world, _) = Example::new("skill-examples/check-in").await;
+    world.select("hello").await;
+    world.runs().await;
+    for expected in [&[][..], &["It has been a while. How are things?"], &[]] {
+        world.pass_time(std::time::Duration::from_hours(4 * 24));
+        world.drain().await;
+        assert_eq!(world.deliver().await, expected);
+    }
+}
+
+#[tokio::test]
+async fn dispatch_check_names_each_broken_rule() {
+    let example = Example::new("skill-examples/dispatch-check").await;
+    let role = |role, model, tier, read_only| json!({"role": role, "model": model, "tier": tier, "read_only": read_only});
+    let [lead, doer, judge] = [
+        role("Orchestrator", "a", "middle", false),
+        role("executor", "b", "top", false),
+        role("verifier", "c", "low", true),
+    ];
+    let extra = role("scout", "a", "low", true);
+    for (files, roles, broken) in [
+        (5, json!([lead, doer, judge, extra]), &[][..]),
+        (1, json!([doer]), &[]),
+        (1, json!([lead, doer, judge]), &["small_task"]),
+        (5, json!([lead, doer, judge, extra, extra]), &["too_many_roles"]),
+        (5, json!([doer]), &["missing_role", "missing_role"]),
+        (5, json!([role("orchestrator", "b", "top", false), doer, judge]), &["orchestrator_tier"]),
+        (
+            5,
+            json!([lead, doer, role("verifier", "B", "top", false)]),
+            &["verifier_model", "verifier_writes"],
+        ),
+    ] {
+        let found = example
+            .call(
+                "check",
+                json!({"task": {"files": files, "minutes": 10, "checks": 1}, "roles": roles}),
+            )
+            .await
+            .unwrap();
+        assert_eq!(
+            found["violations"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|violation| &violation["rule"])
+                .collect::<Vec<_>>(),
+            broken
+        );
+        assert_eq!(found["valid"], broken.is_empty());
+    }
+}

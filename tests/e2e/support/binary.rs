@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::Mutex;
 
 use serde_json::Value;
@@ -53,7 +53,7 @@ impl Cli {
     }
 
     /// `line` is split at spaces.
-    pub fn output(&self, line: &str) -> Output {
+    pub fn spawn(&self, line: &str) -> Child {
         let mut child = Command::new(Self::BINARY)
             .args(line.split(' '))
             .current_dir(&self.folder)
@@ -70,7 +70,11 @@ impl Cli {
             .spawn()
             .unwrap();
         let _ = child.stdin.take().unwrap().write_all(self.stdin.as_bytes());
-        child.wait_with_output().unwrap()
+        child
+    }
+
+    pub fn output(&self, line: &str) -> Output {
+        self.spawn(line).wait_with_output().unwrap()
     }
 
     /// What a person sees: standard output, then standard error.

@@ -3,6 +3,7 @@
 mod binary;
 mod catalog;
 mod gate;
+mod later;
 mod server;
 mod skill;
 pub mod wat;
@@ -29,6 +30,11 @@ pub fn models() -> PathBuf {
     std::env::var_os("XDG_CACHE_HOME")
         .map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
         .join("skillhost/models")
+}
+
+/// Whether the long forms of the tests are wanted, as by `scripts/test --full`.
+pub fn full() -> bool {
+    std::env::var_os("SKILLHOST_TEST_FULL").is_some()
 }
 
 pub fn parse<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {

@@ -71,6 +71,15 @@ impl Server {
         self.state.heads.lock().unwrap().clone()
     }
 
+    /// How many requests have come for this path, whatever their query.
+    pub fn count(&self, path: &str) -> usize {
+        self.heads().iter().filter(|head| head.split([' ', '?']).nth(1) == Some(path)).count()
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.origin)
+    }
+
     pub fn last(&self) -> String {
         self.heads().pop().expect("the server got a request")
     }

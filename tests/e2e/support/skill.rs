@@ -39,6 +39,18 @@ impl Skill {
         Self::component(std::fs::read(built("tests/guests/probe").join("skill.wasm")).unwrap())
     }
 
+    /// A probe that runs in chats and in the background.
+    pub fn background() -> Self {
+        Self::probe().key("scopes = ['single_chat', 'group_chat', 'background']")
+    }
+
+    /// The probe as `acme/check`, with a custom section that makes it another component.
+    pub fn verifier() -> Self {
+        let mut verifier = Self::probe().id("acme/check");
+        verifier.files.get_mut("skill.wasm").unwrap().extend(b"\x00\x02\x01v");
+        verifier
+    }
+
     /// A component that was not made with the SDK. Its one tool is `run`.
     pub fn prebuilt(id: &str, bytes: Vec<u8>) -> Self {
         Self::component(bytes).id(id).table("[[tools]]\nname = 'run'\ndescription = 'Runs.'")

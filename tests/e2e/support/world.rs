@@ -92,6 +92,14 @@ impl World {
         self.ahead.fetch_add(span.as_millis() as i64, Ordering::SeqCst);
     }
 
+    /// The clock runs on from there.
+    pub fn set_time(&self, time: &str) {
+        self.ahead.store(
+            parse::<Timestamp>(time).as_millisecond() - Timestamp::now().as_millisecond(),
+            Ordering::SeqCst,
+        );
+    }
+
     pub async fn draft(&self, skill: &Skill) {
         self.operator.publish(skill.signed(&self.key), &PublishOptions::default()).await.unwrap();
     }
