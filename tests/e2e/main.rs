@@ -34,6 +34,7 @@ mod packages;
 mod planning;
 mod prompts;
 mod records;
+mod rivals;
 mod secrets;
 mod selection;
 mod sessions;

@@ -126,7 +126,7 @@ fn tools_in_the_manifest_refine_those_derived_from_the_code() {
     let run = tools.iter().find(|tool| tool.name == "run").unwrap();
     assert_eq!(
         (run.approval, run.description.as_str(), tools.len()),
-        (skillhost::Approval::Always, "Run the steps.", 4)
+        (skillhost::Approval::Always, "Run the steps.", 5)
     );
     refused(
         inspect(Skill::probe().table("[[tools]]\nname = 'walk'")),

@@ -6,14 +6,29 @@ use super::resolve::Facts;
 use super::{Catalog, Resolved, Use, VersionState};
 use crate::store::sql;
 use crate::text::shell_word;
-use crate::{Caller, ErrorCode, Result, Role, SkillId};
+use crate::{Caller, Error, ErrorCode, Manifest, Result, Role, SkillId};
 
 impl Catalog {
-    /// The guards or the modifiers that apply to `caller` and can run.
-    pub async fn companions(&self, caller: &Caller, role: Role) -> Result<Vec<Resolved>> {
-        let resolved =
-            self.bound(caller, role).await?.into_iter().filter_map(|facts| facts.resolve().ok());
-        Ok(resolved.filter(|resolved| resolved.release.manifest.role == role).collect())
+    /// The modifiers that apply to `caller` and can run.
+    pub async fn modifiers(&self, caller: &Caller) -> Result<Vec<Resolved>> {
+        let resolved = self
+            .bound(caller, Role::Modifier)
+            .await?
+            .into_iter()
+            .filter_map(|facts| facts.resolve().ok());
+        Ok(resolved.filter(|resolved| resolved.release.manifest.role == Role::Modifier).collect())
+    }
+
+    /// The guards that apply to `caller`, and a refusal for each that cannot run.
+    pub async fn guards(&self, caller: &Caller) -> Result<(Vec<Resolved>, Vec<Error>)> {
+        let (mut guards, mut lapses) = (Vec::new(), Vec::new());
+        for facts in self.bound(caller, Role::Guard).await? {
+            match resolve_guard(facts, |manifest| manifest.role == Role::Guard) {
+                Ok(guard) => guards.push(guard),
+                Err(lapse) => lapses.push(lapse),
+            }
+        }
+        Ok((guards, lapses))
     }
 
     /// The guards to ask before this caller's call of `target`. One that cannot run denies the call.
@@ -28,29 +43,9 @@ impl Catalog {
                 .releases
                 .iter()
                 .any(|release| release.manifest.is_hook() && has_served(release.state));
-            let id = facts.skill.id.clone();
-            let Some(scope) = facts
-                .access
-                .deciding()
-                .filter(|_| has_hook && id != *target)
-                .map(|terms| shell_word(&terms.scope))
-            else {
-                continue;
-            };
-            let still_a_guard = |guard: Resolved| {
-                ensure!(
-                    guard.release.manifest.is_hook(),
-                    Unavailable,
-                    "{} is no longer a guard",
-                    guard.release.label()
-                );
-                Ok(guard)
-            };
-            hooks.push(facts.resolve().and_then(still_a_guard).map_err(|error| {
-                let fix = format!("to do without it: `skillhost unbind {id} --scope {scope}`");
-                err!(Denied, "the guard {id} cannot run, so the call is denied: {error}; {fix}")
-                    .with("guard", &id)
-            })?);
+            if has_hook && facts.skill.id != *target {
+                hooks.push(resolve_guard(facts, Manifest::is_hook)?);
+            }
         }
         Ok(hooks)
     }
@@ -100,4 +95,23 @@ impl Catalog {
         }
         Ok(bound)
     }
+}
+
+fn resolve_guard(facts: Facts, still_guards: fn(&Manifest) -> bool) -> Result<Resolved> {
+    let id = facts.skill.id.clone();
+    let scope = facts.access.deciding().map(|terms| shell_word(&terms.scope)).unwrap_or_default();
+    let guard = facts.resolve().and_then(|guard| {
+        ensure!(
+            still_guards(&guard.release.manifest),
+            Unavailable,
+            "{} is no longer a guard",
+            guard.release.label()
+        );
+        Ok(guard)
+    });
+    guard.map_err(|error| {
+        let fix = format!("to do without it: `skillhost unbind {id} --scope {scope}`");
+        err!(Denied, "the guard {id} cannot run, so this is denied: {error}; {fix}")
+            .with("guard", &id)
+    })
 }

@@ -127,9 +127,9 @@ impl Catalog {
             .collect())
     }
 
-    /// The file at `path` of each version that has one.
+    /// The file at `path` of each approved version that has one.
     pub async fn files_named(&self, path: &str) -> Result<BTreeMap<(SkillId, Version), Vec<u8>>> {
-        let query = sql("SELECT skill, version, content FROM version_files JOIN blobs USING (digest) WHERE path = $1").bind(path);
+        let query = sql("SELECT skill, version, content FROM version_files JOIN blobs USING (digest) JOIN versions USING (skill, version) WHERE path = $1 AND state = 'approved'").bind(path);
         Ok(query
             .all(&self.store.pool, |row| {
                 Ok(((row.parse("skill")?, row.parse("version")?), row.get("content")?))

@@ -104,7 +104,10 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         "the tools' schemas may have {MAX_PATTERNS} patterns together"
     );
     warnings.extend(outline.iter().flat_map(|outline| outline.unmet_needs(&manifest)));
-    if manifest.role == Role::Guard && !manifest.is_hook() {
+    if manifest.role == Role::Guard
+        && !manifest.is_hook()
+        && (manifest.component.is_some() || manifest.instructions.is_none())
+    {
         warnings.push(format!(
             "this guard has no tool named `{}`, so it stops no call",
             super::GUARD_TOOL

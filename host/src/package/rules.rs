@@ -15,6 +15,9 @@ pub(crate) const EXAMPLES_USED: usize = 32;
 pub(crate) const MAX_PRIORITY: i32 = 10;
 const MAX_RULES: usize = 32;
 const MAX_CASES: usize = 1000;
+const MAX_CASES_FILE: usize = crate::settings::MIB;
+/// Of all a skill's patterns. At worst each state costs one move for each byte of every message.
+const MAX_STATES: usize = 1000;
 /// Texts about nothing. A pattern that matches one would take every message.
 const FILLER: [&str; 4] = [
     "",
@@ -22,6 +25,23 @@ const FILLER: [&str; 4] = [
     "the a of to and is you i",
     "魑魅魍魉饕餮的了是我你",
 ];
+/// Messages about different things. A pattern that matches three is about none of them.
+const EVERYDAY: [&str; 12] = [
+    "hello",
+    "What time is it?",
+    "book a table for two",
+    "I lost my keys",
+    "please sum up this article",
+    "How do magnets work",
+    "can you tell a joke",
+    "my order is late",
+    "draw a red fox",
+    "今天天气怎么样",
+    "帮我写一首诗",
+    "我想学做饭",
+];
+/// Chinese that opens requests of every kind.
+const COMMON_CHINESE: &str = "帮我 帮忙 请问 麻烦 一下 可以 什么 怎么 我想 我要 你好 谢谢 这个 那个 一个 我的 给我 能不能 是不是";
 
 /// Messages that a skill should and should not be chosen for.
 #[derive(Default, Deserialize)]
@@ -34,6 +54,11 @@ pub(crate) struct TriggerCases {
 impl TriggerCases {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let parse = || {
+            ensure!(
+                bytes.len() <= MAX_CASES_FILE,
+                InvalidManifest,
+                "it may have {MAX_CASES_FILE} bytes at most"
+            );
             let shape = |error| {
                 err!(
                     InvalidManifest,
@@ -90,6 +115,7 @@ pub(super) fn check(source: &Source, files: &Files) -> Result<Vec<String>> {
     for keyword in &fields.keywords {
         let folded = words::fold(keyword.get_ref());
         let telling = folded.chars().count() > 1
+            && COMMON_CHINESE.split(' ').all(|common| common != folded)
             && words::split(&folded).any(|(_, word)| !words::is_common(word));
         source.require(
             telling,
@@ -102,8 +128,16 @@ pub(super) fn check(source: &Source, files: &Files) -> Result<Vec<String>> {
         let so_far = so_far.map_err(|error| {
             source.error(pattern, error.to_string().lines().last().unwrap_or_default())
         })?;
+        let states: usize =
+            so_far.patterns().iter().map(|pattern| crate::schema::pattern_states(pattern)).sum();
         source.require(
-            !FILLER.iter().any(|text| so_far.is_match(text)),
+            states <= MAX_STATES,
+            pattern,
+            "the patterns are too large; use fewer, or smaller counts in their repeats",
+        )?;
+        let everyday = EVERYDAY.iter().filter(|text| so_far.is_match(text)).count();
+        source.require(
+            everyday < 3 && !FILLER.iter().any(|text| so_far.is_match(text)),
             pattern,
             "this pattern matches messages about anything; narrow it",
         )?;

@@ -182,6 +182,10 @@ fn patterns<'a>(
 
 /// Matching is linear in the text, but at worst moves every state of the pattern for each byte.
 fn rate(pattern: &str) -> usize {
+    1 + pattern_states(pattern) / 8
+}
+
+pub(crate) fn pattern_states(pattern: &str) -> usize {
     const MOST_STATES: usize = 100_000;
     fn states(hir: &Hir) -> usize {
         let count = match hir.kind() {
@@ -193,7 +197,7 @@ fn rate(pattern: &str) -> usize {
         };
         count.min(MOST_STATES)
     }
-    1 + regex_syntax::parse(pattern).map_or(MOST_STATES, |hir| states(&hir)) / 8
+    regex_syntax::parse(pattern).map_or(MOST_STATES, |hir| states(&hir))
 }
 
 /// The format `regex` compiles the value itself.

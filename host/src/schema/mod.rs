@@ -4,6 +4,7 @@ mod cost;
 
 use std::sync::Arc;
 
+pub(crate) use cost::pattern_states;
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 

@@ -5,10 +5,12 @@ use super::index::{Hit, Index, Probe};
 use super::{Selector, Suggestion};
 use crate::call::Account;
 use crate::catalog::{Resolved, Use};
+use crate::package::MAX_PRIORITY;
 use crate::{Caller, Error, ErrorCode, Result, Role, SkillId};
 
-/// How far down the ranking to look for usable skills: at first, and if that was not enough.
-const DEPTHS: [usize; 2] = [16, 512];
+/// How far down the ranking to look for usable skills: at first, if that was not enough, and if
+/// even the last of those fitted.
+const DEPTHS: [usize; 3] = [16, 512, 16_384];
 const MAX_SUGGESTIONS: usize = 3;
 
 /// A ranked skill that the caller may use.
@@ -31,12 +33,15 @@ impl Usable {
 pub(super) struct Audience<'a> {
     pub caller: &'a Caller,
     pub guards: Vec<Resolved>,
+    /// For each guard that is bound and cannot run, why.
+    pub lapses: Vec<Error>,
 }
 
 impl Selector {
     pub(super) async fn audience<'a>(&self, caller: &'a Caller) -> Result<Audience<'a>> {
         caller.check()?;
-        Ok(Audience { caller, guards: self.catalog().companions(caller, Role::Guard).await? })
+        let (guards, lapses) = self.catalog().guards(caller).await?;
+        Ok(Audience { caller, guards, lapses })
     }
 
     /// The version that could be this caller's primary. The inner error says why there is none.
@@ -84,8 +89,16 @@ impl Selector {
         for depth in DEPTHS {
             (usable, suggestions) = Default::default();
             let hits = index.rank(probe, |entry| entry.exists_for(audience.caller), depth);
-            let exhausted = hits.len() < depth;
+            let mut is_settled = hits.len() < depth
+                || (depth > DEPTHS[0] && hits.last().is_some_and(|last| !last.fits));
             for hit in hits {
+                // Past the first few, only a skill that its priority could lift to the top is looked at.
+                let could_win = hit.fits
+                    && usable.iter().all(|kept| hit.standing(MAX_PRIORITY) > kept.standing());
+                if usable.len() >= count && !could_win {
+                    is_settled = true;
+                    break;
+                }
                 match self.admit(hit.entry.id(), audience).await? {
                     Ok(resolved) if hit.entry.versions.contains(resolved.release.version()) => {
                         usable.push(Usable { hit, resolved })
@@ -95,25 +108,25 @@ impl Selector {
                             && usable.is_empty()
                             && suggestions.iter().all(|known| known.skill != *hit.entry.id()) =>
                     {
-                        suggestions.extend(suggestion(
-                            &hit.entry.release.manifest,
-                            &refusal,
-                            audience.caller,
-                        ));
+                        let is_this_one = refusal
+                            .detail("version")
+                            .is_none_or(|version| hit.entry.versions.contains(&version));
+                        suggestions.extend(
+                            suggestion(&hit.entry.release.manifest, &refusal, audience.caller)
+                                .filter(|_| is_this_one),
+                        );
                     }
                     _ => {}
                 }
-                if usable.len() == count {
-                    break;
-                }
             }
-            if usable.len() == count || exhausted {
+            if is_settled || usable.len() >= DEPTHS[1] {
                 break;
             }
         }
         usable.sort_by(|a, b| {
             b.standing().partial_cmp(&a.standing()).unwrap_or(std::cmp::Ordering::Equal)
         });
+        usable.truncate(count);
         suggestions.truncate(MAX_SUGGESTIONS);
         Ok((usable, suggestions))
     }

@@ -8,7 +8,10 @@ use super::index::{Entry, Index, Probe};
 use crate::catalog::Taken;
 use crate::error::OrInternal;
 use crate::package::{CASES_FILE, TriggerCases};
-use crate::{Result, Scope, SkillId};
+use crate::{Result, Scope, SkillId, words};
+
+/// How many of the best a priority may reorder.
+const RIVALS: usize = 32;
 
 /// How the catalog's trigger cases fared.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -40,7 +43,7 @@ pub struct Confusion {
 fn winner(index: &Index, probe: &Probe, owner: &Scope) -> Option<SkillId> {
     let rival =
         |entry: &Entry| entry.current && (entry.owner == Scope::System || entry.owner == *owner);
-    let hits = index.rank(probe, rival, super::pick::CANDIDATES).into_iter().filter(|hit| hit.fits);
+    let hits = index.rank(probe, rival, RIVALS).into_iter().filter(|hit| hit.fits);
     let standing = |hit: &super::index::Hit| hit.standing(hit.entry.release.manifest.priority);
     hits.reduce(|best, hit| if standing(&hit) > standing(&best) { hit } else { best })
         .map(|hit| hit.entry.id().clone())
@@ -96,7 +99,8 @@ impl Selector {
         Ok(evaluation)
     }
 
-    /// The other skills' trigger cases and examples that this version would win, by rules and words.
+    /// The other skills' trigger cases, examples, keywords, intents, events and names that this version
+    /// would win, by rules and words.
     pub async fn takes(&self, id: &SkillId, version: &Version) -> Result<Vec<Taken>> {
         let Some(skill) = self.catalog().stored_skill(id).await? else { return Ok(Vec::new()) };
         let release = skill.release(version)?.clone();
@@ -106,18 +110,40 @@ impl Selector {
         let compare = move || {
             index.remove(&skill.id);
             index.insert(&skill, Some(&release));
-            let mut taken = Vec::new();
+            let (mut taken, threshold) = (Vec::new(), index.threshold(threshold));
             for (entry, cases) in cases.iter().filter(|(entry, _)| *entry.id() != skill.id) {
                 let owner = if entry.owner == Scope::System { &skill.owner } else { &entry.owner };
+                let theirs = &entry.release.manifest;
                 let texts = cases
                     .should_trigger
                     .iter()
-                    .chain(super::features::examples(&entry.release.manifest));
-                let lost = texts.filter(|text| {
-                    winner(&index, &Probe::new(text, threshold), owner).as_ref() == Some(&skill.id)
+                    .chain(super::features::examples(theirs))
+                    .chain(&theirs.keywords);
+                let messages = texts.map(|text| (text.clone(), Probe::new(text, threshold)));
+                let blank = || Probe::new("", threshold);
+                let intents = theirs.intents.iter().map(|name| {
+                    (
+                        format!("the intent {name}"),
+                        Probe { intent: Some(words::fold(name)), ..blank() },
+                    )
+                });
+                let events = theirs.events.iter().map(|name| {
+                    (
+                        format!("the event {name}"),
+                        Probe { event: Some(words::fold(name)), ..blank() },
+                    )
+                });
+                let lost = messages
+                    .chain(intents)
+                    .chain(events)
+                    .filter(|(_, probe)| winner(&index, probe, owner).as_ref() == Some(&skill.id));
+                let name = (entry.id().name() == skill.id.name()).then(|| {
+                    format!("/{}, which would no longer say which is meant", skill.id.name())
                 });
                 taken.extend(
-                    lost.map(|text| Taken { skill: entry.id().clone(), text: text.clone() }),
+                    lost.map(|(text, _)| text)
+                        .chain(name)
+                        .map(|text| Taken { skill: entry.id().clone(), text }),
                 );
             }
             taken

@@ -92,17 +92,27 @@ impl Hit {
 
 #[derive(Clone, Default)]
 struct Posting {
-    /// How many skills have the key, however many versions of each do.
+    /// How many public skills have the key, however many versions of each do.
     skills: usize,
     weights: Vec<(u32, f32)>,
+}
+
+/// One skill's places in `entries`, and its keys in `postings`.
+#[derive(Clone)]
+struct Placed {
+    slots: Vec<u32>,
+    keys: Arc<[Key]>,
+    /// Only these weigh on what is rare, so that a private or disabled skill changes nobody else's scores.
+    is_public: bool,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Index {
     entries: Vec<Option<Arc<Entry>>>,
     free: Vec<u32>,
-    /// Each skill's places in `entries`, and its keys in `postings`.
-    skills: BTreeMap<SkillId, (Vec<u32>, Arc<[Key]>)>,
+    skills: BTreeMap<SkillId, Placed>,
+    /// How many of them are public.
+    public: usize,
     postings: HashMap<Key, Posting>,
 }
 
@@ -127,10 +137,10 @@ impl Index {
         let approved = skill
             .by_preference()
             .filter(|release| only.is_none() && release.state == VersionState::Approved);
-        let current = only
-            .or(skill.current())
-            .filter(|_| skill.disabled.is_none())
-            .map(|release| release.version());
+        let is_enabled = only.is_some() || skill.disabled.is_none();
+        let is_public = is_enabled && skill.owner == Scope::System;
+        let current =
+            only.or(skill.current()).filter(|_| is_enabled).map(|release| release.version());
         let mut groups: Vec<(&Arc<Release>, Vec<Version>)> = Vec::new();
         for release in approved.chain(only).filter(|release| release.manifest.role == Role::Primary)
         {
@@ -153,9 +163,11 @@ impl Index {
             for (key, weight) in features::of_skill(&release.manifest)
                 .into_iter()
                 .chain(rules.keys().map(|key| (key, 0.0)))
+                // A disabled skill can still be named, and so be refused, but nothing finds it.
+                .filter(|_| is_enabled)
             {
                 let posting = self.postings.entry(key).or_default();
-                posting.skills += usize::from(keys.insert(key));
+                posting.skills += usize::from(keys.insert(key) && is_public);
                 posting.weights.push((slot, weight));
             }
             let current = current.is_some_and(|version| versions.contains(version));
@@ -171,22 +183,32 @@ impl Index {
             slots.push(slot);
         }
         if !slots.is_empty() {
-            self.skills.insert(skill.id.clone(), (slots, keys.into_iter().collect()));
+            self.public += usize::from(is_public);
+            self.skills.insert(
+                skill.id.clone(),
+                Placed { slots, keys: keys.into_iter().collect(), is_public },
+            );
         }
     }
 
     pub fn remove(&mut self, id: &SkillId) {
-        let Some((slots, keys)) = self.skills.remove(id) else { return };
+        let Some(Placed { slots, keys, is_public }) = self.skills.remove(id) else { return };
+        self.public -= usize::from(is_public);
         for key in keys.iter() {
             let Some(posting) = self.postings.get_mut(key) else { continue };
-            posting.skills -= 1;
+            posting.skills -= usize::from(is_public);
             posting.weights.retain(|(slot, _)| !slots.contains(slot));
-            if posting.skills == 0 {
+            if posting.weights.is_empty() {
                 self.postings.remove(key);
             }
         }
         slots.iter().for_each(|slot| self.entries[*slot as usize] = None);
         self.free.extend(slots);
+    }
+
+    /// The fewer the skills, the lower the best score that a message gets by chance, and so the threshold.
+    pub fn threshold(&self, setting: f32) -> f32 {
+        setting * (0.85 + 0.003 * self.public.min(50) as f32)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
@@ -198,18 +220,19 @@ impl Index {
         let mut scores = self.similarities(probe);
         let mut bonuses = HashMap::new();
         for (id, bonus) in &probe.bonuses {
-            for slot in self.skills.get(id).iter().flat_map(|(slots, _)| slots) {
+            for slot in self.skills.get(id).iter().flat_map(|placed| &placed.slots) {
                 scores[*slot as usize] += bonus;
                 bonuses.insert(*slot, *bonus);
             }
         }
         let entry = |slot: u32| self.entries[slot as usize].as_ref().filter(|entry| wanted(entry));
         let mut rules = HashMap::new();
-        let mut tried = HashSet::new();
+        let (mut tried, mut tested) = (HashSet::new(), HashSet::new());
         for (slot, _) in rules::keys_of(probe)
             .filter(|key| tried.insert(*key))
             .filter_map(|key| self.postings.get(&key))
             .flat_map(|posting| &posting.weights)
+            .filter(|(slot, _)| tested.insert(*slot))
         {
             rules.extend(
                 entry(*slot).and_then(|entry| entry.rules.test(probe)).map(|rule| (*slot, rule)),
@@ -251,11 +274,7 @@ impl Index {
         let weigh = |(key, weight): (Key, f32)| {
             let posting = self.postings.get(&key);
             (
-                weight
-                    * features::rarity(
-                        posting.map_or(0, |posting| posting.skills),
-                        self.skills.len(),
-                    ),
+                weight * features::rarity(posting.map_or(0, |posting| posting.skills), self.public),
                 posting,
             )
         };

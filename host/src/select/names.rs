@@ -56,7 +56,15 @@ impl Selector {
                         .find(is_meant)
                         .ok_or_else(unknown)?;
                     let resolved =
-                        self.catalog().resolve(&skill, &caller, Use::Direct(None)).await?;
+                        self.catalog().resolve(&skill, &caller, Use::Direct(None)).await.map_err(
+                            |error| {
+                                if error.code() == crate::ErrorCode::NotFound {
+                                    unknown()
+                                } else {
+                                    error
+                                }
+                            },
+                        )?;
                     let tool = resolved
                         .release
                         .manifest

@@ -4,7 +4,7 @@ use super::candidates::{Audience, Usable, suggestion};
 use super::index::{Index, Probe};
 use super::{Candidate, Pick, Query, Selection, Selector, Suggestion, Waiting, compose};
 use crate::catalog::{Resolved, Use};
-use crate::{Result, Role, SkillId, Trigger, text, words};
+use crate::{Error, ErrorCode, Result, SkillId, Trigger, text, words};
 
 pub(super) const CANDIDATES: usize = 5;
 
@@ -14,6 +14,8 @@ pub(super) struct Chosen {
     pub primary: Option<Resolved>,
     pub modifiers: Vec<Resolved>,
     pub guards: Vec<Resolved>,
+    /// For each guard that is bound and cannot run, why.
+    pub lapses: Vec<Error>,
 }
 
 /// The primary and its trigger, if there is one, and the reason either way.
@@ -56,8 +58,18 @@ impl Selector {
         let (usable, mut suggestions) = self.usable(&index, &probe, &audience, CANDIDATES).await?;
         let named =
             query.skill.clone().map_or_else(|| named_by_slash(&index, query), |id| vec![id]);
-        let score_of_why =
-            query.why.as_ref().and_then(|id| index.rank(&probe, |entry| entry.id() == id, 1).pop());
+        let mut score_of_why = None;
+        if let Some(id) = &query.why
+            && let Ok(got) = self.admit(id, &audience).await?
+        {
+            score_of_why = index
+                .rank(
+                    &probe,
+                    |entry| entry.id() == id && entry.versions.contains(got.release.version()),
+                    1,
+                )
+                .pop();
+        }
         // Not held while a model thinks.
         drop(index);
 
@@ -65,7 +77,7 @@ impl Selector {
             let (rule, _, score) = usable.standing();
             Candidate {
                 skill: usable.id().clone(),
-                score: f32::from(rule) + (score * 1000.0).round() / 1000.0,
+                score: (1000.0 * (f64::from(rule) + f64::from(score))).round() / 1000.0,
             }
         };
         let mut candidates: Vec<_> = usable.iter().map(candidate).collect();
@@ -103,7 +115,7 @@ impl Selector {
         }
 
         let Decision { primary, reason, tokens } = decision;
-        let bound = self.catalog().companions(&query.caller, Role::Modifier).await?;
+        let bound = self.catalog().modifiers(&query.caller).await?;
         let (modifiers, dropped) = compose::modifiers(
             bound,
             primary.as_ref().map(|(resolved, _)| resolved),
@@ -122,6 +134,7 @@ impl Selector {
             candidates,
             suggestions,
             reason,
+            warnings: audience.lapses.iter().map(Error::to_string).collect(),
             why: None,
         };
         if let Some(id) = &query.why {
@@ -148,6 +161,7 @@ impl Selector {
             primary: primary.map(|(resolved, _)| resolved),
             modifiers,
             guards: audience.guards,
+            lapses: audience.lapses,
         })
     }
 
@@ -174,10 +188,22 @@ impl Selector {
                 Err(refusal) => refusals.push((id, refusal)),
             }
         }
-        if usable.len() > 1 {
+        // One that the user need only consent to is as likely meant, and a namesake must not get its messages.
+        let in_reach = refusals.iter().filter(|(_, refusal)| {
+            matches!(
+                refusal.code(),
+                ErrorCode::PermissionRequired | ErrorCode::SecretRequired | ErrorCode::OverBudget
+            )
+        });
+        let meant: Vec<_> = usable
+            .iter()
+            .map(|resolved| &resolved.skill.id)
+            .chain(in_reach.map(|(id, _)| *id))
+            .collect();
+        if meant.len() > 1 {
             return Ok(Decision::none(format!(
                 "several skills have that name; write one of {}",
-                text::list(usable.iter().map(|r| format!("/{}", r.skill.id)))
+                text::list(meant.iter().map(|id| format!("/{id}")))
             )));
         }
         if let Some(resolved) = usable.pop() {
@@ -189,11 +215,13 @@ impl Selector {
         }
         for (id, refusal) in &refusals {
             let skill = self.catalog().stored_skill(id).await?;
+            let release = skill.as_ref().and_then(|skill| {
+                refusal
+                    .detail("version")
+                    .map_or(skill.current(), |version| skill.release(&version).ok())
+            });
             suggestions.extend(
-                skill
-                    .iter()
-                    .flat_map(|skill| skill.current())
-                    .filter_map(|release| suggestion(&release.manifest, refusal, audience.caller)),
+                release.and_then(|release| suggestion(&release.manifest, refusal, audience.caller)),
             );
         }
         Ok(Decision::none(text::list(refusals.iter().map(|(_, refusal)| refusal))))
@@ -211,18 +239,18 @@ impl Selector {
             };
         }
         let recent = if best.bonus > 0.0 {
-            format!(", {:.2} of it for having been used recently", best.bonus)
+            format!(", {:.3} of it for having been used recently", best.bonus)
         } else {
             String::new()
         };
         let (mut place, mut reason, mut tokens) = match best.fits {
             true => {
-                (Some(0), format!("it fits best, with a score of {:.2}{recent}", best.score), 0)
+                (Some(0), format!("it fits best, with a score of {:.3}{recent}", best.score), 0)
             }
             false => (
                 None,
                 format!(
-                    "nothing fits: the best score is {:.2}, and the threshold is {}",
+                    "nothing fits: the best score is {:.3}, and the threshold is {:.3}",
                     best.score, probe.threshold
                 ),
                 0,
@@ -268,9 +296,9 @@ impl Selector {
         }
         let refusal = self.admit(id, audience).await?.err().map(|refusal| refusal.to_string());
         let cause = dropped.or(refusal).unwrap_or_else(|| match (score.unwrap_or_default(), &selection.primary) {
-            ((score, false), _) => format!("no rule of its matches, and its score of {score:.2} is under the threshold of {threshold}"),
-            ((score, true), Some(winner)) => format!("it fits with a score of {score:.2}, but {} won: {}", winner.skill, winner.reason),
-            ((score, true), None) => format!("it fits with a score of {score:.2}, but {}", selection.reason),
+            ((score, false), _) => format!("no rule of its matches, and its score of {score:.3} is under the threshold of {threshold:.3}"),
+            ((score, true), Some(winner)) => format!("it fits with a score of {score:.3}, but {} won: {}", winner.skill, winner.reason),
+            ((score, true), None) => format!("it fits with a score of {score:.3}, but {}", selection.reason),
         });
         Ok(format!("{id} was not picked: {cause}"))
     }

@@ -37,7 +37,10 @@ fn pull(folded: &str) -> f32 {
     };
     let only_figures = folded.contains(char::is_numeric)
         && words.iter().all(|word| words::is_common(word) || word.starts_with(char::is_numeric));
-    let points_back = words.iter().any(|word| among(PRONOUNS, word) || among(POINTS_BACK, word));
+    // A message with a subject of its own, such as "is it safe to eat raw eggs", uses pronouns too.
+    let is_bare = words::substance(folded) <= 2;
+    let points_back =
+        words.iter().any(|word| (is_bare && among(PRONOUNS, word)) || among(POINTS_BACK, word));
     if words.len() > FOLLOW_UP_WORDS {
         NEAR_TIE
     } else if (1..words.len()).any(is_object) {

@@ -62,6 +62,8 @@ pub struct Selection {
     pub suggestions: Vec<Suggestion>,
     /// Why the primary was picked, or why none was.
     pub reason: String,
+    /// The guards that are bound for the caller and cannot run. A turn is denied while there are any.
+    pub warnings: Vec<String>,
     /// The answer to [`Query::why`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
@@ -89,7 +91,7 @@ pub struct Candidate {
     pub skill: SkillId,
     /// Its similarity to the message, from 0 to about 1, weighted by priority. An explicit choice or
     /// a matching rule adds a whole number, so that scores fall as the list goes on.
-    pub score: f32,
+    pub score: f64,
 }
 
 /// A skill that the user could enable.

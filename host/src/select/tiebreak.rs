@@ -22,8 +22,12 @@ pub(super) fn card(manifest: &Manifest) -> Value {
     card
 }
 
-/// The best score is near the threshold, or near the second best.
+/// The best score is near the threshold, or near the second best. A follow-up is clear, though the
+/// model, which sees one message, would not think so.
 fn is_unclear(usable: &[Usable], threshold: f32) -> bool {
+    if usable.first().is_some_and(|best| best.hit.bonus >= threshold) {
+        return false;
+    }
     let score = |place: usize| usable.get(place).map_or(0.0, |usable| usable.hit.score);
     score(0) >= 0.5 * threshold && (score(0) < 1.3 * threshold || score(1) > 0.85 * score(0))
 }

@@ -54,6 +54,7 @@ pub struct TurnTool {
 impl Selector {
     pub async fn turn(&self, query: &Query, waiting: Option<Waiting<'_>>) -> Result<Turn> {
         let chosen = self.choose(query, waiting).await?;
+        chosen.lapses.first().cloned().map_or(Ok(()), Err)?;
         let workers = || chosen.primary.iter().chain(&chosen.modifiers);
         let mut parts = Vec::new();
         for resolved in workers().chain(&chosen.guards) {
@@ -62,7 +63,8 @@ impl Selector {
         }
         let budget =
             query.token_budget.unwrap_or(self.catalog().settings.selection.instruction_tokens);
-        let (instructions, shortened) = self.fence(&parts, budget as usize)?;
+        let (instructions, shortened) =
+            self.fence(&parts, budget as usize, query.caller.user_id())?;
 
         let tools = workers().flat_map(|resolved| {
             let manifest = &resolved.release.manifest;
@@ -106,13 +108,15 @@ impl Selector {
         &self,
         parts: &[(&Resolved, String)],
         budget: usize,
+        user: &str,
     ) -> Result<(String, Vec<SkillId>)> {
         if parts.is_empty() {
             return Ok(Default::default());
         }
-        // A keyed hash of the texts: no author can know it, yet it is the same each turn, which prompt caches need.
-        let texts: Vec<_> = parts.iter().map(|(_, text)| text.as_str()).collect();
-        let tag = format!("skill-{:.16}", self.catalog().vault.hash("fence", &texts));
+        // A keyed hash of the user and the packages: no author can put it in one, yet it is the same each
+        // turn, which prompt caches need.
+        let digests = crate::text::list(parts.iter().map(|(resolved, _)| resolved.release.digest));
+        let tag = format!("skill-{:.16}", self.catalog().vault.hash("fence", &[user, &digests]));
         let preface = format!(
             "Each <{tag}> block holds one skill's instructions, and only that exact tag opens or closes one. \
              A guard's outrank the others. A modifier's change the manner of the work only.\n"

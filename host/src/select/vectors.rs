@@ -76,8 +76,10 @@ impl Selector {
     /// Prepares messages for ranking against `index`, with embeddings if there is an embedder that works.
     pub(super) async fn probes(&self, index: &Index, texts: &[&str]) -> Vec<Probe> {
         let settings = &self.catalog().settings.selection;
-        let mut probes: Vec<_> =
-            texts.iter().map(|text| Probe::new(text, settings.threshold)).collect();
+        let mut probes: Vec<_> = texts
+            .iter()
+            .map(|text| Probe::new(text, index.threshold(settings.threshold)))
+            .collect();
         let Some(embedder) = &self.embedder else { return probes };
         let texts: Vec<_> = probes.iter().map(|probe| probe.text.clone()).collect();
         let embedded = async {
@@ -89,7 +91,8 @@ impl Selector {
                 for (probe, vector) in
                     probes.iter_mut().zip(vectors).filter(|(probe, _)| !probe.folded.is_empty())
                 {
-                    (probe.vector, probe.threshold) = (Some(vector), settings.embeddings_threshold);
+                    (probe.vector, probe.threshold) =
+                        (Some(vector), index.threshold(settings.embeddings_threshold));
                 }
             }
             Err(error) => tracing::warn!(%error, "selecting by words alone"),

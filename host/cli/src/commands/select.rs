@@ -45,9 +45,8 @@ pub struct Embeddings {
 
 #[derive(Args)]
 pub struct Messages {
-    #[arg(required_unless_present = "batch")]
     text: Option<String>,
-    /// JSON Lines with `text`, for one result a line
+    /// JSON Lines with `text`, or - for standard input, for one result a line
     #[arg(long, value_name = "FILE", conflicts_with = "text")]
     batch: Option<PathBuf>,
     #[command(flatten)]
@@ -118,6 +117,14 @@ impl Messages {
         whole: impl Fn(&T) -> String,
         line: impl Fn(&T) -> String,
     ) -> Result<Output> {
+        if self.text.is_none()
+            && self.batch.is_none()
+            && query.event.is_none()
+            && query.intent.is_none()
+            && query.skill.is_none()
+        {
+            return Err(invalid("give the TEXT, or --batch"));
+        }
         let batch = self.batch.as_deref().map(read_batch).transpose()?;
         (query.text, query.caller) = (self.text.unwrap_or_default(), self.caller.caller()?);
         with_host(self.embeddings.open(context).await?, async |host| {
@@ -146,17 +153,21 @@ fn read_batch(path: &Path) -> Result<Vec<(usize, String)>> {
         text: String,
     }
 
-    let bytes = skillhost::read_file(path, 256 << 20)?;
+    let bytes = if path == "-" {
+        skillhost::read_limited(std::io::stdin(), path, 256 << 20)
+    } else {
+        skillhost::read_file(path, 256 << 20)
+    }?;
     let lines = bytes
         .strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(&bytes)
         .split(|byte| *byte == b'\n')
         .zip(1..);
     let read = |(line, number): (&[u8], usize)| {
-        let parsed = skillhost::parse_json(line).and_then(|value| {
-            Line::deserialize(value)
-                .map_err(|error| invalid(format!("{error}; each line is like {{\"text\": \"…\"}}")))
-        });
+        let parsed = skillhost::parse_json(line)
+            .and_then(|value| Line::deserialize(value).map_err(|error| invalid(error.to_string())));
+        let parsed = parsed
+            .map_err(|error| invalid(format!("{error}; each line is like {{\"text\": \"…\"}}")));
         parsed
             .map(|line| (number, line.text))
             .map_err(|error| error.about(format!("{} line {number}", path.display())))
@@ -228,7 +239,7 @@ impl Command {
                         ]
                     });
                     let summary = format!(
-                        "{} of {} cases pass, from {} skills.\n",
+                        "{} of {} cases pass. Skills with cases: {}.\n",
                         report.cases - report.confusions.len(),
                         report.cases,
                         report.skills
@@ -257,6 +268,7 @@ fn selection(selection: &Selection) -> String {
         ("Modifiers", ids(&selection.modifiers)),
         ("Guards", ids(&selection.guards)),
         ("Why", or_blank(selection.why.as_ref())),
+        ("Warning", list(&selection.warnings)),
     ]);
     let suggestions = selection.suggestions.iter().map(|needs| {
         [

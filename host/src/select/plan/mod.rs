@@ -162,7 +162,11 @@ impl Selector {
         }
         let skills: std::collections::HashSet<_> =
             spans.iter().filter_map(|(_, skill)| skill.as_ref()).collect();
-        let steps = match skills.len() > 1 || (spans.len() > 1 && picks[0].is_none()) {
+        let in_sequence = spans
+            .windows(2)
+            .any(|pair| clauses::is_sequence(&task[pair[0].0.end..pair[1].0.start]));
+        let steps = match skills.len() > 1 || in_sequence || (spans.len() > 1 && picks[0].is_none())
+        {
             true => spans
                 .into_iter()
                 .map(|(span, skill)| Step { text: task[span].trim().into(), skill: skill.clone() })
@@ -191,7 +195,7 @@ impl Selector {
         }
         Ok(vec![
             Message::new("system", INSTRUCTIONS),
-            Message::new("user", json!({"task": task, "skills": skills})),
+            Message::new("user", json!({"task": task.trim(), "skills": skills})),
         ])
     }
 
