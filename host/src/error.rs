@@ -161,6 +161,11 @@ impl Error {
         self
     }
 
+    /// Marks the failure of a request that the other side may have acted on.
+    pub(crate) fn after_sending(self) -> Self {
+        self.with("may_have_happened", true)
+    }
+
     pub(crate) fn recode(mut self, code: ErrorCode) -> Self {
         self.0.code = code;
         self

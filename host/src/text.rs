@@ -81,6 +81,25 @@ pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// Fails for a value that could not be read back once it is stored inside others, as JSON readers
+/// stop at 128 levels.
+pub(crate) fn check_depth(value: &Value) -> Result<()> {
+    const MAX_DEPTH: usize = 100;
+    fn fits(value: &Value, room: usize) -> bool {
+        match value {
+            Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
+            Value::Object(fields) => room > 0 && fields.values().all(|field| fits(field, room - 1)),
+            _ => true,
+        }
+    }
+    ensure!(
+        fits(value, MAX_DEPTH),
+        TooLarge,
+        "JSON that is stored may be nested {MAX_DEPTH} levels deep at most"
+    );
+    Ok(())
+}
+
 /// `value` as a `T`. Fails with `invalid_input`, naming the cause and the `shape` to write.
 pub(crate) fn read_as<T: serde::de::DeserializeOwned>(value: Value, shape: &str) -> Result<T> {
     T::deserialize(value)

@@ -243,3 +243,32 @@ async fn the_commands_schedule_work_and_deliver() {
             && String::from_utf8_lossy(&output.stdout).contains(r#""completed":1"#)
     );
 }
+
+#[tokio::test]
+async fn a_one_time_schedule_waits_for_room_in_a_full_queue() {
+    let world = world("[quotas]\njobs = 2").await;
+    for _ in 0..3 {
+        world.queue(json!([])).await;
+    }
+    assert_eq!(world.drain().await.completed, 2);
+    refused(world.work().cancel_schedule("acme").await, NotFound, "no schedule");
+    world.pass_time(Duration::from_mins(1));
+    assert_eq!(world.drain().await.completed, 1);
+}
+
+#[tokio::test]
+async fn json_too_deep_to_read_back_is_not_stored() {
+    let world = world("").await;
+    let deep = |levels| (0..levels).fold(json!(1), |inner, _| json!([inner]));
+    let session = world.start(json!([["ask", "?"], ["sleep", 0]])).await;
+    refused(world.reply(&session, deep(126)).await, TooLarge, "nested");
+    refused(world.host.emit("e", json!({"a": deep(126)}), &ann()).await, TooLarge, "nested");
+    refused(
+        world.schedule(When::Cron("@daily".into()), ann(), deep(126)).await,
+        TooLarge,
+        "nested",
+    );
+    world.reply(&session, deep(95)).await.unwrap();
+    world.drain().await;
+    assert_eq!(world.deliver().await, ["acme/probe: completed"]);
+}

@@ -219,3 +219,35 @@ async fn a_journal_is_bounded() {
         "50000 host calls",
     );
 }
+
+#[tokio::test]
+async fn a_post_whose_response_breaks_off_is_not_sent_again_unasked() {
+    let (world, server) = (World::new().await, Server::start(|_, _| Answer::CutShort).await);
+    world.install(&Skill::background().needs(&[&server.permission()])).await;
+    world.queue(json!([["request", "POST", server.url("/pay")]])).await;
+    for _ in 0..3 {
+        world.drain().await;
+        world.pass_time(Duration::from_hours(1));
+    }
+    assert_eq!(
+        (server.count("/pay"), &world.last_job().await.problem.unwrap().details()["journal"]),
+        (1, &json!("unknown_outcome"))
+    );
+}
+
+#[tokio::test]
+async fn the_journals_of_dead_jobs_have_a_quota() {
+    let world = World::with("[quotas]\njournals_mb = 1", |builder| builder).await;
+    world.install(&Skill::background().needs(&["kv"])).await;
+    world.step(json!(["kv.set", "big", "x".repeat(400_000)])).await.unwrap();
+    for _ in 0..3 {
+        world
+            .queue(json!([["kv.get", "big"], ["kv.increment", "n", 1], ["fail", "no", "no"]]))
+            .await;
+        world.drain().await;
+    }
+    assert_eq!(
+        world.jobs().await.iter().map(|job| job.status).collect::<Vec<_>>(),
+        [JobStatus::Dead, JobStatus::Dead, JobStatus::Cancelled]
+    );
+}

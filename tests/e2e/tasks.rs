@@ -382,6 +382,30 @@ async fn a_workflow_that_spends_its_budget_fails() {
     assert_eq!(stage(&world, &session.task.unwrap()).await, Stopped);
 }
 
+#[tokio::test]
+async fn a_worker_cannot_have_the_verifier_do_the_work() {
+    let world = world().await;
+    world.install(&Skill::probe().needs(&["skill:acme/check"])).await;
+    let id = open(&world, json!({})).await;
+    refused(
+        world.host.call(call_for(&id, PROBE, json!([["skill", CHECK, "run", []]]))).await,
+        Denied,
+        "must be another skill",
+    );
+}
+
+#[tokio::test]
+async fn a_claim_waits_while_its_verifier_is_disabled() {
+    let world = world().await;
+    under_contract(&world, json!({})).await;
+    let session = world.start(json!([["ask", "?"], ["claim", "sums", "x"]])).await;
+    world.operator.disable(&parse(CHECK), "").await.unwrap();
+    assert_eq!(world.reply(&session, json!(1)).await.unwrap().status, SessionStatus::Active);
+    world.operator.enable(&parse(CHECK)).await.unwrap();
+    world.drain().await;
+    assert_eq!(world.session(&session).await.status, SessionStatus::Completed);
+}
+
 /// What the test has done to one task, kept apart from the host's own account of it.
 #[derive(Default)]
 struct Model {

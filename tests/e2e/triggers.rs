@@ -355,3 +355,21 @@ async fn mistakes_in_triggers_and_workflows_are_named() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_trigger_hears_nothing_from_another_group_or_organization() {
+    let world = world().await;
+    let there = json!({"user": "ann", "org": "a", "group": "g"});
+    for when in [When::Event("signup".into()), When::State("".into())] {
+        world.schedule(when, caller(there.clone()), json!([])).await.unwrap();
+    }
+    for (n, from, jobs) in [
+        (1, json!({"user": "ann", "org": "a"}), 0),
+        (2, json!({"user": "ann", "org": "b", "group": "g"}), 0),
+        (3, there, 2),
+    ] {
+        world.host.emit("signup", json!({}), &caller(from.clone())).await.unwrap();
+        world.run(PROBE, caller(from), json!([["kv.set", "k", n]])).await.unwrap();
+        assert_eq!(world.drain().await.completed, jobs);
+    }
+}

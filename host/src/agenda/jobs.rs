@@ -79,6 +79,17 @@ impl Order {
         Ok(Self { caller: caller.in_background()?, tool, input, when, is_own: true })
     }
 
+    /// Whether what happened for `caller` may reach this order: not in a group that was not there, nor in
+    /// another organization.
+    pub fn may_hear(&self, caller: &Caller) -> bool {
+        let own = &self.caller;
+        let same_org =
+            own.org.as_ref().zip(caller.org.as_ref()).is_none_or(|(own, theirs)| own == theirs);
+        own.owner() == caller.owner()
+            && same_org
+            && (own.group.is_none() || own.group == caller.group)
+    }
+
     /// With `payload` laid over the input.
     pub fn with(mut self, payload: &Map<String, Value>) -> Self {
         self.input.extend(payload.clone());
@@ -112,8 +123,9 @@ impl Agenda {
             Overlap::Skip => {
                 Some("SELECT 1 FROM jobs WHERE origin = $1 AND expires_at IS NULL LIMIT 1")
             }
+            // Locked, or a worker could start it before the change is committed.
             Overlap::Merge => Some(
-                "SELECT 1 FROM jobs WHERE origin = $1 AND expires_at IS NULL AND status <> 'running' AND version IS NULL LIMIT 1",
+                "UPDATE jobs SET failures = failures WHERE origin = $1 AND expires_at IS NULL AND status <> 'running' AND version IS NULL RETURNING id",
             ),
         };
         if let Some(earlier) = earlier

@@ -251,6 +251,9 @@ impl Entry {
             (true, Ok(_)) => {}
             // The commit failed, so what is on record is unknown.
             (true, Err(error)) => return Err(book.halt(error.clone())),
+            // It stays begun, so that no retry sends it again unasked.
+            (false, Err(error))
+                if effect == Effect::Once && error.details().contains_key("may_have_happened") => {}
             (false, _) => {
                 let done = changes && outcome.as_ref().is_ok_and(took_effect);
                 slot.note(if done { State::Done } else { State::Read }, encode(outcome.as_ref())?)?;

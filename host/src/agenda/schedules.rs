@@ -85,6 +85,7 @@ impl NewSchedule {
             InvalidInput,
             "only a user can be inactive; pass --user"
         );
+        crate::text::check_depth(&input)?;
         let (tool, size) = (manifest.find_tool(tool.as_deref())?, input.to_string().len());
         ensure!(
             size <= MAX_JOB_INPUT,
@@ -247,6 +248,9 @@ impl Agenda {
 
     /// Also cancels its jobs that have not ended, even if it has fired for the last time.
     pub async fn cancel_schedule(&self, actor: &Actor, id: &str) -> Result<()> {
+        if !id.starts_with("sch_") {
+            return Err(SCHEDULES.missing(id));
+        }
         let mut edit = self.catalog.edit(actor).await?;
         let schedule = SCHEDULES
             .by_id("DELETE FROM {table} WHERE {test} RETURNING *", Some(actor), id)?
@@ -288,10 +292,13 @@ impl Agenda {
                 .silence_ms()?
                 .map(|silence| active_at.saturating_add(silence))
                 .filter(|end| *end > now.as_millisecond());
-            if not_yet.is_none() {
-                self.enqueue(&mut tx, &skill, &order, &id, Overlap::Skip).await?;
-            }
+            let is_left_out = not_yet.is_none()
+                && self.enqueue(&mut tx, &skill, &order, &id, Overlap::Skip).await?.is_none();
             let next = match order.when {
+                // It has no next slot, so it waits for room in the queue.
+                When::At(_) if is_left_out => sql("UPDATE schedules SET due_at = $2 WHERE id = $1")
+                    .bind(id)
+                    .bind(now.as_millisecond() + 60_000),
                 When::At(_) => sql("DELETE FROM schedules WHERE id = $1").bind(id),
                 _ => sql("UPDATE schedules SET due_at = $2 WHERE id = $1")
                     .bind(id)
@@ -308,7 +315,6 @@ impl Agenda {
     /// Returns each one's id, or nothing where the queue was full.
     pub async fn fire_subscribers(
         &self,
-        tx: &mut Tx,
         topic: &str,
         caller: &Caller,
         payload: &Map<String, Value>,
@@ -320,20 +326,25 @@ impl Agenda {
                 Some(user) => sql("SELECT * FROM schedules WHERE topic || '' = $1 AND id > $2 AND user_id = $4 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH).bind(user),
                 None => sql("SELECT * FROM schedules WHERE topic = $1 AND id > $2 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH),
             };
-            let listeners = query.all(&mut **tx, |row| self.read_order(row)).await?;
+            let listeners = query.all(&self.catalog.store.pool, |row| self.read_order(row)).await?;
             if listeners.is_empty() {
                 return Ok(jobs);
             }
+            let mut tx = self.catalog.store.write().await?;
             for (id, skill, order) in listeners {
-                if caller.user.is_some()
-                    || caller.scopes().all(|scope| order.caller.scopes().any(|own| own == scope))
-                {
+                let is_within =
+                    || caller.scopes().all(|scope| order.caller.scopes().any(|own| own == scope));
+                let hears =
+                    if caller.user.is_some() { order.may_hear(caller) } else { is_within() };
+                if hears {
                     jobs.push(
-                        self.enqueue(tx, &skill, &order.with(payload), &id, Overlap::Allow).await?,
+                        self.enqueue(&mut tx, &skill, &order.with(payload), &id, Overlap::Allow)
+                            .await?,
                     );
                 }
                 last = id;
             }
+            tx.commit().await?;
         }
     }
 
@@ -354,9 +365,8 @@ impl Agenda {
                 .text(skill)
                 .bind(STATE_TOPIC);
         let stored = query.all(&mut **tx, |row| self.read_order(row)).await?.into_iter();
-        let stored = stored
-            .filter(|(_, _, order)| order.caller.owner() == caller.owner())
-            .map(|(id, _, order)| (id, order));
+        let stored =
+            stored.filter(|(_, _, order)| order.may_hear(caller)).map(|(id, _, order)| (id, order));
         let declared = release.manifest.triggers.iter().enumerate().filter(|_| granted);
         let declared = declared.filter_map(|(place, trigger)| {
             Some((format!("{skill}#{place}"), Order::declared(trigger, caller).ok()?))

@@ -45,15 +45,10 @@ pub enum Retry {
 
 impl Agenda {
     /// Whether the user is at hand decides about consent: a session waits for it, and a job fails.
-    pub async fn setback(&self, leased: &Leased, error: &Error) -> Setback {
+    pub fn setback(&self, leased: &Leased, error: &Error) -> Setback {
         let (job, is_session) = (&leased.job, leased.order.is_none());
-        if self
-            .catalog
-            .require_enabled(&job.skill)
-            .await
-            .is_err_and(|error| error.code() == ErrorCode::Unavailable)
-        {
-            return Setback::Wait(Awaited::Enabling(job.skill.clone()));
+        if let Some(skill) = error.detail("disabled") {
+            return Setback::Wait(Awaited::Enabling(skill));
         }
         let lapsed = job
             .problem
@@ -136,7 +131,25 @@ impl Agenda {
             .bind(problem)
             .run(&mut **tx)
             .await?;
+        if leased.order.is_some() {
+            self.bound_journals(tx, &leased.job).await?;
+        }
         Ok(due_at.map(timestamp))
+    }
+
+    /// Cancels a user's jobs of one skill, the dead and the oldest first, until their journals fit the quota.
+    async fn bound_journals(&self, tx: &mut Tx, job: &Job) -> Result<()> {
+        let sizes = "SELECT id, CAST(SUM(LENGTH(journal.sealed)) AS BIGINT) AS size FROM jobs JOIN journal ON journal.job = jobs.id
+        WHERE user_id = $1 AND skill = $2 AND status <> 'running' AND origin IS NOT NULL GROUP BY id, status ORDER BY status = 'dead', id DESC";
+        let (sizes, mut total) =
+            (sql(sizes).bind(job.user.as_deref().unwrap_or_default()).text(&job.skill), 0);
+        for row in sizes.rows(&mut **tx).await? {
+            total += row.number("size")?;
+            if total > u64::from(self.catalog.settings.quotas.journals_mb) << 20 {
+                self.end_job(tx, &row.get::<String>("id")?, JobStatus::Cancelled).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Tells the user of a job that needs them: once for each request, and once for each schedule and cause.

@@ -42,10 +42,8 @@ impl Background<'_> {
         };
         let outcome = agenda.while_leased(lease, attempt).await;
         let store = async {
-            let setback = match &outcome {
-                Ok(_) => None,
-                Err(error) => Some((agenda.setback(leased, error).await, error)),
-            };
+            let setback =
+                outcome.as_ref().err().map(|error| (agenda.setback(leased, error), error));
             let mut tx = agenda.catalog.store.write().await?;
             if let Some((setback, error)) = &setback {
                 agenda.set_back(&mut tx, leased, setback, error).await?;

@@ -64,6 +64,7 @@ impl Background<'_> {
             TooLarge,
             "an event's payload may have {MAX_JOB_INPUT} bytes at most"
         );
+        crate::text::check_depth(&payload)?;
         let Value::Object(payload) = payload else {
             return Err(err!(InvalidInput, "an event's payload must be a JSON object"));
         };
@@ -81,8 +82,8 @@ impl Background<'_> {
                     .map(|order| (declared, order.with(&payload))),
             );
         }
+        let mut jobs = self.agenda().fire_subscribers(&topic, &caller, &payload).await?;
         let mut tx = catalog.store.write().await?;
-        let mut jobs = self.agenda().fire_subscribers(&mut tx, &topic, &caller, &payload).await?;
         for (Declared { skill, place, .. }, order) in &orders {
             jobs.push(
                 self.agenda()

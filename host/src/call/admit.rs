@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::hooks::PendingCall;
 use super::idempotency::Claimed;
 use super::spending::Account;
-use super::{Call, CallPath, CallResult, Errand, Ledger, Outer, Purpose};
+use super::{Call, CallPath, CallResult, Errand, Ledger, Outer, Purpose, Verifier};
 use crate::agenda::Journal;
 use crate::capability::{Capabilities, Powers};
 use crate::catalog::{Release, Resolved, ToolSchemas, Use};
@@ -44,6 +44,7 @@ pub(super) struct Admitted {
     pub approvals: Vec<String>,
     pub journal: Option<Journal>,
     pub cause: Option<When>,
+    pub verifier: Option<Arc<Verifier>>,
     _checked: (),
 }
 
@@ -90,9 +91,15 @@ impl CallPath {
                 return Err(resolved.access.permission_required(release, &needed));
             }
         }
+        let verifier = outer.map_or(errand.and_then(|errand| errand.verifier.clone()), |outer| {
+            outer.verifier.clone()
+        });
+        verifier
+            .iter()
+            .try_for_each(|verifier| verifier.require_other(&call.skill, release.component))?;
         Attachment::check_all(&call.attachments)?;
         let (request, input) = match purpose {
-            Some(Purpose::Step { .. }) => {
+            Some(Purpose::Step) => {
                 Box::pin(self.check_step(
                     release,
                     call.tool.unwrap_or_default(),
@@ -151,11 +158,7 @@ impl CallPath {
         }
         let account = resolved.access.allowance().map(|allowance| {
             let account = Account::new(&call.skill, &caller, allowance);
-            if matches!(purpose, Some(Purpose::Step { is_first: false })) {
-                account.continuing()
-            } else {
-                account
-            }
+            if matches!(purpose, Some(Purpose::Step)) { account.continuing() } else { account }
         });
         if let Some(account) = &account {
             Box::pin(account.check(catalog)).await?;
@@ -196,6 +199,7 @@ impl CallPath {
             attachments,
             approvals,
             journal,
+            verifier,
             cause: outer
                 .map_or(errand.and_then(Errand::cause), |outer| outer.invocation.cause.as_ref())
                 .cloned(),
@@ -230,6 +234,7 @@ impl CallPath {
             approvals,
             journal: None,
             cause: None,
+            verifier: None,
             _checked: (),
         })
     }

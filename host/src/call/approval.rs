@@ -100,6 +100,7 @@ impl CallPath {
         reason: Option<String>,
     ) -> Result<ApprovalRequest> {
         let catalog = self.catalog();
+        text::check_depth(call.input)?;
         let user = call.caller.user.as_deref();
         let count = sql(
             "SELECT COUNT(*) AS n FROM approvals WHERE skill = $1 AND COALESCE(user_id, '') = $2 AND state = 'pending' AND expires_at > $3",

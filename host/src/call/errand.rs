@@ -13,7 +13,7 @@ use crate::agenda::Journal;
 use crate::catalog::Use;
 use crate::error::OrInternal;
 use crate::sandbox::Budget;
-use crate::{Result, When};
+use crate::{Digest, Result, SkillId, When};
 
 /// What a call is for.
 #[derive(Clone, Default)]
@@ -26,10 +26,8 @@ pub(crate) enum Purpose {
         when: When,
         is_own: bool,
     },
-    /// The call's tool is a step. Only a session's first counts against a cooldown and a number of calls.
-    Step {
-        is_first: bool,
-    },
+    /// The call's tool is a step. Its session was counted as one call when it started.
+    Step,
     Verification,
 }
 
@@ -41,6 +39,27 @@ pub struct Spent {
     pub fuel: u64,
     /// The model's tokens.
     pub tokens: u64,
+}
+
+/// The skill that will judge a task, and so may do none of its work.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Verifier {
+    pub skill: SkillId,
+    pub component: Option<Digest>,
+}
+
+impl Verifier {
+    /// The same code under another name is the same worker.
+    pub fn require_other(&self, skill: &SkillId, component: Option<Digest>) -> Result<()> {
+        let is_other = self.skill != *skill && (component.is_none() || component != self.component);
+        ensure!(
+            is_other,
+            Denied,
+            "{} cannot verify work that {skill} does: the verifier must be another skill, with other code",
+            self.skill
+        );
+        Ok(())
+    }
 }
 
 /// What a task has left.
@@ -60,6 +79,7 @@ pub(crate) struct Errand {
     pub reason: Option<String>,
     pub journal: Option<Journal>,
     pub cap: Option<Cap>,
+    pub verifier: Option<Arc<Verifier>>,
     /// Filled in by the run.
     pub spent: Mutex<Spent>,
 }
@@ -83,7 +103,7 @@ impl Errand {
             Purpose::Job { when, .. } if when.adds_input() => Trigger::Event,
             Purpose::Job { .. } => Trigger::Schedule,
             Purpose::Verification => Trigger::Rule,
-            Purpose::Tool | Purpose::Step { .. } => Trigger::Explicit,
+            Purpose::Tool | Purpose::Step => Trigger::Explicit,
         }
     }
 

@@ -31,6 +31,7 @@ impl CallPath {
             approvals,
             journal,
             cause,
+            verifier,
             ..
         } = admitted;
         let (release, catalog) = (&resolved.release, self.catalog());
@@ -47,7 +48,7 @@ impl CallPath {
             config: resolved.access.binding().and_then(|binding| binding.config.clone()),
             outer: outer.map(|outer| outer.invocation.clone()),
             attachments,
-            skills: Nested::for_call(self, release, &place, outer, approvals),
+            skills: Nested::for_call(self, release, &place, outer, approvals, verifier),
             journal,
             cause,
             is_safe: request.idempotency == Idempotency::Safe,

@@ -125,10 +125,14 @@ impl CallPath {
             false => {
                 let update =
                     sql("UPDATE idempotency SET sealed = $3 WHERE id = $1 AND run_id = $2");
-                update
-                    .bind(claim.id.as_str())
-                    .text(claim.run)
-                    .bind(self.catalog().vault.seal(&claim.id, outcome)?)
+                let too_deep = outcome
+                    .as_ref()
+                    .ok()
+                    .and_then(|result| crate::text::check_depth(&result.output).err())
+                    .map(Err);
+                update.bind(claim.id.as_str()).text(claim.run).bind(
+                    self.catalog().vault.seal(&claim.id, too_deep.as_ref().unwrap_or(outcome))?,
+                )
             }
         };
         statement.run(&mut **tx).await.map(drop)

@@ -22,7 +22,7 @@ use admit::Admission;
 pub use approval::ApprovalRequest;
 pub use artifacts::Artifact;
 pub use errand::Spent;
-pub(crate) use errand::{Cap, Errand, Purpose};
+pub(crate) use errand::{Cap, Errand, Purpose, Verifier};
 pub use hooks::{BeforeCall, Decision, PendingCall};
 use ledger::Ledger;
 use nested::Outer;

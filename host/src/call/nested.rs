@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use semver::VersionReq;
 use serde_json::Value;
 
-use super::{Call, CallPath, CallResult};
+use super::{Call, CallPath, CallResult, Verifier};
 use crate::agenda::Journal;
 use crate::capability::{Invocation, Powers, SkillCaller};
 use crate::catalog::Release;
@@ -21,6 +21,7 @@ pub(super) struct Outer {
     pub range: Option<VersionReq>,
     /// The inner call's part of it.
     pub journal: Option<Journal>,
+    pub verifier: Option<Arc<Verifier>>,
     /// The inner call's level below the first.
     depth: u32,
     /// Which of the outer call's calls this is.
@@ -40,6 +41,7 @@ pub(super) struct Nested {
     place: Weak<Place>,
     depth: u32,
     approvals: Vec<String>,
+    verifier: Option<Arc<Verifier>>,
     calls: AtomicU32,
 }
 
@@ -51,6 +53,7 @@ impl Nested {
         place: &Arc<Place>,
         outer: Option<&Outer>,
         approvals: Vec<String>,
+        verifier: Option<Arc<Verifier>>,
     ) -> Option<Box<dyn SkillCaller>> {
         release
             .manifest
@@ -62,6 +65,7 @@ impl Nested {
             place: Arc::downgrade(place),
             depth,
             approvals,
+            verifier,
             calls: AtomicU32::new(0),
         }))
     }
@@ -92,7 +96,15 @@ impl SkillCaller for Nested {
             self.path
                 .run(
                     call,
-                    Some(&Outer { invocation, place, range, journal, depth: self.depth, number }),
+                    Some(&Outer {
+                        invocation,
+                        place,
+                        range,
+                        journal,
+                        verifier: self.verifier.clone(),
+                        depth: self.depth,
+                        number,
+                    }),
                     None,
                 )
                 .await

@@ -31,7 +31,7 @@ impl Account {
         }
     }
 
-    /// For a session's later steps, which spend fuel and tokens and are no new call.
+    /// For a session's steps, which spend fuel and tokens and are no new call.
     pub fn continuing(self) -> Self {
         Self {
             allowance: Allowance { cooldown_ms: None, calls: None, ..self.allowance },

@@ -61,7 +61,7 @@ impl Function {
             .call(call.manifest().id.clone(), (*call.caller).clone(), input)
             .await?
             .to_string();
-        QUOTA.bytes(&call, output.len())?;
+        QUOTA.bytes(&call, output.len()).map_err(crate::Error::after_sending)?;
         Ok(output)
     }
 }

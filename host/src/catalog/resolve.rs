@@ -336,7 +336,8 @@ fn check_enabled(skill: &Skill, publisher: &Publisher) -> Result<()> {
             Unavailable,
             "{what} is disabled{}; undo that with `skillhost enable {what}`",
             because(reason)
-        )),
+        )
+        .with("disabled", &skill.id)),
         None => Ok(()),
     }
 }

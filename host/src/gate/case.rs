@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stage::{Move, Ruling, Stage};
 use super::{Evidence, evidence};
-use crate::call::Cap;
+use crate::call::{Cap, Verifier};
 use crate::id::new_id;
 use crate::{
     Artifact, Attachment, Caller, Contract, Digest, Result, RunId, SkillId, Spent, TaskBudget,
@@ -24,7 +24,7 @@ const FAULTS_TO_ESCALATE: u32 = 3;
 pub(crate) struct Terms {
     pub contract: Contract,
     pub verifier_version: Version,
-    pub verifier_component: Option<Digest>,
+    pub verifier: Verifier,
     /// Of the contract, budget and all, and of the verifier's package.
     pub hash: Digest,
 }
@@ -172,7 +172,7 @@ impl Case {
 
     pub fn add_worker(&mut self, skill: &SkillId, component: Option<Digest>) -> Result<()> {
         let worker = (skill.clone(), component);
-        require_other(&self.terms, &worker)?;
+        self.terms.verifier.require_other(skill, component)?;
         if !self.workers.contains(&worker) {
             self.workers.push(worker);
         }
@@ -213,7 +213,9 @@ impl Case {
     }
 
     pub fn amend(&mut self, terms: Terms) -> Result<()> {
-        self.workers.iter().try_for_each(|worker| require_other(&terms, worker))?;
+        self.workers
+            .iter()
+            .try_for_each(|(skill, component)| terms.verifier.require_other(skill, *component))?;
         self.go(
             Move::Amend,
             vec!["the contract was amended, which voids earlier evidence".into()],
@@ -287,17 +289,4 @@ impl Case {
     pub fn stop(&mut self, reason: String) -> Result<()> {
         if self.stage.has_ended() { Ok(()) } else { self.go(Move::Stop, vec![reason]) }
     }
-}
-
-/// The same code under another name is the same worker.
-fn require_other(terms: &Terms, (skill, component): &(SkillId, Option<Digest>)) -> Result<()> {
-    let verifier = &terms.contract.verifier;
-    let is_other =
-        verifier != skill && (component.is_none() || *component != terms.verifier_component);
-    ensure!(
-        is_other,
-        Denied,
-        "{verifier} cannot verify work that {skill} does: the verifier must be another skill, with other code"
-    );
-    Ok(())
 }

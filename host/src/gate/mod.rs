@@ -17,7 +17,7 @@ use serde_json::json;
 pub use stage::{Ruling, Stage};
 
 use crate::agenda::{Table, lock_user};
-use crate::call::CallPath;
+use crate::call::{CallPath, Verifier};
 use crate::catalog::{Actor, Awaited, Catalog, Edit, Release, Use};
 use crate::store::{Row, Tx, sql};
 use crate::time::days;
@@ -80,12 +80,8 @@ impl Gate {
             contract.verifier
         );
         let hash = Digest::of(json!([contract, release.digest]).to_string().as_bytes());
-        Ok(Terms {
-            contract,
-            verifier_version: release.version().clone(),
-            verifier_component: release.component,
-            hash,
-        })
+        let verifier = Verifier { skill: contract.verifier.clone(), component: release.component };
+        Ok(Terms { contract, verifier_version: release.version().clone(), verifier, hash })
     }
 
     /// For an outside agent.

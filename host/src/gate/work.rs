@@ -90,7 +90,11 @@ impl Gate {
         errand: Errand,
     ) -> Result<CallResult> {
         let (catalog, before) = (self.catalog(), self.find(None, id).await?);
-        let errand = Errand { cap: Some(before.cap(catalog.clock.millis())?), ..errand };
+        let errand = Errand {
+            cap: Some(before.cap(catalog.clock.millis())?),
+            verifier: Some(before.terms.verifier.clone().into()),
+            ..errand
+        };
         let mut outcome = self.path.run_errand(call, &errand).await;
 
         let mut tx = catalog.store.write().await?;

@@ -42,6 +42,13 @@ enum Done {
 }
 
 impl Worked {
+    /// Dropping them instead would cut their effects short.
+    async fn wait_for(&mut self, mut running: JoinSet<Result<Done>>) {
+        while let Some(done) = running.join_next().await {
+            let _ = self.count(done);
+        }
+    }
+
     fn count(&mut self, done: Result<Result<Done>, tokio::task::JoinError>) -> Result<()> {
         *match done.or_internal("a job")?? {
             Done::Job { succeeded: true } => &mut self.completed,
@@ -83,9 +90,7 @@ impl Worker {
             () = messages => {}
             () = pin!(stop) => {}
         }
-        while let Some(done) = running.join_next().await {
-            let _ = worked.count(done);
-        }
+        worked.wait_for(running).await;
         Worked { delivered, ..worked }
     }
 
@@ -98,8 +103,10 @@ impl Worker {
 
     /// Works until nothing is due. It waits for no retry or sleep.
     pub async fn drain(self) -> Result<Worked> {
-        let mut worked = Worked::default();
-        self.drain_jobs(&mut JoinSet::new(), &mut worked).await?;
+        let (mut worked, mut running) = (Worked::default(), JoinSet::new());
+        let drained = self.drain_jobs(&mut running, &mut worked).await;
+        worked.wait_for(running).await;
+        drained?;
         self.drain_outbox(&mut worked.delivered).await?;
         Ok(worked)
     }
@@ -115,12 +122,19 @@ impl Worker {
         loop {
             self.host.path.require_open()?;
             let is_round = Instant::now() >= next_round;
-            let mut more = false;
+            let (mut more, mut failure) = (false, Ok(()));
             if is_round {
-                agenda.take_over_from_departed().await?;
-                more = self.host.fire_due().await?
-                    | self.host.workflows.expire_due().await?
-                    | self.host.workflows.gate.settle_due().await?;
+                let workflows = &self.host.workflows;
+                // One that fails holds up neither the others nor the jobs.
+                let sweeps = [
+                    agenda.take_over_from_departed().await.map(|()| false),
+                    self.host.fire_due().await,
+                    workflows.expire_due().await,
+                    workflows.gate.settle_due().await,
+                ];
+                for sweep in sweeps {
+                    failure = failure.and(sweep.map(|found| more |= found));
+                }
                 next_round = Instant::now() + if more { Duration::ZERO } else { POLL };
             }
             for leased in agenda.lease_due(places - running.len()).await? {
@@ -128,7 +142,7 @@ impl Worker {
             }
             match tokio::time::timeout_at(next_round.into(), running.join_next()).await {
                 Ok(Some(done)) => worked.count(done)?,
-                Ok(None) if is_round && !more => return Ok(()),
+                Ok(None) if is_round && !more => return failure,
                 Ok(None) => next_round = Instant::now(),
                 Err(_) => {}
             }

@@ -73,7 +73,7 @@ impl Workflows {
         let agenda = self.agenda();
         let setback = match error.detail("escalated") {
             Some(task) => Setback::Wait(Awaited::Decision(task)),
-            None => agenda.setback(leased, &error).await,
+            None => agenda.setback(leased, &error),
         };
         let mut tx = self.catalog().store.write().await?;
         tx.count(EDITS, 0).await?;

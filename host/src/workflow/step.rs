@@ -75,7 +75,7 @@ impl Workflows {
             Call::new(session.skill.clone(), turn, session.caller.clone()).tool(&session.step);
         call.approvals.clone_from(&leased.approvals);
         let errand = Errand {
-            purpose: Purpose::Step { is_first: session.steps == 0 && leased.job.problem.is_none() },
+            purpose: Purpose::Step,
             version: Some(session.version.clone()),
             reason: Some(session.id.clone()),
             journal: Some(Journal::open(catalog, &leased.lease, session.steps).await?),
@@ -94,6 +94,7 @@ impl Workflows {
             TooLarge,
             "a session may make {MAX_ARTIFACTS} artifacts at most"
         );
+        text::check_depth(&result.output)?;
         let malformed = |error: crate::Error| {
             error
                 .about(format!("what the step {} returned", session.step))

@@ -16,6 +16,7 @@ use crate::{Caller, ErrorCode, Result, SkillId};
 
 impl Workflows {
     fn check_size(&self, input: &Value) -> Result<usize> {
+        crate::text::check_depth(input)?;
         let (size, limit) =
             (input.to_string().len(), self.catalog().settings.ceilings.input_kb as usize * KIB);
         ensure!(size <= limit, TooLarge, "the input has {size} bytes, and the limit is {limit}");
@@ -37,9 +38,7 @@ impl Workflows {
             .check(input, size, ErrorCode::InvalidInput)
             .await;
         let input = input.map_err(|error| error.about("the input does not fit the workflow"))?;
-        if let Some(allowance) = resolved.access.allowance() {
-            Account::new(skill, caller, allowance).check(catalog).await?;
-        }
+
         let terms = match workflow.contract.clone() {
             Some(contract) => Some(self.gate.terms(contract, caller).await?),
             None => None,
@@ -64,6 +63,9 @@ impl Workflows {
             "one user may have {} open sessions of {skill} at most; cancel some first",
             quotas.sessions
         );
+        if let Some(allowance) = resolved.access.allowance() {
+            Account::new(skill, caller, allowance).count_call(catalog, &mut tx).await?;
+        }
         let task = match terms {
             Some(terms) => {
                 Some(self.gate.open_in(&mut tx, terms, caller, Some((&id, release))).await?.id)
@@ -130,7 +132,9 @@ impl Workflows {
             || matches!(progress.pending, Pending::Answer { asked_at } if sent_at < asked_at);
         ensure!(!is_late, Conflict, "another reply came first, and the session has moved on");
         if let Some(answer) = answer {
-            progress.pending = Pending::Step(json!({"type": "reply", "input": answer?}));
+            progress.pending = Pending::Step(
+                json!({"type": "reply", "input": answer.and_then(|answer| self.check_size(&answer).map(|_| answer))?}),
+            );
         }
         (progress.session.status, progress.session.ask, progress.session.problem) =
             (SessionStatus::Active, None, None);

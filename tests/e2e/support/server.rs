@@ -11,6 +11,8 @@ pub enum Answer {
     /// A status, further header lines, and a body.
     Full(u16, String, Vec<u8>),
     Never,
+    /// The start of a response, and then the end of the connection.
+    CutShort,
     /// One byte every 200 ms.
     Drip,
 }
@@ -111,6 +113,9 @@ async fn serve(
                 body.len()
             );
             stream.write_all(&[head.as_bytes(), &body].concat()).await
+        }
+        Answer::CutShort => {
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 10\r\n\r\nx").await
         }
         Answer::Never => stream.read_to_end(&mut body).await.map(drop),
         Answer::Drip => {

@@ -117,8 +117,17 @@ fn broken(message: impl Into<String>) -> Error {
 async fn send(call: Arc<Invocation>, request: Request) -> Result<Response> {
     let mut outgoing = Outgoing::parse(request)?;
     let mut scrubber = Scrubber::default();
-    for _ in 0..=MAX_REDIRECTS {
-        let response = send_once(&call, &outgoing, &mut scrubber).await?;
+    let first = send_once(&call, &outgoing, &mut scrubber).await?;
+    follow_up(&call, &mut outgoing, first, scrubber).await.map_err(Error::after_sending)
+}
+
+async fn follow_up(
+    call: &Invocation,
+    outgoing: &mut Outgoing,
+    mut response: reqwest::Response,
+    mut scrubber: Scrubber,
+) -> Result<Response> {
+    for redirects in 0.. {
         let status = response.status();
         match response
             .headers()
@@ -126,9 +135,13 @@ async fn send(call: Arc<Invocation>, request: Request) -> Result<Response> {
             .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))
         {
             // Scrubbed, or a server that repeats the query would pass its secret to the next origin.
-            Some(location) => outgoing.follow(status, &scrubber.text(location.as_bytes()))?,
-            None => return receive(&call, response, scrubber).await,
+            Some(location) if redirects < MAX_REDIRECTS => {
+                outgoing.follow(status, &scrubber.text(location.as_bytes()))?
+            }
+            Some(_) => break,
+            None => return receive(call, response, scrubber).await,
         }
+        response = send_once(call, outgoing, &mut scrubber).await?;
     }
     Err(Error::failure(
         "http_failed",

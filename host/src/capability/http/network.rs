@@ -55,7 +55,8 @@ impl Network {
             if cause.is::<OnlyPrivate>() {
                 return err!(Denied, "{origin} resolves to a private address; an admin can grant the literal address, or list it under `allow_private` in config.toml");
             }
-            super::broken(format!("cannot reach {origin}: {cause}"))
+            let failure = super::broken(format!("cannot reach {origin}: {cause}"));
+            if error.is_connect() { failure } else { failure.after_sending() }
         })
     }
 }
