@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -12,7 +13,7 @@ use crate::permission::Permission;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, for programs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
@@ -38,6 +39,8 @@ pub enum ErrorCode {
     SecretRequired,
     /// A person must approve this call. See [`Error::approval_request`].
     ApprovalRequired,
+    /// The API key is missing, unknown or revoked.
+    Unauthenticated,
     /// A rule, hook or guard forbids it.
     Denied,
     /// An argument is malformed or fails its schema.
@@ -79,11 +82,12 @@ display_as_serialized!(ErrorCode);
 /// A failure: a code, a message that names the cause and the fix, and details to act on.
 ///
 /// The message may quote a skill's own words. Treat it as untrusted text.
-#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{}", .0.message)]
 pub struct Error(Box<Parts>);
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 struct Parts {
     code: ErrorCode,
     message: String,
@@ -156,7 +160,9 @@ impl Error {
         self
     }
 
-    pub(crate) fn with(mut self, name: &str, detail: impl Serialize) -> Self {
+    /// Adds a detail.
+    #[must_use]
+    pub fn with(mut self, name: &str, detail: impl Serialize) -> Self {
         self.0.details.insert(name.into(), serde_json::json!(detail));
         self
     }

@@ -53,22 +53,22 @@ pub use async_trait::async_trait;
 pub use author::{Trial, component_path, componentize};
 pub use background::{Fired, Webhook};
 pub use call::{
-    ApprovalRequest, Artifact, BeforeCall, Call, CallResult, Decision, PendingCall, Run, RunFilter,
-    RunStatus, Sample, Spent, Stats, Trigger,
+    ApprovalRequest, Artifact, BeforeCall, Call, CallResult, Decision, Interval, PendingCall, Run,
+    RunEnd, RunFilter, RunStatus, Sample, Spent, Stats, Trigger,
 };
 pub use caller::{Caller, Scene, Scope};
 pub use capability::{Attachment, HostTool};
 pub use catalog::{
-    Allowance, AuditEntry, AuditFilter, Binding, Content, Difference, Encoding, Explanation, Grant,
-    GrantTerms, OPERATOR, PermissionCheck, PublishOptions, Published, Review, Scoped, SecretInfo,
-    SkillDetails, SkillStatus, SkillSummary, Taken, TrustedKey, Upgrade, VersionCheck,
-    VersionChoice, VersionState, VersionSummary,
+    Allowance, ApiKey, AuditEntry, AuditFilter, Binding, Content, Difference, Encoding,
+    Explanation, Grant, GrantTerms, KeyRole, KeyTerms, NewApiKey, OAuth, OPERATOR, PermissionCheck,
+    PublishOptions, Published, Review, Scoped, SecretInfo, SkillDetails, SkillStatus, SkillSummary,
+    Taken, TrustedKey, Upgrade, VersionCheck, VersionChoice, VersionState, VersionSummary,
 };
 pub use error::{Error, ErrorCode, Result};
 pub use gate::{Evidence, EvidenceKind, Findings, Report, Ruling, Stage, Task};
 pub use host::{
-    Host, HostBuilder, ImportReport, Imported, Operator, Refused, RunDetails, User, Work, Worked,
-    Worker,
+    Backlog, Host, HostBuilder, ImportReport, Imported, Operator, Principal, Refused, RunDetails,
+    User, Work, Worked, Worker,
 };
 pub use id::{Digest, RunId, SkillId};
 pub use jiff::Timestamp;
@@ -83,15 +83,15 @@ pub use sandbox::Compiler;
 #[cfg(feature = "embeddings")]
 pub use select::EmbeddingModel;
 pub use select::{
-    Candidate, Confusion, Embedder, Evaluation, Pick, Plan, PlanPrompt, Query, Selection, Step,
-    Suggestion, Turn, TurnTool,
+    Candidate, Confusion, Embedder, Evaluation, Offer, Pick, Plan, PlanPrompt, Query, Selection,
+    Step, Suggestion, Turn, TurnTool,
 };
 pub use semver::Version;
 pub use settings::{
     BackgroundSettings, Ceilings, CompilerLimits, Concurrency, NotificationSettings, Quotas,
-    Retention, SelectionSettings, Settings,
+    Retention, SelectionSettings, ServerSettings, Settings,
 };
-pub use text::{is_deceptive, parse_json, read_file, read_limited};
+pub use text::{check_json_size, is_deceptive, parse_json, read_file, read_limited};
 pub use time::{parse_duration, parse_time};
 pub use when::When;
 pub use workflow::{Question, Reply, Session, SessionStatus};

@@ -36,12 +36,22 @@ macro_rules! display_as_serialized {
     )+};
 }
 
-/// Serde support for a type with `Display` and `FromStr`, as that text.
+/// Serde and schema support for a type with `Display` and `FromStr`, as that text.
 macro_rules! serialize_as_text {
     ($($type:ty),+) => {$(
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string"})
             }
         }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ const MAX_REPLY: usize = 4 * crate::settings::MIB;
 const MAX_PAUSE: Duration = Duration::from_secs(2);
 
 /// One message of a prompt.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Message {
     /// `system`, `user` or `assistant`.

@@ -1,11 +1,11 @@
 //! The operator's settings, as read from `config.toml` in the home folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use crate::permission::AddressRange;
-use crate::{ErrorCode, QuietHours, Result, text};
+use crate::{ErrorCode, Origin, QuietHours, Result, text};
 
 pub(crate) const KIB: usize = 1024;
 pub(crate) const MIB: usize = 1024 * KIB;
@@ -34,6 +34,10 @@ section! {
         require_countersignature: bool = false,
         /// Private ranges that granted origins may resolve to, such as `10.1.0.0/16`.
         allow_private: Vec<AddressRange> = Vec::new(),
+        /// A file with the master key, instead of `master.key` in the home folder.
+        master_key_file: Option<PathBuf> = None,
+        /// How `skillhost serve` listens, and what it takes from a client.
+        server: ServerSettings = ServerSettings::default(),
         /// The most that one call may have.
         ceilings: Ceilings = Ceilings::default(),
         /// How many calls run and wait.
@@ -191,18 +195,48 @@ section! {
     }
 }
 
+section! {
+    /// How `skillhost serve` listens, and what it takes from a client.
+    ServerSettings {
+        /// The address and port.
+        listen: String = "127.0.0.1:7700".into(),
+        /// Where clients reach it, if that is through a proxy, such as `https://skills.example.com`.
+        public_url: Option<Origin> = None,
+        /// Further web pages that may use MCP.
+        mcp_origins: Vec<Origin> = Vec::new(),
+        /// A request's body, apart from packages and attachments.
+        body_kb: u32 = 5120,
+        /// For one key on one node. Twice as many may come in a burst.
+        requests_per_second: u32 = 25_000,
+        /// Open connections. Others wait to be accepted.
+        connections: u32 = 4096,
+        /// How long a client may take to send its headers or each megabyte of a body, or may stop reading.
+        client_timeout_seconds: u32 = 20,
+        /// How long a shutdown waits for requests and jobs.
+        drain_seconds: u32 = 70,
+    }
+}
+
 impl Settings {
-    /// Reads a settings file; a missing one gives the defaults.
-    /// Fails with `invalid_input`, naming the line.
+    /// Reads a settings file; a missing one gives the defaults. A variable such as
+    /// `SKILLHOST__CEILINGS__TIMEOUT_MS` overrides that setting. Fails with `invalid_input`, naming the line.
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = match text::read_file(path, MIB) {
-            Err(error) if error.code() == ErrorCode::NotFound => return Ok(Self::default()),
-            other => other?,
+        let text = match text::read_file(path, MIB) {
+            Err(error) if error.code() == ErrorCode::NotFound => String::new(),
+            bytes => text::decode(&bytes?).map_err(|error| error.about(path.display()))?,
         };
-        let parse = || {
-            toml::from_str(&text::decode(&bytes)?).map_err(|error| err!(InvalidInput, "{error}"))
-        };
-        parse().map_err(|error: crate::Error| error.about(path.display()))
+        let misread = |error: toml::de::Error| err!(InvalidInput, "{}: {error}", path.display());
+        let (mut settings, mut table) =
+            (toml::from_str(&text).map_err(misread)?, toml::from_str(&text).map_err(misread)?);
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy();
+            let Some(place) = name.strip_prefix("SKILLHOST__") else { continue };
+            lay_over(&mut table, &place.to_lowercase(), &value.to_string_lossy());
+            settings = table.clone().try_into().map_err(|error: toml::de::Error| {
+                err!(InvalidInput, "{name}: {}", error.message())
+            })?;
+        }
+        Ok(settings)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -218,6 +252,18 @@ impl Settings {
             InvalidInput,
             "a selection threshold must be 0.001 to 1"
         );
+        let ServerSettings {
+            body_kb,
+            requests_per_second,
+            connections,
+            client_timeout_seconds,
+            ..
+        } = self.server;
+        ensure!(
+            ![body_kb, requests_per_second, connections, client_timeout_seconds].contains(&0),
+            InvalidInput,
+            "the limits under [server] must be 1 or more"
+        );
         let BackgroundSettings { jobs, lease_seconds, attempts, .. } = self.background;
         ensure!(
             ![jobs, lease_seconds, attempts].contains(&0),
@@ -231,5 +277,15 @@ impl Settings {
             "ceilings.memory_mb must be 1 to 4096, not {memory}"
         );
         Ok(())
+    }
+}
+
+/// A value is TOML, or else a string.
+fn lay_over(table: &mut toml::Table, place: &str, value: &str) {
+    let Some((section, rest)) = place.split_once("__") else {
+        return drop(table.insert(place.into(), value.parse().unwrap_or_else(|_| value.into())));
+    };
+    if let toml::Value::Table(section) = table.entry(section).or_insert(toml::Table::new().into()) {
+        lay_over(section, rest, value);
     }
 }

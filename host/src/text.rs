@@ -29,6 +29,18 @@ pub(crate) const SMALL_JSON: usize = 32 * 1024;
 /// Parsed, an object takes over 600 bytes however short its text is.
 const MAX_OBJECTS: usize = 100_000;
 
+/// Fails with `too_large` for JSON text that would take far more memory to parse than its length suggests.
+pub fn check_json_size(json: &[u8]) -> Result<()> {
+    let (mut objects, mut in_string, mut escaped) = (0, false, false);
+    for &byte in json {
+        objects += usize::from(byte == b'{' && !in_string);
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+    }
+    ensure!(objects <= MAX_OBJECTS, TooLarge, "JSON may hold {MAX_OBJECTS} objects at most");
+    Ok(())
+}
+
 /// Parses JSON that a guest wrote, within a bound on memory. Malformed text fails with `code`.
 pub(crate) async fn parse_guest_json(text: String, code: ErrorCode) -> Result<Value> {
     let parse = move |text: &str| {
@@ -37,16 +49,7 @@ pub(crate) async fn parse_guest_json(text: String, code: ErrorCode) -> Result<Va
     if text.len() <= SMALL_JSON {
         return parse(&text);
     }
-    let count_and_parse = move || {
-        let (mut objects, mut in_string, mut escaped) = (0, false, false);
-        for byte in text.bytes() {
-            objects += usize::from(byte == b'{' && !in_string);
-            in_string ^= byte == b'"' && !escaped;
-            escaped = byte == b'\\' && !escaped;
-        }
-        ensure!(objects <= MAX_OBJECTS, TooLarge, "JSON may hold {MAX_OBJECTS} objects at most");
-        parse(&text)
-    };
+    let count_and_parse = move || check_json_size(text.as_bytes()).and_then(|()| parse(&text));
     tokio::task::spawn_blocking(count_and_parse).await.or_internal("parsing JSON")?
 }
 

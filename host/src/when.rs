@@ -4,20 +4,21 @@ use std::fmt;
 
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::time::millis;
 use crate::{Result, parse_duration, text};
 
 /// When a tool is run in the background. In JSON it is one field, as in `{"cron": "0 9 * * MON"}`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum When {
     /// Five cron fields, in the caller's time zone or else UTC.
     Cron(String),
     /// Once.
-    At(Timestamp),
+    At(#[schemars(with = "String")] Timestamp),
     /// At each event of this name, whose payload is laid over the input.
     Event(String),
     /// When the skill changes a `kv` key with this prefix. That `key` is laid over the input.

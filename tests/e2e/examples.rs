@@ -270,7 +270,7 @@ async fn trip_planner_branches_and_writes_an_itinerary() {
     refused(world.reply(&session, json!("31")).await, InvalidInput, "maximum");
     assert_eq!(world.reply(&session, json!("2")).await.unwrap().ask.unwrap().choices.len(), 3);
     let done = world.reply(&session, json!("Food")).await.unwrap();
-    let (_, text) = world.host.user("ann").artifact(done.artifacts[0].digest).await.unwrap();
+    let (_, text) = world.host.user("ann").work().artifact(done.artifacts[0].digest).await.unwrap();
     assert_eq!(
         String::from_utf8(text).unwrap(),
         "# Lisbon\n\n- Day 1: the main market\n- Day 2: a cooking class\n"

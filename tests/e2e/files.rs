@@ -161,11 +161,11 @@ async fn artifacts_are_listed_in_the_result_and_fetched_by_their_user_until_they
         json!(result.artifacts),
         json!([{"name": "a.txt", "media_type": "text/plain", "digest": digest, "size": 5}])
     );
-    assert_eq!(world.host.user("ann").artifact(digest).await.unwrap().1, b"final");
+    assert_eq!(world.host.user("ann").work().artifact(digest).await.unwrap().1, b"final");
     assert_eq!(world.operator.run(result.run_id).await.unwrap().artifacts, result.artifacts);
-    refused(world.host.user("bob").artifact(digest).await, NotFound, "no artifact");
+    refused(world.host.user("bob").work().artifact(digest).await, NotFound, "no artifact");
     world.pass_time(Duration::from_hours(31 * 24));
-    refused(world.operator.artifact(digest).await, NotFound, "expired");
+    refused(world.operator.work().artifact(digest).await, NotFound, "expired");
 }
 
 #[tokio::test]
@@ -176,7 +176,7 @@ async fn artifacts_need_a_grant_a_plain_name_room_and_a_call_that_succeeds() {
         SkillFailed,
         "y",
     );
-    refused(world.operator.artifact(Digest::of(b"lost")).await, NotFound, "");
+    refused(world.operator.work().artifact(Digest::of(b"lost")).await, NotFound, "");
     refused(world.step(json!(["artifact", "../a", ""])).await, SkillFailed, "file name");
     refused(
         world.step(json!(["artifact.fill", "a", (8 << 20) + 1])).await,

@@ -46,7 +46,7 @@ async fn a_session_keeps_its_state_across_questions_and_a_restart() {
     assert_eq!((done.status, &done.ask), (Completed, &None));
     let digest = done.artifacts[0].digest;
     assert_eq!(done.output.unwrap(), json!([1, {"name": "Ann's secret"}, digest, "L"]));
-    assert_eq!(world.host.user("ann").artifact(digest).await.unwrap().1, b"x");
+    assert_eq!(world.host.user("ann").work().artifact(digest).await.unwrap().1, b"x");
     assert!(world.jobs().await.is_empty());
     let steps: Vec<_> = world.runs().await.into_iter().rev().filter_map(|run| run.tool).collect();
     assert_eq!(steps[..3], ["start", "go_on", "heard"]);

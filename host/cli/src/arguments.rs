@@ -151,11 +151,26 @@ impl FilterArgs {
 }
 
 pub fn attachment(path: &Path) -> Result<Attachment> {
-    let (name, media_type) = (
-        path.file_name().unwrap_or_default().to_string_lossy(),
-        mime_guess::from_path(path).first_or_octet_stream(),
-    );
-    Attachment::new(&name, media_type.as_ref(), skillhost::read_file(path, Attachment::MAX_TOTAL)?)
+    named_attachment(
+        &path.file_name().unwrap_or_default().to_string_lossy(),
+        None,
+        skillhost::read_file(path, Attachment::MAX_TOTAL)?,
+    )
+}
+
+/// With no media type, it has the one that its name suggests.
+pub fn named_attachment(
+    name: &str,
+    media_type: Option<&str>,
+    content: Vec<u8>,
+) -> Result<Attachment> {
+    Attachment::new(
+        name,
+        media_type
+            .or(mime_guess::from_path(name).first_raw())
+            .unwrap_or("application/octet-stream"),
+        content,
+    )
 }
 
 /// `JSON`, `@FILE` or `-`.

@@ -3,8 +3,10 @@
 mod arguments;
 mod cargo;
 mod commands;
+mod mcp;
 mod output;
 mod scaffold;
+mod server;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -127,13 +129,14 @@ fn main() -> ExitCode {
         }
         error.exit()
     });
-    let filter = EnvFilter::try_from_env("SKILLHOST_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("skillhost=warn"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .without_time()
-        .init();
+    let level = if command.is_server() { "skillhost=info" } else { "skillhost=warn" };
+    let filter = EnvFilter::try_from_env("SKILLHOST_LOG").unwrap_or_else(|_| EnvFilter::new(level));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    if command.is_server() {
+        log.json().flatten_event(true).init()
+    } else {
+        log.without_time().init()
+    }
 
     let context = Context { global, compiler, started_at };
     let runtime = tokio::runtime::Runtime::new()

@@ -12,7 +12,8 @@ use skillhost::{Error, Timestamp};
 
 /// One result in both forms.
 pub struct Output {
-    json: Value,
+    /// Absent if the command has used standard output itself.
+    json: Option<Value>,
     text: Vec<u8>,
     /// For people, on standard error. With `--json` they are in the value.
     notes: Vec<String>,
@@ -23,12 +24,16 @@ impl Output {
     pub fn new(value: impl Serialize, text: impl Display) -> Self {
         let text = escape_lines(text.to_string().trim_end());
         let text = if text.is_empty() { Vec::new() } else { format!("{text}\n").into() };
-        Self { json: json!(value), text, notes: Vec::new(), error: None }
+        Self { json: Some(json!(value)), text, notes: Vec::new(), error: None }
     }
 
     /// For a command with nothing to tell a program.
     pub fn done(text: impl Display) -> Self {
         Self::new(json!({}), text)
+    }
+
+    pub fn silent() -> Self {
+        Self { json: None, ..Self::done("") }
     }
 
     /// A file's content: byte for byte into a pipe, and escaped for a terminal.
@@ -68,11 +73,11 @@ impl Output {
     }
 
     pub fn print(mut self, as_json: bool) -> ExitCode {
-        if as_json {
+        if let Some(json) = self.json.as_mut().filter(|_| as_json) {
             if let Some(error) = &self.error {
-                self.json["error"] = json!(error);
+                json["error"] = json!(error);
             }
-            self.text = format!("{}\n", self.json).into();
+            self.text = format!("{json}\n").into();
         } else {
             self.notes.iter().for_each(|note| eprintln!("{note}"));
         }

@@ -1,5 +1,5 @@
 -- Times are milliseconds since the Unix epoch, flags are 0 or 1, and a scope is its text form.
--- A column named `sealed` is encrypted with the home's master key.
+-- A column named `sealed` is encrypted; `store/vault.rs` says with which key.
 
 CREATE TABLE counters (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
 CREATE TABLE installation (name TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -26,6 +26,19 @@ CREATE TABLE publisher_keys (
     revoked_at BIGINT,
     PRIMARY KEY (publisher, key_id)
 );
+-- `hash` is the SHA-256 of the key. `user_id` and `caller` say for whom alone it acts.
+CREATE TABLE api_keys (
+    id TEXT PRIMARY KEY,
+    hash TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    publisher TEXT,
+    user_id TEXT,
+    caller TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT
+);
+
 CREATE TABLE disabled_publishers (publisher TEXT PRIMARY KEY, reason TEXT NOT NULL);
 
 -- `deprecated` and `disabled` hold the reason, which may be empty, and are otherwise null.
@@ -99,6 +112,7 @@ CREATE TABLE secrets (
     origin TEXT NOT NULL,
     sealed BLOB NOT NULL,
     updated_at BIGINT NOT NULL,
+    refreshing_until BIGINT,
     PRIMARY KEY (skill, scope, name, origin)
 );
 

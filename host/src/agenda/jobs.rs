@@ -1,6 +1,7 @@
 //! The queue: putting jobs in, reading them, and ending them.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -16,7 +17,7 @@ use crate::{Caller, DeclaredTrigger, Error, Result, SkillId, When};
 pub(super) const JOBS: Table = Table { name: "jobs", noun: "job" };
 
 /// Where a job stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum JobStatus {
@@ -37,7 +38,7 @@ pub enum JobStatus {
 display_as_serialized!(JobStatus);
 
 /// One firing of a trigger, or the next step of a session.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Job {
     /// Its id, which for a step is the session's.
@@ -45,6 +46,7 @@ pub struct Job {
     /// The skill.
     pub skill: SkillId,
     /// The version that has begun to have effects, and so must finish it.
+    #[schemars(with = "Option<String>")]
     pub version: Option<Version>,
     /// For whom.
     pub user: Option<String>,
@@ -57,6 +59,7 @@ pub struct Job {
     /// How often it has failed.
     pub failures: u64,
     /// When it runs next, if it is queued.
+    #[schemars(with = "Option<String>")]
     pub due_at: Option<Timestamp>,
     /// Why it is dead, waits, or is being retried.
     pub problem: Option<Error>,

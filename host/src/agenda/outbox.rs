@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::AssertSqlSafe;
@@ -23,7 +24,7 @@ const NOT_HELD: &str =
     AND NOT EXISTS (SELECT 1 FROM disabled_publishers WHERE outbox.skill LIKE publisher || '/%')";
 
 /// Who wrote a notification, and about what.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NotificationKind {
@@ -38,7 +39,7 @@ pub enum NotificationKind {
 display_as_serialized!(NotificationKind);
 
 /// A message for a user, outside any reply.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Notification {
     /// Acknowledge it by this. It is the same if the message is offered again.
@@ -54,6 +55,7 @@ pub struct Notification {
     /// For programs.
     pub data: Value,
     /// When it was written.
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
     /// How often it has been offered.
     pub attempts: u64,

@@ -1,6 +1,7 @@
 //! Triggers that are set up at run time, each for one caller.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sqlx::AssertSqlSafe;
@@ -39,7 +40,7 @@ impl NewSchedule {
 }
 
 /// A tool that will be run in the background.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Schedule {
     /// Cancel it by this.
@@ -58,6 +59,7 @@ pub struct Schedule {
     /// On whose behalf.
     pub caller: Caller,
     /// The soonest that it fires, if the clock decides.
+    #[schemars(with = "Option<String>")]
     pub next_at: Option<Timestamp>,
     /// When it is added: what would make it fail if it fired now.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -32,7 +33,7 @@ pub(crate) enum Setback {
 }
 
 /// What a person decides about an effect whose outcome is unknown.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Retry {
@@ -60,7 +61,9 @@ impl Agenda {
             (_, Some(request)) if is_session || !lapsed => {
                 Setback::Wait(Awaited::Decision(request.id))
             }
-            (ErrorCode::PermissionRequired | ErrorCode::SecretRequired, _) if is_session => {
+            (ErrorCode::PermissionRequired | ErrorCode::SecretRequired, _)
+                if is_session && !error.is_retryable() =>
+            {
                 Setback::Wait(Awaited::Terms(
                     error.detail("skill").unwrap_or_else(|| job.skill.clone()),
                 ))

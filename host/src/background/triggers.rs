@@ -3,6 +3,7 @@
 //! A manifest's trigger fires for a caller only if that version is the one they get and `schedule` is
 //! granted. Otherwise nothing happens and nobody is told, since nobody asked for it.
 
+use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 use serde_json::Value;
@@ -16,7 +17,7 @@ use crate::when::event_topic;
 use crate::{Caller, DeclaredTrigger, ErrorCode, Permission, Result, SkillId};
 
 /// What an event set off.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Fired {
     /// The ids of the jobs.

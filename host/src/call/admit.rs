@@ -131,7 +131,8 @@ impl CallPath {
 
         // First, since a repeat must not need a second approval or spend the budget again.
         // A journal does what a key would.
-        let needs_key = request.idempotency == Idempotency::Key && journal.is_none();
+        let needs_key =
+            request.idempotency == Idempotency::Key && journal.is_none() && !call.is_unique;
         if let Some(key) =
             call.idempotency_key.or_else(|| outer.filter(|_| needs_key).map(Outer::idempotency_key))
         {

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,14 +15,14 @@ use super::{CallPath, PendingCall};
 use crate::catalog::{Actor, Awaited};
 use crate::store::{Row, Tx, random, sql};
 use crate::time::timestamp;
-use crate::{Result, Scope, SkillId, text};
+use crate::{Call, Result, Scope, SkillId, text};
 
 const SUMMARY: usize = 120;
 /// For one user and skill. A model that asks in a loop must not fill the database.
 const MAX_PENDING: u64 = 100;
 
 /// A call that waits for approval.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ApprovalRequest {
     /// Approve this, then repeat the call with it.
@@ -33,6 +34,7 @@ pub struct ApprovalRequest {
     /// The skill.
     pub skill: SkillId,
     /// The version.
+    #[schemars(with = "String")]
     pub version: Version,
     /// The tool.
     pub tool: String,
@@ -43,6 +45,7 @@ pub struct ApprovalRequest {
     /// Who may approve it, beside admins.
     pub user: Option<String>,
     /// By when it must be approved and used.
+    #[schemars(with = "String")]
     pub expires_at: Timestamp,
 }
 
@@ -61,11 +64,11 @@ impl CallPath {
         let query = sql("SELECT * FROM approvals WHERE fingerprint = $1 AND expires_at > $2")
             .bind(fingerprint.as_str())
             .bind(now);
-        let mut waiting = None;
+        let (mut waiting, takes_any) = (None, offered.iter().any(|id| id == Call::ANY_APPROVAL));
         for row in query.rows(&catalog.store.pool).await? {
             let id: String = row.get("id")?;
             match (row.get::<String>("state")?.as_str(), offered.contains(&id)) {
-                ("approved", true) => return Ok(id),
+                ("approved", is_offered) if is_offered || takes_any => return Ok(id),
                 ("denied", true) => return Err(err!(Denied, "the request {id} was denied")),
                 ("pending", _) => waiting = Some(self.read_request(&row)?),
                 _ => {}
@@ -79,7 +82,7 @@ impl CallPath {
             &request.id,
             request.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default(),
         );
-        let stale = if offered.is_empty() || offered.contains(id) {
+        let stale = if offered.is_empty() || takes_any || offered.contains(id) {
             ""
         } else {
             "the approval given is used, expired or for another call, so "

@@ -1,5 +1,6 @@
 //! Storing and fetching the files that runs make.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::CallPath;
@@ -10,7 +11,7 @@ use crate::store::{Row, sql};
 use crate::{Digest, Result, RunId};
 
 /// A file that a run made.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Artifact {
     /// A file name with no folder, chosen by the skill.

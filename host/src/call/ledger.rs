@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::idempotency::Claim;
 use super::recorder::Record;
 use super::spending::Account;
-use super::{CallPath, CallResult, RunStatus, Spent, Trigger};
+use super::{CallPath, CallResult, RunEnd, RunStatus, Spent, Trigger};
 use crate::capability::Invocation;
 use crate::catalog::Release;
 use crate::error::OrInternal;
@@ -194,6 +194,17 @@ impl Entries {
             let trace = invocation.trace.lock();
             self.record.origins = trace.origins.iter().cloned().collect();
             durable |= trace.used_capability;
+        }
+        if let Some(observer) = &self.path.observer {
+            let Record { skill, status, error_code, latency_us, fuel, tokens, .. } = &self.record;
+            observer(RunEnd {
+                skill,
+                status: *status,
+                error_code: *error_code,
+                latency_us: *latency_us,
+                fuel: *fuel,
+                tokens: *tokens,
+            });
         }
         durable
     }

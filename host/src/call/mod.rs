@@ -14,6 +14,7 @@ mod request;
 mod runs;
 mod samples;
 mod spending;
+mod timeline;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,9 +28,10 @@ pub use hooks::{BeforeCall, Decision, PendingCall};
 use ledger::Ledger;
 use nested::Outer;
 pub use request::{Call, CallResult};
-pub use runs::{Run, RunFilter, RunStatus, Stats, Trigger};
+pub use runs::{Run, RunEnd, RunFilter, RunStatus, Stats, Trigger};
 pub use samples::Sample;
 pub(crate) use spending::Account;
+pub use timeline::Interval;
 use tokio::sync::watch;
 
 use crate::capability::{self, Capabilities, Services};
@@ -37,11 +39,14 @@ use crate::catalog::Catalog;
 use crate::sandbox::Sandbox;
 use crate::{Compiler, Digest, Result};
 
+pub(crate) type Observer = Box<dyn Fn(RunEnd<'_>) + Send + Sync>;
+
 pub(crate) struct CallPath {
     pub services: Arc<Services>,
     pub sandbox: Sandbox<Capabilities>,
     pub recorder: recorder::Recorder,
     hook: Option<Arc<dyn BeforeCall>>,
+    observer: Option<Observer>,
     closing: AtomicBool,
     /// Each call holds a receiver until it is recorded.
     in_flight: watch::Sender<()>,
@@ -52,6 +57,7 @@ impl CallPath {
         services: Services,
         compiler: Compiler,
         hook: Option<Arc<dyn BeforeCall>>,
+        observer: Option<Observer>,
     ) -> Result<Self> {
         let catalog = &services.catalog;
         Ok(Self {
@@ -64,6 +70,7 @@ impl CallPath {
             recorder: recorder::Recorder::start(catalog.store.clone()),
             services: Arc::new(services),
             hook,
+            observer,
             closing: AtomicBool::new(false),
             in_flight: watch::Sender::new(()),
         })

@@ -1,5 +1,6 @@
 //! What a caller sends and gets back.
 
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,6 +21,8 @@ pub struct Call {
     pub caller: Caller,
     /// Makes a repeat return the first call's result instead of running again.
     pub idempotency_key: Option<String>,
+    /// Says that this call is never sent twice, so that a tool which asks for a key can run without.
+    pub is_unique: bool,
     /// Approved requests: one for this call, and one for each skill below it that asked.
     pub approvals: Vec<String>,
     /// Files for the skill to read.
@@ -33,6 +36,10 @@ pub struct Call {
 }
 
 impl Call {
+    /// Among [`approvals`](Self::approvals), stands for whichever request a person has approved for this very
+    /// call. It is for clients that cannot carry an id from one try to the next.
+    pub const ANY_APPROVAL: &str = "*";
+
     /// A call of the skill's sole tool. Set the other fields as needed.
     pub fn new(skill: SkillId, input: Value, caller: Caller) -> Self {
         let (approvals, attachments) = Default::default();
@@ -47,6 +54,7 @@ impl Call {
             read_only: false,
             log: false,
             task: None,
+            is_unique: false,
         }
     }
 
@@ -78,12 +86,13 @@ impl Call {
 }
 
 /// What a call that succeeded gives back.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CallResult {
     /// Its record.
     pub run_id: RunId,
     /// The version that ran.
+    #[schemars(with = "String")]
     pub version: Version,
     /// The tool's output, which has passed its schema. It is a stranger's data all the same.
     pub output: Value,

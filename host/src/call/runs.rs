@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ use crate::store::{Row, sql};
 use crate::{Caller, ErrorCode, Result, RunId, SkillId};
 
 /// How a run ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RunStatus {
@@ -29,7 +30,7 @@ pub enum RunStatus {
 }
 
 /// Why a skill ran.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Trigger {
@@ -48,7 +49,7 @@ pub enum Trigger {
 display_as_serialized!(RunStatus, Trigger);
 
 /// The record of one call. It holds no input or output.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Run {
     /// Its id.
@@ -56,6 +57,7 @@ pub struct Run {
     /// The skill.
     pub skill: SkillId,
     /// Absent if the call was refused before a version was chosen.
+    #[schemars(with = "Option<String>")]
     pub version: Option<Version>,
     /// The tool or the workflow's step; absent if the call was refused before one was chosen.
     pub tool: Option<String>,
@@ -70,6 +72,7 @@ pub struct Run {
     /// With what error.
     pub error_code: Option<ErrorCode>,
     /// When the call arrived.
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
     /// Until its outcome, waiting included.
     pub latency_us: u64,
@@ -110,6 +113,24 @@ impl Run {
     }
 }
 
+/// What [`HostBuilder::on_run`](crate::HostBuilder::on_run) is told of each call.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct RunEnd<'a> {
+    /// The skill.
+    pub skill: &'a SkillId,
+    /// How it ended.
+    pub status: RunStatus,
+    /// With what error.
+    pub error_code: Option<ErrorCode>,
+    /// Until its outcome, waiting included.
+    pub latency_us: u64,
+    /// With that of the skills that it called.
+    pub fuel: u64,
+    /// With those of the skills that it called.
+    pub tokens: u64,
+}
+
 /// Which runs to list. All that is set must match.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -135,12 +156,13 @@ pub struct RunFilter {
 }
 
 /// How one version has fared.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Stats {
     /// The skill.
     pub skill: SkillId,
     /// Absent for the calls that were refused before a version was chosen.
+    #[schemars(with = "Option<String>")]
     pub version: Option<Version>,
     /// Times that the selector picked it.
     pub selected: u64,

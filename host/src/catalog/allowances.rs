@@ -1,6 +1,7 @@
 //! Setting cooldowns and budgets. The call path spends from them.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::skill::Skill;
@@ -10,7 +11,8 @@ use crate::{Result, Scope, SkillId};
 
 /// How much of one skill each user in a scope may use. Of a caller's scopes, the narrowest that has
 /// one decides.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Allowance {
     /// The least time between two calls.

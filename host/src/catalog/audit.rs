@@ -1,6 +1,7 @@
 //! Reading the log of actions.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -9,12 +10,13 @@ use crate::store::sql;
 use crate::{Result, Scope};
 
 /// One action of an operator, or of a user in their own scope.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AuditEntry {
     /// Rises with each action.
     pub seq: u64,
     /// When.
+    #[schemars(with = "String")]
     pub at: Timestamp,
     /// `admin:NAME` or `user:ID`.
     pub actor: String,
@@ -36,16 +38,18 @@ pub struct AuditFilter {
     pub subject: Option<String>,
     /// Only those from this time on.
     pub since: Option<Timestamp>,
+    /// Only those with a lower `seq`, for the next page.
+    pub before: Option<u64>,
     /// At most this many; 100 by default.
     pub limit: Option<u32>,
 }
 
 impl Catalog {
     pub async fn audit(&self, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
-        sql("SELECT * FROM audit WHERE ($1 IS NULL OR subject = $1) AND happened_at >= $2 ORDER BY seq DESC LIMIT $3")
+        sql("SELECT * FROM audit WHERE ($1 IS NULL OR subject = $1) AND happened_at >= $2 AND seq < $4 ORDER BY seq DESC LIMIT $3")
             .bind(filter.subject.clone())
             .bind(filter.since.map_or(0, Timestamp::as_millisecond))
-            .number(filter.limit.unwrap_or(100))
+            .number(filter.limit.unwrap_or(100)).number(filter.before.unwrap_or(u64::MAX))
             .all(&self.store.pool, |row| {
                 Ok(AuditEntry {
                     seq: row.number("seq")?,

@@ -4,8 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use semver::{Version, VersionReq};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::skill::Skill;
@@ -72,7 +73,8 @@ impl fmt::Display for VersionChoice {
 serialize_as_text!(VersionChoice);
 
 /// How a skill is set up in one scope. The narrowest binding decides whole: nothing is merged.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default = "Binding::on", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Binding {
     /// On or off.

@@ -9,7 +9,7 @@ use super::Change;
 use super::access::Terms;
 use super::skill::Skill;
 use super::trust::Publisher;
-use crate::{Result, Role, Scope, SkillId};
+use crate::{ApiKey, Digest, Result, Role, Scope, SkillId};
 
 pub(super) struct Caches {
     /// Absent skills are cached too, so that asking for one costs no query either.
@@ -18,6 +18,8 @@ pub(super) struct Caches {
     pub terms: Cache<(SkillId, Scope), Arc<Terms>>,
     /// The guards and modifiers that a scope binds on.
     pub companions: Cache<Scope, Arc<[(SkillId, Role)]>>,
+    /// By hash.
+    pub api_keys: Cache<Digest, Option<Arc<ApiKey>>>,
 }
 
 impl Caches {
@@ -27,6 +29,7 @@ impl Caches {
             publishers: Cache::new(20_000),
             terms: Cache::new(200_000),
             companions: Cache::new(100_000),
+            api_keys: Cache::new(20_000),
         }
     }
 
@@ -38,7 +41,9 @@ impl Caches {
                 self.terms.forget(Some(&(id.clone(), scope.clone())));
                 self.companions.forget(Some(scope));
             }
+            Change::ApiKey(hash) => self.api_keys.forget(Some(hash)),
             Change::Everything => {
+                self.api_keys.forget(None);
                 self.skills.forget(None);
                 self.publishers.forget(None);
                 self.terms.forget(None);

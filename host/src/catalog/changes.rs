@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::Catalog;
 use crate::store::{Row, Store, Tx, sql};
-use crate::{Result, Scope, SkillId};
+use crate::{Digest, Result, Scope, SkillId};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a process serves from memory without having read the log.
@@ -22,15 +22,18 @@ pub(crate) enum Change {
     Publisher(String),
     /// One skill's binding, grants, secrets or allowance in one scope.
     Terms(SkillId, Scope),
+    /// By its hash.
+    ApiKey(Digest),
     Everything,
 }
 
 impl Change {
     pub(super) async fn log(&self, tx: &mut Tx) -> Result<()> {
         let (kind, subject, scope) = match self {
-            Self::Skill(id) => ("skill", Some(id.as_str()), None),
-            Self::Publisher(name) => ("publisher", Some(name.as_str()), None),
-            Self::Terms(id, scope) => ("terms", Some(id.as_str()), Some(scope)),
+            Self::Skill(id) => ("skill", Some(id.to_string()), None),
+            Self::Publisher(name) => ("publisher", Some(name.clone()), None),
+            Self::ApiKey(hash) => ("api key", Some(hash.to_string()), None),
+            Self::Terms(id, scope) => ("terms", Some(id.to_string()), Some(scope)),
             Self::Everything => ("everything", None, None),
         };
         let seq = tx.count(COUNTER, 1).await?;
@@ -44,6 +47,7 @@ impl Change {
             "skill" => Self::Skill(row.parse("subject")?),
             "publisher" => Self::Publisher(row.get("subject")?),
             "terms" => Self::Terms(row.parse("subject")?, row.parse("scope")?),
+            "api key" => Self::ApiKey(row.parse("subject")?),
             _ => Self::Everything,
         })
     }
@@ -69,6 +73,8 @@ pub(super) struct Feed {
     /// When the log was last read, in milliseconds since `started`.
     read_at: AtomicU64,
     changed: watch::Sender<()>,
+    /// Counts changes of every kind.
+    revision: watch::Sender<u64>,
 }
 
 impl Feed {
@@ -86,6 +92,7 @@ impl Feed {
             started,
             read_at: AtomicU64::new(0),
             changed: watch::Sender::new(()),
+            revision: watch::Sender::new(0),
         })
     }
 
@@ -127,6 +134,10 @@ impl Catalog {
         self.feed.changed.subscribe()
     }
 
+    pub fn revisions(&self) -> watch::Receiver<u64> {
+        self.feed.revision.subscribe()
+    }
+
     pub fn is_touched(&self) -> bool {
         !self.feed.touched.lock().is_empty()
     }
@@ -145,6 +156,7 @@ impl Catalog {
             (Change::Everything, touched) => touched.all = true,
             _ => {}
         }
+        self.feed.revision.send_modify(|revision| *revision += 1);
         if !matches!(change, Change::Terms(..)) {
             self.feed.changed.send_replace(());
         }

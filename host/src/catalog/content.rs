@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::*;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -11,10 +12,11 @@ use crate::store::sql;
 use crate::{Caller, Digest, Reference, Result, SkillId, package, text};
 
 /// A skill's instructions, or one of its references.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Content {
     /// The version that it is from.
+    #[schemars(with = "String")]
     pub version: Version,
     /// The file.
     pub path: String,
@@ -29,7 +31,7 @@ pub struct Content {
 }
 
 /// How [`Content::content`] holds a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Encoding {

@@ -1,5 +1,6 @@
 //! Why a caller gets what they get, by the same rules that decide it.
 
+use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 
@@ -10,12 +11,13 @@ use crate::text::list;
 use crate::{Caller, Error, Permission, Result, Scope, SkillId};
 
 /// What decides whether a caller can use a skill.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Explanation {
     /// The skill.
     pub id: SkillId,
     /// The version that the caller gets.
+    #[schemars(with = "Option<String>")]
     pub version: Option<Version>,
     /// What a call would be refused with, before its input is looked at.
     pub refusal: Option<Error>,
@@ -40,17 +42,18 @@ pub struct Explanation {
 }
 
 /// Whether a version could serve this caller.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct VersionCheck {
     /// The version.
+    #[schemars(with = "String")]
     pub version: Version,
     /// Why not.
     pub obstacle: Option<String>,
 }
 
 /// Whether a permission is granted for this caller.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PermissionCheck {
     /// The permission.

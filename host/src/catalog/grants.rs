@@ -1,6 +1,7 @@
 //! Giving and taking back permissions.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
@@ -20,7 +21,7 @@ pub struct GrantTerms {
 }
 
 /// A permission given to a skill.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Grant {
     /// What.
@@ -32,8 +33,10 @@ pub struct Grant {
     /// `admin:NAME` or `user:ID`.
     pub granted_by: String,
     /// When it was given.
+    #[schemars(with = "String")]
     pub granted_at: Timestamp,
     /// When it ends.
+    #[schemars(with = "Option<String>")]
     pub expires_at: Option<Timestamp>,
 }
 

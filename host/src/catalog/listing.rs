@@ -1,6 +1,7 @@
 //! The catalog as an operator sees it.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ use crate::store::sql;
 use crate::{Digest, Kind, Manifest, Result, Scope, SkillId};
 
 /// Where a skill stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SkillStatus {
@@ -27,12 +28,13 @@ pub enum SkillStatus {
 display_as_serialized!(SkillStatus);
 
 /// A skill in a listing.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SkillSummary {
     /// `publisher/name`.
     pub id: SkillId,
     /// The version that callers get by default.
+    #[schemars(with = "Option<String>")]
     pub version: Option<Version>,
     /// What selecting it starts.
     pub kind: Kind,
@@ -47,12 +49,13 @@ pub struct SkillSummary {
 }
 
 /// A version in a listing.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct VersionSummary {
     /// The skill.
     pub id: SkillId,
     /// The version.
+    #[schemars(with = "String")]
     pub version: Version,
     /// Its content.
     pub digest: Digest,
@@ -63,6 +66,7 @@ pub struct VersionSummary {
     /// The reason given for its state.
     pub reason: Option<String>,
     /// When it was published.
+    #[schemars(with = "String")]
     pub published_at: Timestamp,
     /// The ids of the keys that signed it.
     pub signatures: Vec<String>,
@@ -73,8 +77,9 @@ pub struct VersionSummary {
 }
 
 /// Something that is set for one scope.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
+#[schemars(rename = "Scoped{T}")]
 pub struct Scoped<T> {
     /// For whom.
     pub scope: Scope,
@@ -84,7 +89,7 @@ pub struct Scoped<T> {
 }
 
 /// All that is known of a skill.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SkillDetails {
     /// Its line in a listing.
@@ -103,6 +108,7 @@ pub struct SkillDetails {
     /// Cooldowns and budgets.
     pub allowances: Vec<Scoped<Allowance>>,
     /// Until when debug samples are taken.
+    #[schemars(with = "Option<String>")]
     pub debug_until: Option<Timestamp>,
 }
 

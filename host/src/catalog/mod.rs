@@ -2,6 +2,7 @@
 
 mod access;
 mod allowances;
+mod api_keys;
 mod audit;
 mod bindings;
 mod cache;
@@ -13,6 +14,7 @@ mod explain;
 mod grants;
 mod lifecycle;
 mod listing;
+mod oauth;
 mod publish;
 mod resolve;
 mod review;
@@ -25,6 +27,7 @@ use std::sync::Arc;
 
 pub(crate) use access::Access;
 pub use allowances::Allowance;
+pub use api_keys::{ApiKey, KeyRole, KeyTerms, NewApiKey};
 pub use audit::{AuditEntry, AuditFilter};
 pub use bindings::{Binding, VersionChoice};
 pub(crate) use changes::{Change, Touched};
@@ -34,11 +37,14 @@ pub use explain::{Explanation, PermissionCheck, VersionCheck};
 pub use grants::{Grant, GrantTerms};
 pub(crate) use lifecycle::{Transition, check_reason};
 pub use listing::{Scoped, SkillDetails, SkillStatus, SkillSummary, VersionSummary};
+pub use oauth::OAuth;
+pub(crate) use oauth::{Renewal, Tokens};
 pub use publish::{PublishOptions, Published};
 pub use resolve::Upgrade;
 pub(crate) use resolve::{Resolved, Use};
 pub use review::{Difference, Review, Taken};
 pub use secrets::SecretInfo;
+pub(crate) use secrets::{SecretValue, StoredSecret};
 pub use skill::VersionState;
 pub(crate) use skill::{Release, Skill, ToolSchemas, is_owned_by};
 pub use trust::{OPERATOR, TrustedKey};

@@ -1,7 +1,8 @@
 //! Adding a verified package to the catalog.
 
+use schemars::JsonSchema;
 use semver::Version;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::skill::Skill;
@@ -11,7 +12,8 @@ use crate::store::{Tx, sql};
 use crate::{Digest, Inspection, Result, Scope, SkillId};
 
 /// How to publish.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PublishOptions {
     /// Approve at once, instead of leaving a draft for review.
@@ -29,12 +31,13 @@ impl PublishOptions {
 }
 
 /// What publishing did.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Published {
     /// The skill.
     pub id: SkillId,
     /// The version.
+    #[schemars(with = "String")]
     pub version: Version,
     /// Its content.
     pub digest: Digest,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +15,11 @@ use crate::text::{list, shell_word};
 use crate::{Caller, Error, Permission, Result, SkillId};
 
 /// A newer version that the caller would get by granting more.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Upgrade {
     /// That version.
+    #[schemars(with = "String")]
     pub version: Version,
     /// What to grant.
     pub missing: Vec<Permission>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,13 +12,14 @@ use super::{Catalog, Release, VersionState, VersionSummary};
 use crate::{Result, SkillId};
 
 /// A version beside the approved one before it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Review {
     /// The version under review.
     #[serde(flatten)]
     pub version: VersionSummary,
     /// What it is compared with. With none, everything is new.
+    #[schemars(with = "Option<String>")]
     pub against: Option<Version>,
     /// The differences, with those that widen its reach first.
     pub changes: Vec<Difference>,
@@ -28,7 +30,7 @@ pub struct Review {
 }
 
 /// A message that is meant for one skill, and that another would be picked for.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Taken {
     /// The skill that it is meant for.
@@ -38,7 +40,7 @@ pub struct Taken {
 }
 
 /// One thing that was added, removed or changed.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Difference {
     /// `permissions`, `secrets`, `triggers`, `limits`, `imports`, `tools`, `workflow`, `settings` or `files`.

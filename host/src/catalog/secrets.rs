@@ -1,19 +1,20 @@
 //! Secret values, each stored with the one origin that may receive it.
 
 use jiff::Timestamp;
-use secrecy::SecretString;
-use serde::Serialize;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::skill::Skill;
-use super::{Actor, Catalog, Change};
+use super::{Actor, Catalog, Change, OAuth, Tokens};
 use crate::store::{Row, sql};
 use crate::{Origin, Result, Scope, SkillId};
 
 const MAX_SECRET: usize = 8192;
 
 /// A stored secret, without its value.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SecretInfo {
     /// The skill that it is for.
@@ -25,6 +26,7 @@ pub struct SecretInfo {
     /// The only origin that receives it.
     pub origin: Origin,
     /// When it was set.
+    #[schemars(with = "String")]
     pub updated_at: Timestamp,
 }
 
@@ -39,14 +41,49 @@ impl SecretInfo {
         })
     }
 
-    fn place(&self) -> String {
+    pub(super) fn place(&self) -> String {
         json!(["secret", self.skill, self.name, self.scope, self.origin]).to_string()
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct StoredSecret {
     pub info: SecretInfo,
-    sealed: Vec<u8>,
+    pub(super) sealed: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum SecretValue {
+    Plain(String),
+    OAuth(Tokens),
+}
+
+impl SecretValue {
+    pub fn plain(value: &str) -> Result<Self> {
+        let value = value.trim_start_matches('\u{feff}').trim();
+        ensure!(
+            (1..=MAX_SECRET).contains(&value.len()),
+            InvalidInput,
+            "a secret's value has 1 to {MAX_SECRET} bytes"
+        );
+        ensure!(
+            !value.contains(char::is_control),
+            InvalidInput,
+            "a secret's value is one line with no control characters"
+        );
+        Ok(Self::Plain(value.into()))
+    }
+
+    pub fn oauth(grant: OAuth) -> Result<Self> {
+        ensure!(
+            json!(grant).to_string().len() <= 2 * MAX_SECRET,
+            InvalidInput,
+            "an OAuth secret has {} bytes at most",
+            2 * MAX_SECRET
+        );
+        Ok(Self::OAuth(Tokens { grant, access: None, is_refused: false }))
+    }
 }
 
 impl StoredSecret {
@@ -64,20 +101,17 @@ impl Catalog {
         version: Option<&semver::Version>,
         name: &str,
         scope: &Scope,
-        value: &str,
+        value: SecretValue,
     ) -> Result<SecretInfo> {
         scope.check()?;
-        let value = value.trim_start_matches('\u{feff}').trim();
-        ensure!(
-            (1..=MAX_SECRET).contains(&value.len()),
-            InvalidInput,
-            "a secret's value has 1 to {MAX_SECRET} bytes"
-        );
-        ensure!(
-            !value.contains(char::is_control),
-            InvalidInput,
-            "a secret's value is one line with no control characters"
-        );
+        if let SecretValue::OAuth(tokens) = &value {
+            ensure!(
+                matches!(scope, Scope::User(_)),
+                InvalidInput,
+                "a refresh token is one user's; give the scope user:ID"
+            );
+            self.check_oauth(&tokens.grant, actor.user().is_none())?;
+        }
         let mut edit = self.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
         let mut releases = skill
@@ -109,13 +143,13 @@ impl Catalog {
             updated_at: self.clock.now(),
         };
         let statement = "INSERT INTO secrets (skill, scope, name, origin, sealed, updated_at) VALUES ($1, $2, $3, $4, $5, $6)
-            ON CONFLICT (skill, scope, name, origin) DO UPDATE SET sealed = $5, updated_at = $6";
+            ON CONFLICT (skill, scope, name, origin) DO UPDATE SET sealed = $5, updated_at = $6, refreshing_until = NULL";
         let upsert = sql(statement)
             .text(id)
             .text(scope)
             .bind(name)
             .text(&info.origin)
-            .bind(self.vault.seal(&info.place(), &value)?);
+            .bind(self.vault.seal_secret(&info.place(), &value)?);
         upsert.bind(info.updated_at.as_millisecond()).run(&mut *edit.tx).await?;
         let detail = json!({"name": name, "origin": info.origin});
         edit.changed(Change::Terms(id.clone(), scope.clone()))
@@ -158,7 +192,7 @@ impl Catalog {
             .await
     }
 
-    pub fn reveal(&self, secret: &StoredSecret) -> Result<SecretString> {
-        self.vault.open_sealed::<String>(&secret.info.place(), &secret.sealed).map(Into::into)
+    pub fn reveal(&self, secret: &StoredSecret) -> Result<SecretValue> {
+        self.vault.open_secret(&secret.info.place(), &secret.sealed)
     }
 }

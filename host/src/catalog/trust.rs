@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use sqlx::AnyConnection;
@@ -18,7 +19,7 @@ use crate::{Package, PublicKey, Result};
 pub const OPERATOR: &str = "@operator";
 
 /// A key that is, or was, trusted for a publisher.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TrustedKey {
     /// The name that it may sign for.
@@ -26,8 +27,10 @@ pub struct TrustedKey {
     /// The hex SHA-256 of the raw key.
     pub key_id: String,
     /// When it was first trusted.
+    #[schemars(with = "String")]
     pub added_at: Timestamp,
     /// When it stopped counting.
+    #[schemars(with = "Option<String>")]
     pub revoked_at: Option<Timestamp>,
     #[serde(skip)]
     pem: String,

@@ -53,7 +53,7 @@ impl Change {
                 wake_between(tx, &key, &key, Some(user), now).await
             }
             Self::Terms(id, _) => Awaited::Terms(id.clone()).wake(tx, now).await,
-            Self::Everything => Ok(()),
+            Self::ApiKey(_) | Self::Everything => Ok(()),
         }
     }
 }

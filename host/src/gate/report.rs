@@ -1,6 +1,7 @@
 //! A task as others see it.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 
@@ -10,7 +11,7 @@ use crate::time::timestamp;
 use crate::{Artifact, Contract, Digest, Spent, text};
 
 /// Work under a contract.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Task {
     /// Its id.
@@ -24,12 +25,14 @@ pub struct Task {
     /// Covers the contract, its budget and the verifier's digest.
     pub contract_hash: Digest,
     /// The only version of the verifier that judges it.
+    #[schemars(with = "String")]
     pub verifier_version: Version,
     /// Who opened it.
     pub user: Option<String>,
     /// The session that does it, unless an outside agent does.
     pub session: Option<String>,
     /// When it was opened.
+    #[schemars(with = "String")]
     pub opened_at: Timestamp,
     /// How often the verifier has rejected it.
     pub rejections: u32,
@@ -42,7 +45,7 @@ pub struct Task {
 }
 
 /// The result of a task, with nothing of how it was reached.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
     /// Its stage.
@@ -56,7 +59,7 @@ pub struct Report {
 }
 
 /// Evidence by how it is known.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Findings {
     /// Bound to an artifact as it now is, or to a run.

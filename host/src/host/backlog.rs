@@ -1,12 +1,52 @@
-//! Dropping what piled up while a skill was disabled.
+//! Counting what waits, and dropping what piled up while a skill was disabled.
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 
 use super::Operator;
 use crate::store::sql;
 use crate::{JobStatus, Result, SkillId, id};
 
+/// How much waits for a worker, a reader or a person.
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// Jobs that a worker could take now.
+    pub due_jobs: u64,
+    /// Jobs that run again only if a person retries them.
+    pub dead_jobs: u64,
+    /// Notifications that are not yet acknowledged.
+    pub notifications: u64,
+    /// Tasks that a person must decide.
+    pub escalated_tasks: u64,
+    /// Versions that wait for review.
+    pub drafts: u64,
+    /// Calls that wait for approval.
+    pub approvals: u64,
+}
+
 impl Operator {
+    /// Counts what waits.
+    pub async fn backlog(&self) -> Result<Backlog> {
+        let statement = "SELECT (SELECT COUNT(*) FROM jobs WHERE due_at <= $1) AS due, (SELECT COUNT(*) FROM jobs WHERE status = 'dead') AS dead,
+        (SELECT COUNT(*) FROM outbox WHERE due_at IS NOT NULL) AS messages, (SELECT COUNT(*) FROM tasks WHERE status = 'escalated') AS tasks,
+        (SELECT COUNT(*) FROM versions WHERE state = 'draft') AS drafts,
+        (SELECT COUNT(*) FROM approvals WHERE state = 'pending' AND expires_at > $1) AS approvals";
+        let row = sql(statement)
+            .bind(self.catalog().clock.millis())
+            .one(&self.catalog().store.pool)
+            .await?;
+        Ok(Backlog {
+            due_jobs: row.number("due")?,
+            dead_jobs: row.number("dead")?,
+            notifications: row.number("messages")?,
+            escalated_tasks: row.number("tasks")?,
+            drafts: row.number("drafts")?,
+            approvals: row.number("approvals")?,
+        })
+    }
+
     /// Cancels the held jobs and sessions, and deletes the undelivered notifications, of a disabled
     /// skill (`publisher/name`) or of all a disabled publisher's (`publisher`). Schedules stay, without
     /// the firings that they have missed. Returns how many things were dropped.

@@ -21,6 +21,29 @@ const KEYS: [&str; 2] = [Home::MASTER_KEY, Home::IMPORT_KEY];
 type Checksums = BTreeMap<PathBuf, String>;
 
 impl Operator {
+    /// Copies the whole database into an unused one, such as PostgreSQL. The home folder goes on holding
+    /// keys and files, and the old database is left as it is: stop all hosts first, and start them on the new one.
+    ///
+    /// Fails with `conflict` if the target is in use.
+    pub async fn copy_database(&self, url: &str) -> Result<()> {
+        self.note("copy-database").await?;
+        let (home, mut rows) = (&self.host.path.services.home, self.rows().await?);
+        rows.rewind().or_internal("reading a temporary file")?;
+        let target = Store::connect(home, Some(url)).await?;
+        let loaded = store::load(&target, home, BufReader::new(rows), || Ok(())).await;
+        target.pool.close().await;
+        loaded
+    }
+
+    async fn rows(&self) -> Result<File> {
+        self.host.path.recorder.flush().await?;
+        let file = tempfile::tempfile_in(self.host.path.services.home.path(""))
+            .or_internal("making a temporary file")?;
+        let mut rows = BufWriter::new(file);
+        store::dump(&self.catalog().store, &mut rows).await?;
+        rows.into_inner().or_internal("writing a temporary file")
+    }
+
     /// Writes a backup to a new file that only its owner can read. The database is copied as of one
     /// instant, while the host goes on serving.
     ///
@@ -33,12 +56,7 @@ impl Operator {
             "{} exists, and a backup overwrites nothing",
             path.display()
         );
-        self.host.path.recorder.flush().await?;
-        let home = self.host.path.services.home.clone();
-        let mut rows = BufWriter::new(
-            tempfile::tempfile_in(home.path("")).or_internal("making a temporary file")?,
-        );
-        store::dump(&self.catalog().store, &mut rows).await?;
+        let (home, rows) = (self.host.path.services.home.clone(), self.rows().await?);
         let path = path.to_owned();
         let write = move || {
             create_private(&path, |file| {
@@ -50,7 +68,7 @@ impl Operator {
     }
 }
 
-fn write_archive(out: &mut File, rows: BufWriter<File>, home: &Home, keys: bool) -> io::Result<()> {
+fn write_archive(out: &mut File, rows: File, home: &Home, keys: bool) -> io::Result<()> {
     let mut archive = tar::Builder::new(BufWriter::new(out));
     let mut checksums = Checksums::new();
     let mut add = |name: &Path, mut file: File| {
@@ -59,7 +77,7 @@ fn write_archive(out: &mut File, rows: BufWriter<File>, home: &Home, keys: bool)
         file.rewind()?;
         archive.append_file(name, &mut file)
     };
-    add(ROWS.as_ref(), rows.into_inner()?)?;
+    add(ROWS.as_ref(), rows)?;
 
     let root = home.path("");
     let single =

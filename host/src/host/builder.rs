@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tokio::runtime::Handle;
 
 use super::{Host, backup, retention};
-use crate::call::CallPath;
+use crate::call::{CallPath, Observer};
 use crate::capability::Services;
 use crate::catalog::Catalog;
 use crate::gate::Gate;
@@ -17,7 +17,7 @@ use crate::select::Selector;
 use crate::store::{Home, Store, Vault};
 use crate::time::Clock;
 use crate::workflow::Workflows;
-use crate::{BeforeCall, Compiler, Embedder, HostTool, Model, Result, Settings};
+use crate::{BeforeCall, Compiler, Embedder, HostTool, Model, Result, RunEnd, Settings};
 
 /// Made by [`Host::builder`].
 #[must_use]
@@ -30,6 +30,7 @@ pub struct HostBuilder {
     model: Option<Model>,
     embedder: Option<Arc<dyn Embedder>>,
     hook: Option<Arc<dyn BeforeCall>>,
+    observer: Option<Observer>,
     tools: HashMap<String, Arc<dyn HostTool>>,
 }
 
@@ -45,6 +46,7 @@ impl HostBuilder {
             model,
             embedder,
             hook,
+            observer: None,
             tools,
         }
     }
@@ -84,6 +86,11 @@ impl HostBuilder {
         Self { hook: Some(Arc::new(hook)), ..self }
     }
 
+    /// Has `observer` told of each call as it ends, for metrics. It runs on that call's task, so keep it quick.
+    pub fn on_run(self, observer: impl Fn(RunEnd<'_>) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
+    }
+
     /// Registers the function behind the permission `tool:NAME`.
     pub fn tool(mut self, name: impl Into<String>, tool: impl HostTool) -> Self {
         self.tools.insert(name.into(), Arc::new(tool));
@@ -101,12 +108,13 @@ impl HostBuilder {
             self.settings.map_or_else(|| Settings::read(&home.path(Home::CONFIG)), Ok)?;
         settings.check()?;
         let store = Store::open(&home, self.database.as_deref()).await?;
-        let vault = Vault::open(&home, &store).await?;
+        let vault = Vault::open(&home, &store, settings.master_key_file.as_deref()).await?;
         let catalog = Catalog::open(store, vault, self.clock, settings).await?;
         let path = Arc::new(CallPath::new(
             Services::new(catalog.clone(), home, self.model, self.tools),
             self.compiler,
             self.hook,
+            self.observer,
         )?);
         let runtime = Handle::current();
         let background = [

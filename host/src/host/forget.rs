@@ -63,7 +63,9 @@ impl Operator {
         )
         .run(&mut *edit.tx)
         .await?;
-        delete("users", "user_id = $1").bind(user).run(&mut *edit.tx).await?;
+        for table in ["users", "api_keys"] {
+            delete(table, "user_id = $1").bind(user).run(&mut *edit.tx).await?;
+        }
         delete("journal", "job NOT IN (SELECT id FROM jobs)").run(&mut *edit.tx).await?;
         delete("task_artifacts", "task NOT IN (SELECT id FROM tasks)").run(&mut *edit.tx).await?;
         for statement in [
@@ -104,7 +106,8 @@ mod tests {
             })
             .map(|(name, _)| name)
             .collect();
-        let mut covered = [&BY_SCOPE[..], &BY_USER, &["audit", "changes", "users"]].concat();
+        let mut covered =
+            [&BY_SCOPE[..], &BY_USER, &["audit", "changes", "users", "api_keys"]].concat();
         personal.sort();
         covered.sort();
         assert_eq!(personal, covered);

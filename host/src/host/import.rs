@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 
@@ -16,7 +17,7 @@ use crate::{
 };
 
 /// What an import did with each bundle.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ImportReport {
     /// The bundles that are in the catalog now, changed or not.
@@ -26,12 +27,13 @@ pub struct ImportReport {
 }
 
 /// A bundle that is in the catalog.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Imported {
     /// Its id.
     pub id: SkillId,
     /// Its version.
+    #[schemars(with = "String")]
     pub version: Version,
     /// Its folder.
     pub path: String,
@@ -46,7 +48,7 @@ pub struct Imported {
 }
 
 /// A bundle that could not be used.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Refused {
     /// Its folder.

@@ -7,6 +7,7 @@ mod forget;
 mod import;
 mod later;
 mod operator;
+mod principal;
 mod records;
 mod retention;
 mod selecting;
@@ -17,9 +18,11 @@ mod worker;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use backlog::Backlog;
 pub use builder::HostBuilder;
 pub use import::{ImportReport, Imported, Refused};
 pub use operator::Operator;
+pub use principal::Principal;
 pub use records::RunDetails;
 pub use user::User;
 pub use work::Work;
@@ -32,7 +35,7 @@ use crate::catalog::{Actor, Catalog};
 use crate::sandbox::Task;
 use crate::select::Selector;
 use crate::workflow::Workflows;
-use crate::{Call, CallResult, Caller, Content, Explanation, Result, SkillId};
+use crate::{Call, CallResult, Caller, Content, Explanation, Result, Settings, SkillId};
 
 /// Runs skills. Cheap to clone; make one for the whole process.
 ///
@@ -96,6 +99,24 @@ impl Host {
     /// The actions that a user may take for themselves. Offer none of them to a model.
     pub fn user(&self, id: impl Into<String>) -> User {
         User::new(self.clone(), id.into())
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.catalog().settings
+    }
+
+    /// Fails unless the host is open, reaches its database, and has that database's master key.
+    pub async fn ready(&self) -> Result<()> {
+        self.path.require_open()?;
+        self.catalog().vault.check_key().and(self.catalog().catch_up().await)
+    }
+
+    /// Waits until the catalog has changed since the number `seen`, through this host or another, and
+    /// returns the new number. With none, it returns the present one at once.
+    pub async fn revision_after(&self, seen: Option<u64>) -> u64 {
+        let mut revisions = self.catalog().revisions();
+        revisions.wait_for(|revision| Some(*revision) != seen).await.map_or(0, |revision| *revision)
     }
 
     /// How many more calls could start now without waiting.

@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use semver::Version;
 
 use super::{Host, Work};
-use crate::catalog::{Actor, Catalog, Transition};
+use crate::catalog::{Actor, Catalog, SecretValue, Transition};
 use crate::error::OrInternal;
 use crate::{
-    Allowance, ApprovalRequest, Binding, Evaluation, GrantTerms, Package, Permission, PublicKey,
-    PublishOptions, Published, Result, Review, Scope, SecretInfo, SkillDetails, SkillId,
-    SkillSummary, TrustedKey, VersionSummary,
+    Allowance, ApiKey, ApprovalRequest, Binding, Evaluation, GrantTerms, KeyTerms, NewApiKey,
+    OAuth, Package, Permission, PublicKey, PublishOptions, Published, Result, Review, Scope,
+    SecretInfo, SkillDetails, SkillId, SkillSummary, TrustedKey, VersionSummary,
 };
 
 /// An admin's actions, made by [`Host::operator`]. Each change is audited, and is in force on this
@@ -54,6 +54,21 @@ impl Operator {
     /// All keys, the revoked ones too.
     pub async fn trusted_keys(&self) -> Result<Vec<TrustedKey>> {
         self.catalog().trusted_keys().await
+    }
+
+    /// Makes an API key. Only its hash is stored.
+    pub async fn create_api_key(&self, terms: KeyTerms) -> Result<NewApiKey> {
+        self.catalog().create_api_key(&self.actor, terms).await
+    }
+
+    /// Revokes an API key, named by its id or by the key itself.
+    pub async fn revoke_api_key(&self, which: &str) -> Result<ApiKey> {
+        self.catalog().revoke_api_key(&self.actor, which).await
+    }
+
+    /// All API keys, the revoked ones too.
+    pub async fn api_keys(&self) -> Result<Vec<ApiKey>> {
+        self.catalog().api_keys().await
     }
 
     /// Verifies, checks and compiles a package, then stores it. The same content again only adds
@@ -201,7 +216,24 @@ impl Operator {
         scope: &Scope,
         value: &str,
     ) -> Result<SecretInfo> {
-        self.catalog().set_secret(&self.actor, skill, version, name, scope, value).await
+        self.catalog()
+            .set_secret(&self.actor, skill, version, name, scope, SecretValue::plain(value)?)
+            .await
+    }
+
+    /// Stores a user's refresh token as a secret. The skill's requests then carry an access token, and
+    /// fail with `secret_required` if none can be had.
+    pub async fn set_oauth(
+        &self,
+        skill: &SkillId,
+        version: Option<&Version>,
+        name: &str,
+        scope: &Scope,
+        grant: OAuth,
+    ) -> Result<SecretInfo> {
+        self.catalog()
+            .set_secret(&self.actor, skill, version, name, scope, SecretValue::oauth(grant)?)
+            .await
     }
 
     /// Removes a scope's value of a secret.

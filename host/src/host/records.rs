@@ -1,16 +1,17 @@
 //! What an admin can read of the past.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Operator;
 use crate::{
-    Artifact, AuditEntry, AuditFilter, Digest, Result, Run, RunFilter, RunId, Sample, SkillId,
+    Artifact, AuditEntry, AuditFilter, Interval, Result, Run, RunFilter, RunId, Sample, SkillId,
     Stats,
 };
 
 /// One run with all that is kept of it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunDetails {
     /// Its record.
@@ -54,13 +55,17 @@ impl Operator {
         self.host.path.stats(skill, since).await
     }
 
+    /// Runs and their latency in 48 equal intervals from `since` until now.
+    pub async fn timeline(
+        &self,
+        skill: Option<&SkillId>,
+        since: Timestamp,
+    ) -> Result<Vec<Interval>> {
+        self.host.path.timeline(skill, since).await
+    }
+
     /// The log of actions, newest first.
     pub async fn audit(&self, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
         self.catalog().audit(filter).await
-    }
-
-    /// Any user's artifact and its content. Fails with `not_found`.
-    pub async fn artifact(&self, digest: Digest) -> Result<(Artifact, Vec<u8>)> {
-        self.host.path.artifact(&self.actor, digest).await
     }
 }

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Host;
-use crate::ErrorCode;
 use crate::select::Waiting;
 use crate::{Call, Caller, Plan, PlanPrompt, Query, Reply, Result, Selection, Session, Turn};
+use crate::{ErrorCode, Offer, SkillId};
 
 impl Host {
     /// Picks the skills for a message, or none, and says why. A pick is recorded as a run.
@@ -48,6 +48,22 @@ impl Host {
             });
         }
         Ok(turn)
+    }
+
+    /// Up to `limit` of the skills that `caller` can use or could with their own consent, in order of id
+    /// from just `after` one. It compiles nothing.
+    pub async fn offers(
+        &self,
+        caller: &Caller,
+        after: Option<&SkillId>,
+        limit: usize,
+    ) -> Result<Vec<Offer>> {
+        self.selector.offers(caller, after, limit).await
+    }
+
+    /// One of those. Fails as a call would if the skill is not among them.
+    pub async fn offer(&self, skill: &SkillId, caller: &Caller) -> Result<Offer> {
+        self.selector.offer(skill, caller).await
     }
 
     /// The call that a model means by a [`TurnTool`](crate::TurnTool)'s name. Add a key or an approval

@@ -3,10 +3,11 @@
 use semver::Version;
 
 use super::{Host, Work};
-use crate::catalog::Actor;
+use crate::OAuth;
+use crate::catalog::{Actor, SecretValue};
 use crate::{
-    ApprovalRequest, Artifact, Binding, Caller, Digest, GrantTerms, Permission, QuietHours, Result,
-    Scope, SecretInfo, SkillId,
+    ApprovalRequest, Binding, Caller, GrantTerms, Permission, QuietHours, Result, Scope,
+    SecretInfo, SkillId,
 };
 
 /// One user's actions, made by [`Host::user`]. None of them takes a scope, so none can reach further
@@ -76,7 +77,25 @@ impl User {
         name: &str,
         value: &str,
     ) -> Result<SecretInfo> {
-        self.host.catalog().set_secret(&self.actor, skill, version, name, &self.scope, value).await
+        self.host
+            .catalog()
+            .set_secret(&self.actor, skill, version, name, &self.scope, SecretValue::plain(value)?)
+            .await
+    }
+
+    /// Stores the user's refresh token for a secret, as [`Operator::set_oauth`](crate::Operator::set_oauth) does.
+    /// Fails with `denied` if its endpoint has a private address.
+    pub async fn set_oauth(
+        &self,
+        skill: &SkillId,
+        version: Option<&Version>,
+        name: &str,
+        grant: OAuth,
+    ) -> Result<SecretInfo> {
+        self.host
+            .catalog()
+            .set_secret(&self.actor, skill, version, name, &self.scope, SecretValue::oauth(grant)?)
+            .await
     }
 
     /// Removes the user's own value of a secret. Fails with `not_found` if there is none.
@@ -97,10 +116,5 @@ impl User {
     /// Denies one of the user's calls. Fails with `not_found` for anyone else's.
     pub async fn deny(&self, request: &str) -> Result<ApprovalRequest> {
         self.host.path.decide(&self.actor, request, false).await
-    }
-
-    /// An artifact and its content. Fails with `not_found` unless one of the user's calls made it.
-    pub async fn artifact(&self, digest: Digest) -> Result<(Artifact, Vec<u8>)> {
-        self.host.path.artifact(&self.actor, digest).await
     }
 }

@@ -4,8 +4,8 @@ use super::Host;
 use crate::catalog::Actor;
 use crate::gate::Gate;
 use crate::{
-    Artifact, Attachment, Contract, Evidence, Filter, Job, JobStatus, Notification, Result, Retry,
-    Ruling, Schedule, Session, SessionStatus, Stage, Task,
+    Artifact, Attachment, Contract, Digest, Evidence, Filter, Job, JobStatus, Notification, Result,
+    Retry, Ruling, Schedule, Session, SessionStatus, Stage, Task,
 };
 
 /// Sessions, tasks, schedules, jobs and notifications: everyone's from
@@ -22,6 +22,12 @@ pub struct Work {
 impl Work {
     fn gate(&self) -> &Gate {
         &self.host.workflows.gate
+    }
+
+    /// A file that a call or a step made, and its content.
+    pub async fn artifact(&self, digest: Digest) -> Result<(Artifact, Vec<u8>)> {
+        self.actor.check()?;
+        self.host.path.artifact(&self.actor, digest).await
     }
 
     /// One session.

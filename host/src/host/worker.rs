@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
@@ -23,7 +24,7 @@ pub struct Worker {
 }
 
 /// What a worker has done.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Worked {
     /// Jobs that succeeded.
@@ -118,6 +119,7 @@ impl Worker {
     ) -> Result<()> {
         let (agenda, places) =
             (self.host.agenda(), self.host.catalog().settings.background.jobs as usize);
+        self.host.catalog().vault.check_key()?;
         let mut next_round = Instant::now();
         loop {
             self.host.path.require_open()?;

@@ -1,6 +1,7 @@
 //! The manifest's `[[triggers]]`.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -14,7 +15,7 @@ const MAX_TRIGGERS: usize = 16;
 pub(crate) const MAX_JOB_INPUT: usize = 64 * crate::settings::KIB;
 
 /// A trigger that a manifest sets up for everyone who grants `schedule`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DeclaredTrigger {
     /// When it fires.

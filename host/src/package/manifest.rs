@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,12 +12,13 @@ use super::{DeclaredTrigger, Workflow};
 use crate::{Origin, Permission, Result, Scene, SkillId, text};
 
 /// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Manifest {
     /// `publisher/name`.
     pub id: SkillId,
     /// This version.
+    #[schemars(with = "String")]
     pub version: Version,
     /// A name for people.
     pub name: String,
@@ -27,6 +29,7 @@ pub struct Manifest {
     /// The path of its component.
     pub component: Option<String>,
     /// The version of `skillhost:skill` that the component was built for.
+    #[schemars(with = "Option<String>")]
     pub interface: Option<Version>,
     /// The functions that the component imports, by interface.
     pub imports: BTreeMap<String, Vec<String>>,
@@ -121,7 +124,7 @@ impl Manifest {
 pub(crate) const GUARD_TOOL: &str = "before_call";
 
 /// What selecting a skill starts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
@@ -136,7 +139,7 @@ pub enum Kind {
 }
 
 /// How a skill combines with others.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
@@ -150,7 +153,7 @@ pub enum Role {
 }
 
 /// What one call may use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Limits {
@@ -171,7 +174,7 @@ impl Default for Limits {
 }
 
 /// Where the host puts a secret's value.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SecretUse {
@@ -190,7 +193,7 @@ pub struct SecretUse {
 }
 
 /// One thing that can be called.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Tool {
     /// Unique within the skill.
@@ -210,7 +213,7 @@ pub struct Tool {
 }
 
 /// What repeating a tool's call does.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Idempotency {
@@ -224,7 +227,7 @@ pub enum Idempotency {
 }
 
 /// Whether a person must approve a tool's call.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Approval {
@@ -238,7 +241,7 @@ pub enum Approval {
 display_as_serialized!(Kind, Role, Idempotency, Approval);
 
 /// A file that can be loaded on request. It is data, and is never executed.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reference {
     /// Its path in the package.
@@ -254,8 +257,10 @@ pub struct Reference {
     pub version: Option<String>,
     /// From when it is withheld.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub expires: Option<Timestamp>,
     /// When it was last checked.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub last_verified: Option<Timestamp>,
 }

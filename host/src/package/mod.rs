@@ -30,6 +30,7 @@ pub use keys::{PublicKey, SigningKey};
 pub use manifest::*;
 pub(crate) use resolve::is_host_header;
 pub(crate) use rules::{CASES_FILE, EXAMPLES_USED, MAX_PRIORITY, TriggerCases, compile_patterns};
+use schemars::JsonSchema;
 use serde::Serialize;
 pub use workflow::Workflow;
 
@@ -52,7 +53,7 @@ pub struct Package {
 }
 
 /// What a package holds.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Inspection {
     /// The manifest, with its tools and schemas filled in.

@@ -1,5 +1,6 @@
 //! The manifest's `[workflow]`, laid over what `build` derived.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::schema::Schema;
 use crate::{ErrorCode, Result, parse_duration, text};
 
 /// A skill's workflow.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Workflow {

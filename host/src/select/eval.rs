@@ -1,5 +1,6 @@
 //! Trying skills' own trigger cases against the whole catalog, as if all were on and granted.
 
+use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 
@@ -14,7 +15,7 @@ use crate::{Result, Scope, SkillId, words};
 const RIVALS: usize = 32;
 
 /// How the catalog's trigger cases fared.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Evaluation {
     /// How many skills have cases.
@@ -26,7 +27,7 @@ pub struct Evaluation {
 }
 
 /// A trigger case that went wrong.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Confusion {
     /// Whose case it is.

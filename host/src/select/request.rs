@@ -1,12 +1,14 @@
 //! What a chat server asks of the selector, and what it answers.
 
+use schemars::JsonSchema;
 use semver::Version;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Caller, Permission, SkillId, Trigger};
 
 /// A message to choose a skill for.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Query {
     /// The message. Its first 4,000 characters are read. `/name` at its start chooses that skill.
@@ -45,7 +47,7 @@ pub(crate) struct Waiting<'a> {
 }
 
 /// The skills for one message.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Selection {
     /// The skill to do the work. None is a normal answer.
@@ -70,12 +72,13 @@ pub struct Selection {
 }
 
 /// A skill that was chosen.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Pick {
     /// The skill.
     pub skill: SkillId,
     /// The version that this caller gets.
+    #[schemars(with = "String")]
     pub version: Version,
     /// The step that chose it.
     pub trigger: Trigger,
@@ -84,7 +87,7 @@ pub struct Pick {
 }
 
 /// A skill in the ranking.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Candidate {
     /// The skill.
@@ -95,7 +98,7 @@ pub struct Candidate {
 }
 
 /// A skill that the user could enable.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Suggestion {
     /// The skill.

@@ -1,16 +1,17 @@
 //! All that a chat server needs for one message.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::names::tool_name;
 use super::{Query, Selection, Selector, Suggestion, Waiting};
 use crate::catalog::Resolved;
-use crate::{Approval, Idempotency, Result, Role, Session, SkillId, Workflow, words};
+use crate::{Approval, Idempotency, Manifest, Result, Role, Session, SkillId, Workflow, words};
 
 const CUT: &str = "\n[The rest was cut to fit.]";
 
 /// The skills for a message, ready for a model.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Turn {
     /// What was chosen, and why.
@@ -32,7 +33,7 @@ pub struct Turn {
 }
 
 /// A tool to offer a model.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TurnTool {
     /// The name for the model, which [`Host::named_call`](crate::Host::named_call) reads back.
@@ -41,6 +42,8 @@ pub struct TurnTool {
     pub description: String,
     /// A JSON Schema whose root is an object.
     pub input_schema: serde_json::Value,
+    /// A JSON Schema for its output, if it has one.
+    pub output_schema: Option<serde_json::Value>,
     /// The skill that it belongs to.
     pub skill: SkillId,
     /// Its name there.
@@ -49,6 +52,21 @@ pub struct TurnTool {
     pub idempotency: Idempotency,
     /// Whether each call needs a person's approval.
     pub approval: Approval,
+}
+
+impl TurnTool {
+    pub(super) fn all_of(manifest: &Manifest) -> impl Iterator<Item = Self> {
+        manifest.tools.iter().map(|tool| Self {
+            name: tool_name(&manifest.id, &tool.name),
+            description: tool.description.clone(),
+            input_schema: tool.input_schema.clone(),
+            output_schema: tool.output_schema.clone(),
+            skill: manifest.id.clone(),
+            tool: tool.name.clone(),
+            idempotency: tool.idempotency,
+            approval: tool.approval,
+        })
+    }
 }
 
 impl Selector {
@@ -66,18 +84,7 @@ impl Selector {
         let (instructions, shortened) =
             self.fence(&parts, budget as usize, query.caller.user_id())?;
 
-        let tools = workers().flat_map(|resolved| {
-            let manifest = &resolved.release.manifest;
-            manifest.tools.iter().map(|tool| TurnTool {
-                name: tool_name(&manifest.id, &tool.name),
-                description: tool.description.clone(),
-                input_schema: tool.input_schema.clone(),
-                skill: manifest.id.clone(),
-                tool: tool.name.clone(),
-                idempotency: tool.idempotency,
-                approval: tool.approval,
-            })
-        });
+        let tools = workers().flat_map(|resolved| TurnTool::all_of(&resolved.release.manifest));
         let mut consent = chosen.selection.suggestions.clone();
         if let Some((primary, upgrade)) =
             chosen.primary.as_ref().and_then(|primary| Some((primary, primary.upgrade.as_ref()?)))

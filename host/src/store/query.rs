@@ -45,11 +45,11 @@ impl Sql {
 
     /// Returns how many rows changed.
     pub async fn run<'e>(self, on: impl Executor<'e, Database = Any>) -> Result<u64> {
-        Ok(self.0.execute(on).await.or_internal("database")?.rows_affected())
+        Ok(self.0.execute(on).await.map_err(failed)?.rows_affected())
     }
 
     pub async fn rows<'e>(self, on: impl Executor<'e, Database = Any>) -> Result<Vec<Row>> {
-        Ok(self.0.fetch_all(on).await.or_internal("database")?.into_iter().map(Row).collect())
+        Ok(self.0.fetch_all(on).await.map_err(failed)?.into_iter().map(Row).collect())
     }
 
     /// All rows, each read by `read`.
@@ -69,6 +69,14 @@ impl Sql {
         self.optional(on)
             .await?
             .ok_or_else(|| err!(Internal, "database: a row that must exist is missing"))
+    }
+}
+
+fn failed(error: sqlx::Error) -> crate::Error {
+    match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        // PostgreSQL's text cannot hold this one character.
+        Some("22021") => err!(InvalidInput, "a name or an id holds a NUL character"),
+        _ => err!(Internal, "database: {error:#}"),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Encryption at rest, and hashes that mean nothing outside this installation.
 
 use std::io::Write;
+use std::path::Path;
 
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
@@ -11,7 +12,7 @@ use sha2::Sha256;
 
 use super::{Home, Row, Store, create_private, sql};
 use crate::error::OrInternal;
-use crate::{Error, Result, text};
+use crate::{Digest, Error, Result, text};
 
 const NONCE: usize = 24;
 
@@ -22,16 +23,21 @@ pub(crate) fn random<const N: usize>() -> [u8; N] {
 }
 
 pub(crate) struct Vault {
-    /// Keyed by the master key, which is never in the database.
-    cipher: XChaCha20Poly1305,
+    /// For secrets. Its key is never in the database.
+    master: XChaCha20Poly1305,
+    /// For sessions, jobs and their like: the master key too, unless the installation began on
+    /// PostgreSQL with no `master_key_file`. Its nodes then share no key, and use one from the database.
+    records: XChaCha20Poly1305,
+    /// Whether `records` is the cipher that this installation uses.
+    key_fits: bool,
     /// Keyed by a salt in the database, so that all nodes agree.
     hasher: Hmac<Sha256>,
 }
 
 impl Vault {
-    pub async fn open(home: &Home, store: &Store) -> Result<Self> {
-        let path = home.path(Home::MASTER_KEY);
-        if !path.exists() {
+    pub async fn open(home: &Home, store: &Store, key_file: Option<&Path>) -> Result<Self> {
+        let path = key_file.map_or_else(|| home.path(Home::MASTER_KEY), Path::to_owned);
+        if key_file.is_none() && !path.exists() {
             let _lock = home.lock().await?;
             if !path.exists() {
                 create_private(&path, |file| {
@@ -44,18 +50,29 @@ impl Vault {
         hex::decode_to_slice(text::decode(&text::read_file(&path, 1024)?)?.trim(), &mut key)
             .map_err(|_| err!(Internal, "{} must hold 64 hex digits", path.display()))?;
 
-        let read_salt = || sql("SELECT value FROM installation WHERE name = 'salt'");
-        if read_salt().optional(&store.pool).await?.is_none() {
-            let insert = sql(
-                "INSERT INTO installation (name, value) VALUES ('salt', $1) ON CONFLICT DO NOTHING",
-            );
-            store.execute(insert.bind(random::<32>().to_vec())).await?;
-        }
-        let salt: Vec<u8> = read_salt().one(&store.pool).await?.get("value")?;
+        let salt = settled(store, "salt", random::<32>().into()).await?;
+        let master = XChaCha20Poly1305::new(&key.into());
+        let shared = XChaCha20Poly1305::new(&(*Digest::of(&salt).as_bytes()).into());
+        let first_choice = if store.is_sqlite() || key_file.is_some() { &master } else { &shared };
+        let mark = settled(store, "records", seal(first_choice, "records", &[])?).await?;
+        let records = if open(&shared, "records", &mark).is_ok() { shared } else { master.clone() };
         Ok(Self {
-            cipher: XChaCha20Poly1305::new(&key.into()),
+            key_fits: open(&records, "records", &mark).is_ok(),
+            master,
+            records,
             hasher: Hmac::new_from_slice(&salt).or_internal("salt")?,
         })
+    }
+
+    /// Fails if this process could not read what others have stored, nor they what it stores.
+    pub fn check_key(&self) -> Result<()> {
+        ensure!(
+            self.key_fits,
+            Internal,
+            "this {} is not the one that the database was set up with; put that one in place",
+            Home::MASTER_KEY
+        );
+        Ok(())
     }
 
     /// Encrypts `value` so that it opens only for the same `place`: a row cannot be moved to another owner.
@@ -64,34 +81,32 @@ impl Vault {
     }
 
     pub fn seal_bytes(&self, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
-        let nonce = random::<NONCE>();
-        let sealed =
-            self.cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: place.as_bytes() });
-        Ok([&nonce[..], &sealed.or_internal("encrypting")?].concat())
+        self.check_key()?;
+        seal(&self.records, place, plain)
+    }
+
+    pub fn seal_secret(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+        seal(&self.master, place, &serde_json::to_vec(value).or_internal("encoding")?)
     }
 
     pub fn open_sealed<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
-        serde_json::from_slice(&self.open_bytes(place, sealed)?)
-            .map_err(|_| err!(Internal, "decrypted data is unreadable"))
+        read(&self.open_bytes(place, sealed)?)
+    }
+
+    pub fn open_bytes(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        open(&self.records, place, sealed)
+    }
+
+    pub fn open_secret<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
+        read(&open(&self.master, place, sealed)?)
     }
 
     /// A column that was sealed for its row's `id`. SQL's null reads as JSON's.
     pub fn open_column<T: DeserializeOwned>(&self, row: &Row, column: &str) -> Result<T> {
         match row.get::<Option<Vec<u8>>>(column)? {
             Some(sealed) => self.open_sealed(&row.get::<String>("id")?, &sealed),
-            None => {
-                T::deserialize(serde_json::Value::Null).or_internal("missing data in the database")
-            }
+            None => read(b"null"),
         }
-    }
-
-    pub fn open_bytes(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
-        let plain = sealed.split_first_chunk::<NONCE>().and_then(|(nonce, rest)| {
-            self.cipher.decrypt(&(*nonce).into(), Payload { msg: rest, aad: place.as_bytes() }).ok()
-        });
-        plain.ok_or_else(|| {
-            err!(Internal, "stored data does not decrypt: this home's {} is not the one that it was stored with", Home::MASTER_KEY)
-        })
     }
 
     /// A hash of `parts`, different for each `purpose`.
@@ -103,4 +118,43 @@ impl Vault {
         }
         hex::encode(&hasher.finalize().into_bytes()[..16])
     }
+}
+
+/// The installation's value of this name, which is `first` if it has none yet.
+async fn settled(store: &Store, name: &str, first: Vec<u8>) -> Result<Vec<u8>> {
+    let query = || sql("SELECT value FROM installation WHERE name = $1").bind(name);
+    if let Some(row) = query().optional(&store.pool).await? {
+        return row.get("value");
+    }
+    store
+        .execute(
+            sql("INSERT INTO installation (name, value) VALUES ($1, $2) ON CONFLICT DO NOTHING")
+                .bind(name)
+                .bind(first),
+        )
+        .await?;
+    query().one(&store.pool).await?.get("value")
+}
+
+fn seal(cipher: &XChaCha20Poly1305, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
+    let nonce = random::<NONCE>();
+    let sealed = cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: place.as_bytes() });
+    Ok([&nonce[..], &sealed.or_internal("encrypting")?].concat())
+}
+
+fn open(cipher: &XChaCha20Poly1305, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+    let plain = sealed.split_first_chunk::<NONCE>().and_then(|(nonce, rest)| {
+        cipher.decrypt(&(*nonce).into(), Payload { msg: rest, aad: place.as_bytes() }).ok()
+    });
+    plain.ok_or_else(|| {
+        err!(
+            Internal,
+            "stored data does not decrypt: this home's {} is not the one that it was stored with",
+            Home::MASTER_KEY
+        )
+    })
+}
+
+fn read<T: DeserializeOwned>(plain: &[u8]) -> Result<T> {
+    serde_json::from_slice(plain).map_err(|_| err!(Internal, "decrypted data is unreadable"))
 }

@@ -1,6 +1,7 @@
 //! A session as it is stored, and as others see it.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,7 +10,7 @@ use super::Question;
 use crate::{Artifact, Caller, Error, Evidence, SkillId};
 
 /// Where a session stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SessionStatus {
@@ -35,7 +36,7 @@ impl SessionStatus {
 }
 
 /// One run of a workflow, across turns.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Session {
     /// Its id.
@@ -43,6 +44,7 @@ pub struct Session {
     /// The skill.
     pub skill: SkillId,
     /// The version that it started on, and stays on.
+    #[schemars(with = "String")]
     pub version: Version,
     /// Who started it, and alone can reply.
     pub caller: Caller,
@@ -63,12 +65,15 @@ pub struct Session {
     /// Why it does not go on just now.
     pub problem: Option<Error>,
     /// When a worker goes on with it.
+    #[schemars(with = "Option<String>")]
     pub wakes_at: Option<Timestamp>,
     /// Its task, if the workflow has a contract.
     pub task: Option<String>,
     /// When it started.
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
     /// When it fails, unless it has ended.
+    #[schemars(with = "String")]
     pub expires_at: Timestamp,
 }
 

@@ -92,6 +92,9 @@ pub enum Secret {
         #[command(flatten)]
         target: Target,
         name: String,
+        /// The input is JSON with token_url, client_id, refresh_token and optionally client_secret
+        #[arg(long)]
+        oauth: bool,
     },
     /// List the secrets that have a value, without the values
     List {
@@ -197,11 +200,15 @@ impl Command {
 impl Secret {
     async fn run(self, operator: &Operator) -> Result<Output> {
         Ok(match self {
-            Self::Set { target, name } => {
+            Self::Set { target, name, oauth } => {
                 let ((id, version), scope) = (maybe_versioned(&target.id)?, target.scope.parse()?);
-                let secret = operator
-                    .set_secret(&id, version.as_ref(), &name, &scope, &arguments::secret()?)
-                    .await?;
+                let (value, version) = (arguments::secret()?, version.as_ref());
+                let secret = if oauth {
+                    let grant = serde_json::from_value(skillhost::parse_json(value.as_bytes())?).map_err(|_| crate::invalid("give JSON with the strings token_url, client_id, refresh_token and optionally client_secret"))?;
+                    operator.set_oauth(&id, version, &name, &scope, grant).await?
+                } else {
+                    operator.set_secret(&id, version, &name, &scope, &value).await?
+                };
                 Output::new(
                     &secret,
                     format!(

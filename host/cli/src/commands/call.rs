@@ -118,7 +118,7 @@ impl Command {
                 Output::new(&request, format!("{outcome}: {}", request.summary))
             }
             Self::Artifact { digest, out } => {
-                deliver_file(operator.artifact(digest.parse()?).await?, out)?
+                deliver_file(operator.work().artifact(digest.parse()?).await?, out)?
             }
         })
     }
@@ -161,7 +161,7 @@ pub async fn save_artifacts(
     for artifact in artifacts {
         let mut place = artifact.digest.to_string();
         if let Some(folder) = save {
-            let content = operator.artifact(artifact.digest).await?.1;
+            let content = operator.work().artifact(artifact.digest).await?.1;
             // The skill chose the name, so it must not replace a file of the user's.
             let taken = |path: &PathBuf| {
                 path.symlink_metadata().is_ok()

@@ -26,6 +26,12 @@ pub enum Command {
         #[arg(long)]
         without_keys: bool,
     },
+    /// Copy this home's database into an empty PostgreSQL one; stop all hosts first
+    Migrate {
+        /// The new database's postgres:// URL
+        #[arg(long, value_name = "URL")]
+        to: String,
+    },
     /// Fill a new home or database from a backup
     Restore { file: PathBuf },
 }
@@ -35,7 +41,7 @@ impl Command {
         let deleted = |count: u64| {
             Output::new(json!({"deleted": count}), format!("Deleted {count} records."))
         };
-        if matches!(self, Self::Forget { .. } | Self::Backup { .. }) {
+        if matches!(self, Self::Forget { .. } | Self::Backup { .. } | Self::Migrate { .. }) {
             context.require_home()?;
         }
         match self {
@@ -58,6 +64,15 @@ impl Command {
                 );
                 with_operator(context, async |operator| {
                     operator.backup(&file, !without_keys).await.map(|()| done)
+                })
+                .await
+            }
+            Self::Migrate { to } => {
+                let done = Output::done(
+                    "Copied. From now on pass that URL as --database. Keep the home folder: it holds the master key and the skills' files.",
+                );
+                with_operator(context, async |operator| {
+                    operator.copy_database(&to).await.map(|()| done)
                 })
                 .await
             }

@@ -9,6 +9,7 @@ mod data;
 mod lifecycle;
 mod records;
 mod select;
+mod serve;
 mod sessions;
 mod tasks;
 mod trial;
@@ -47,16 +48,24 @@ pub enum Command {
     #[command(flatten)]
     Background(Box<background::Command>),
     #[command(flatten)]
+    Serve(Box<serve::Command>),
+    #[command(flatten)]
     Records(records::Command),
     #[command(flatten)]
     Data(data::Command),
 }
 
 impl Command {
+    /// Whether its log is for a collector rather than a person.
+    pub fn is_server(&self) -> bool {
+        matches!(self, Self::Serve(command) if matches!(**command, serve::Command::Serve { .. }))
+    }
+
     pub async fn run(self, context: &Context) -> Result<Output> {
         match self {
             Self::Author(command) => command.run(context).await,
             Self::Select(command) => command.run(context).await,
+            Self::Serve(command) => command.run(context).await,
             Self::Data(command) => command.run(context).await,
             Self::Catalog(command) => {
                 with_operator(context, async |operator| command.run(operator).await).await

@@ -90,11 +90,13 @@ impl Hints {
 }
 
 impl Embeddings {
-    async fn open(self, context: &Context) -> Result<skillhost::Host> {
+    pub fn model(&self) -> Option<&str> {
+        self.embeddings.as_deref().filter(|model| !model.is_empty())
+    }
+
+    pub async fn builder(&self, context: &Context) -> Result<skillhost::HostBuilder> {
         let builder = context.builder()?;
-        let Some(model) = self.embeddings.filter(|model| !model.is_empty()) else {
-            return builder.open().await;
-        };
+        let Some(model) = self.model() else { return Ok(builder) };
         // Beside other programs' caches, since several homes can share a download.
         let cache = std::env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
@@ -103,7 +105,7 @@ impl Embeddings {
             || context.home().map(|home| home.join("models")),
             |cache| Ok(cache.join("skillhost/models")),
         )?;
-        builder.embedder(EmbeddingModel::load(&model, &cache).await?).open().await
+        Ok(builder.embedder(EmbeddingModel::load(model, &cache).await?))
     }
 }
 
@@ -127,7 +129,7 @@ impl Messages {
         }
         let batch = self.batch.as_deref().map(read_batch).transpose()?;
         (query.text, query.caller) = (self.text.unwrap_or_default(), self.caller.caller()?);
-        with_host(self.embeddings.open(context).await?, async |host| {
+        with_host(self.embeddings.builder(context).await?.open().await?, async |host| {
             let Some(texts) = batch else {
                 return ask(host, &query).await.map(|answer| Output::new(&answer, whole(&answer)));
             };
@@ -224,7 +226,7 @@ impl Command {
                     .await
             }
             Self::Eval(embeddings) => {
-                with_host(embeddings.open(context).await?, async |host| {
+                with_host(embeddings.builder(context).await?.open().await?, async |host| {
                     let report = host.operator(context.actor()).evaluate().await?;
                     let rows = report.confusions.iter().map(|case| {
                         let expected = format!(

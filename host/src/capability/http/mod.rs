@@ -1,6 +1,7 @@
 //! `skillhost:skill/http`.
 
 mod network;
+mod oauth;
 mod secrets;
 
 use std::sync::Arc;
@@ -164,7 +165,7 @@ async fn send_once(
         request.headers_mut().insert(header::CONTENT_LENGTH, outgoing.body.len().into());
         *request.body_mut() = Some(outgoing.body.clone().into());
     }
-    secrets::attach(call, &access, &origin, &mut request, scrubber)?;
+    secrets::attach(call, &access, &origin, &mut request, scrubber).await?;
     if !matches!(outgoing.method, Method::GET | Method::HEAD) {
         call.begin_effect("send anything but GET and HEAD")?;
     }

@@ -4,7 +4,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use base64::prelude::*;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{self, HeaderName, HeaderValue};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use url::form_urlencoded;
 
 use crate::capability::Invocation;
@@ -16,7 +16,7 @@ const BLANK: &[u8] = b"[secret]";
 
 /// Adds each of the manifest's secrets for `origin`. An optional one is left out if it has no grant
 /// or no value.
-pub(super) fn attach(
+pub(super) async fn attach(
     call: &Invocation,
     access: &Access,
     origin: &Origin,
@@ -38,7 +38,7 @@ pub(super) fn attach(
         let Some(stored) = access.secret(&call.release, name, declared).filter(|_| granted) else {
             continue;
         };
-        let secret = call.services.catalog.reveal(stored)?;
+        let secret = SecretString::from(super::oauth::value(&call.services, stored).await?);
         scrubber.add(secret.expose_secret())?;
         let value = format!("{}{}", declared.prefix, secret.expose_secret());
 

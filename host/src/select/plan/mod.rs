@@ -6,6 +6,7 @@ mod reply;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
@@ -25,7 +26,7 @@ const INSTRUCTIONS: &str = "You plan a task. The user's turn is JSON with the `t
     it, and leave the tag out if none does.";
 
 /// The steps for a task.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Plan {
     /// In order; at least one.
@@ -39,7 +40,7 @@ pub struct Plan {
 }
 
 /// One step of a plan.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
     /// What to do.
@@ -49,7 +50,7 @@ pub struct Step {
 }
 
 /// What to send a model of your own. Give its reply to [`Host::parse_plan`](crate::Host::parse_plan).
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PlanPrompt {
     /// A system message and a user message.

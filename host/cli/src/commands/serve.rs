@@ -1,0 +1,244 @@
+//! Serving other programs, and the keys that they show.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Subcommand;
+use serde_json::json;
+use skillhost::{Error, ErrorCode, Host, KeyTerms, Operator, Result};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::background::WorkerArgs;
+use super::select::Embeddings;
+use super::{stop_signal, with_host, with_operator};
+use crate::arguments::CallerArgs;
+use crate::mcp::{Mode, Skills};
+use crate::output::{Output, listing, or_blank, time};
+use crate::{Context, invalid, server};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve the HTTP API, MCP and the console, and run the background worker
+    Serve {
+        /// The address and port [default: 127.0.0.1:7700]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<String>,
+        /// Leave background work to other processes
+        #[arg(long)]
+        no_worker: bool,
+        #[command(flatten)]
+        worker: WorkerArgs,
+        #[command(flatten)]
+        embeddings: Embeddings,
+    },
+    /// Serve MCP on standard input and output, for one caller: by default the user `local`
+    Mcp {
+        /// Offer only the tools that find, load and call skills, as suits a large catalog
+        #[arg(long)]
+        search: bool,
+        /// Print the entry to paste into an MCP client's configuration
+        #[arg(long)]
+        print_config: bool,
+        #[command(flatten)]
+        embeddings: Embeddings,
+        #[command(flatten)]
+        caller: CallerArgs,
+    },
+    /// Make, list and revoke the keys for `serve`
+    #[command(subcommand)]
+    Apikey(ApiKey),
+}
+
+#[derive(Subcommand)]
+pub enum ApiKey {
+    /// Make a key, and print it once. With a caller, an app's key acts for that one alone
+    Create {
+        /// admin, app, publisher or monitor
+        #[arg(long)]
+        role: String,
+        /// A label
+        #[arg(long, default_value = "", hide_default_value = true)]
+        name: String,
+        /// The one name that a publisher's key uploads under [default: that of its first upload]
+        #[arg(long, value_name = "NAME")]
+        publisher: Option<String>,
+        #[command(flatten)]
+        caller: Box<CallerArgs>,
+    },
+    /// List the keys, without their secrets
+    List,
+    /// Stop a key on every node
+    Revoke {
+        #[arg(value_name = "ID|KEY")]
+        key: String,
+    },
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<Output> {
+        match self {
+            Self::Apikey(command) => {
+                with_operator(context, async |operator| command.run(operator).await).await
+            }
+            Self::Mcp { print_config: true, search, embeddings, caller } => {
+                client_config(context, search, &embeddings, &caller)
+            }
+            Self::Mcp { search, embeddings, caller, .. } => {
+                let mut caller = caller.caller()?;
+                caller.user.get_or_insert_with(|| "local".into());
+                with_host(embeddings.builder(context).await?.open().await?, async |host| {
+                    host.offers(&caller, None, 0).await?;
+                    let skills = Skills::new(
+                        host.clone(),
+                        caller,
+                        if search { Mode::Search } else { Mode::All },
+                        Default::default(),
+                    );
+                    let stop = stop_signal()?;
+                    let serve = async {
+                        rmcp::serve_server(skills, rmcp::transport::io::stdio())
+                            .await
+                            .ok()?
+                            .waiting()
+                            .await
+                            .ok()
+                    };
+                    tokio::select! { _ = serve => {}, () = stop => {} }
+                    Ok(Output::silent())
+                })
+                .await
+            }
+            Self::Serve { listen, no_worker, worker, embeddings } => {
+                let metrics = Arc::<server::Metrics>::default();
+                let counter = metrics.clone();
+                let host = embeddings
+                    .builder(context)
+                    .await?
+                    .on_run(move |run| counter.count_run(run))
+                    .open()
+                    .await?;
+                with_host(host, async |host| {
+                    serve(context, host, metrics, listen, (!no_worker).then_some(worker)).await
+                })
+                .await
+            }
+        }
+    }
+}
+
+async fn serve(
+    context: &Context,
+    host: &Host,
+    metrics: Arc<server::Metrics>,
+    listen: Option<String>,
+    worker: Option<WorkerArgs>,
+) -> Result<Output> {
+    host.ready().await?;
+    let (settings, worker) =
+        (&host.settings().server, worker.map(|worker| worker.worker(host)).transpose()?);
+    let address = listen.as_ref().unwrap_or(&settings.listen);
+    let cannot = |error| {
+        invalid(format!(
+            "cannot listen on {address} ({error}); give an address like 127.0.0.1:7700"
+        ))
+    };
+    let (listener, signal) = (TcpListener::bind(address).await.map_err(cannot)?, stop_signal()?);
+    let address = listener.local_addr().map_err(cannot)?;
+    if host.operator(context.actor()).api_keys().await?.iter().all(|key| key.revoked_at.is_some()) {
+        tracing::warn!(
+            "there is no API key, so nobody can get in; make one with `skillhost apikey create --role admin`"
+        );
+    }
+    tracing::info!(%address, "listening");
+    Output::new(json!({"listening": address}), format!("Listening on http://{address}"))
+        .print(context.global.json);
+
+    let stopping = CancellationToken::new();
+    let working = worker.map(|worker| tokio::spawn(worker.run(stopping.clone().cancelled_owned())));
+    let serving = tokio::spawn(server::serve(host.clone(), metrics, listener, stopping.clone()));
+    signal.await;
+    tracing::info!("draining");
+    stopping.cancel();
+    let drained = async {
+        let _ = serving.await;
+        if let Some(working) = working {
+            let _ = working.await;
+        }
+    };
+    let timed_out = |_| {
+        Error::new(
+            ErrorCode::Timeout,
+            "some work did not end within `drain_seconds`, and was cut off",
+        )
+    };
+    tokio::time::timeout(Duration::from_secs(u64::from(settings.drain_seconds) + 1), drained)
+        .await
+        .map_err(timed_out)?;
+    Ok(Output::silent())
+}
+
+fn client_config(
+    context: &Context,
+    search: bool,
+    embeddings: &Embeddings,
+    caller: &CallerArgs,
+) -> Result<Output> {
+    let absolute = |path: std::io::Result<std::path::PathBuf>| {
+        path.map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))
+    };
+    let mut arguments =
+        vec![json!("--home"), json!(absolute(std::path::absolute(context.home()?))?), json!("mcp")];
+    arguments.extend(search.then(|| json!("--search")));
+    let mut options = json!(caller.caller()?);
+    options["embeddings"] = json!(embeddings.model());
+    let given = options
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, value)| Some(json!(format!("--{name}={}", value.as_str()?))));
+    arguments.extend(given);
+    let mut entry = json!({"command": absolute(std::env::current_exe())?, "args": arguments});
+    if let Some(url) = &context.global.database {
+        entry["env"] = json!({"SKILLHOST_DATABASE": url});
+    }
+    let config = json!({"mcpServers": {"skillhost": entry}});
+    Ok(Output::new(&config, format!("{config:#}")))
+}
+
+impl ApiKey {
+    async fn run(self, operator: &Operator) -> Result<Output> {
+        Ok(match self {
+            Self::Create { role, name, publisher, caller } => {
+                let mut terms = KeyTerms::new(role.parse()?);
+                (terms.name, terms.publisher, terms.caller) = (name, publisher, caller.caller()?);
+                let made = operator.create_api_key(terms).await?;
+                Output::new(&made, &made.key)
+                    .note(format!("This is the key {}. It cannot be shown again.", made.about.id))
+            }
+            Self::List => listing(
+                &operator.api_keys().await?,
+                "There is no API key.",
+                ["ID", "ROLE", "NAME", "FOR", "CREATED", "REVOKED"],
+                |key| {
+                    let whom = key
+                        .publisher
+                        .clone()
+                        .unwrap_or_else(|| super::views::fields(&json!(key.caller)));
+                    [
+                        key.id.clone(),
+                        key.role.to_string(),
+                        key.name.clone(),
+                        whom,
+                        time(key.created_at),
+                        or_blank(key.revoked_at.map(time)),
+                    ]
+                },
+            ),
+            Self::Revoke { key } => {
+                let key = operator.revoke_api_key(&key).await?;
+                Output::new(&key, format!("Revoked {}.", key.id))
+            }
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Asking the person, through their client, for an approval or a consent.
+//!
+//! The answer comes by elicitation, which a client shows to its user. A model writes only a tool's
+//! arguments, and nothing in those counts as an answer.
+
+use std::time::Duration;
+
+use rmcp::model::{ElicitRequestParams, InputRequiredResult, InputResponses};
+use serde_json::{Value, json};
+use skillhost::{Digest, Error, ErrorCode, GrantTerms, Permission, Result, SkillId, User};
+
+use super::{Context, Skills, typed};
+use crate::output::{escape, list};
+
+const PATIENCE: Duration = Duration::from_mins(10);
+const MAX_SHOWN: usize = 4000;
+
+pub enum Asked {
+    /// Try again.
+    Given,
+    /// The client is to ask, and then send the call again with the answer.
+    Pending(InputRequiredResult),
+}
+
+enum Need {
+    Approval(String),
+    Consent(SkillId, Vec<Permission>),
+}
+
+/// What the person could give to lift `refusal`, and the question for it.
+fn need(refusal: &Error) -> Option<(Need, String)> {
+    if let Some(request) = refusal.approval_request() {
+        let input = escape(&request.input);
+        let shown = if input.chars().count() > MAX_SHOWN {
+            format!("{input:.MAX_SHOWN$}… (cut; `skillhost approvals --json` has it all)")
+        } else {
+            input
+        };
+        let reason =
+            request.reason.map(|reason| format!("\n{}", escape(reason))).unwrap_or_default();
+        return Some((
+            Need::Approval(request.id),
+            format!(
+                "Allow one call of {} in the skill {}?{reason}\nIts input: {shown}",
+                request.tool, request.skill
+            ),
+        ));
+    }
+    let (missing, skill) = (
+        refusal.missing_permissions(),
+        refusal.details().get("skill")?.as_str()?.parse::<SkillId>().ok()?,
+    );
+    let reach = refusal.details().get("reach").and_then(Value::as_object).into_iter().flatten();
+    let reach: String =
+        reach.map(|(id, declared)| format!("\n{id} declares {declared}.")).collect();
+    let question = format!("Allow the skill {skill} to use {} from now on?{reach}", list(&missing));
+    (!missing.is_empty() && !missing.iter().any(Permission::needs_admin))
+        .then_some((Need::Consent(skill, missing), question))
+}
+
+impl Skills {
+    pub(super) fn user(&self) -> User {
+        let user = self.host.user(self.caller.user.clone().unwrap_or_default());
+        self.caller.org.iter().fold(user, User::in_org)
+    }
+
+    /// Fails with `refusal` itself if it is not the person's to lift, or the client cannot ask.
+    pub(super) async fn ask(
+        &self,
+        refusal: Error,
+        answers: &mut InputResponses,
+        context: &Context,
+    ) -> Result<Asked> {
+        let can_ask = context
+            .client_capabilities()
+            .and_then(|capabilities| capabilities.elicitation)
+            .is_some_and(|elicitation| elicitation.supports_form());
+        let Some((need, question)) = need(&refusal).filter(|_| can_ask) else {
+            return Err(refusal);
+        };
+        let form = json!({"mode": "form", "message": question, "requestedSchema": {"type": "object", "properties": {}}});
+        let answer = if context.protocol_version().is_some_and(|version| !version.has_initialize())
+        {
+            // Named after the question, so that the answer to one cannot serve for another.
+            let name = match &need {
+                Need::Approval(request) => request.clone(),
+                Need::Consent(..) => Digest::of(question.as_bytes()).hex(),
+            };
+            let Some(answer) = answers.remove(&name) else {
+                return Ok(Asked::Pending(InputRequiredResult::from_input_requests(typed(
+                    json!({name: {"method": "elicitation/create", "params": form}}),
+                ))));
+            };
+            answer
+        } else {
+            let asked = context
+                .peer
+                .create_elicitation_with_timeout(typed::<ElicitRequestParams>(form), Some(PATIENCE))
+                .await;
+            json!(asked.map_err(|_| refusal)?)
+        };
+
+        match (answer["action"] == "accept", need) {
+            (true, Need::Approval(request)) => drop(self.user().approve(&request).await?),
+            (true, Need::Consent(skill, missing)) => {
+                let mut terms = GrantTerms::default();
+                terms.in_groups = self.caller.group.is_some()
+                    || self.caller.scene == Some(skillhost::Scene::GroupChat);
+                self.user().consent(&skill, &missing, &terms).await?;
+            }
+            (false, need) => {
+                if let Need::Approval(request) = need {
+                    self.user().deny(&request).await?;
+                }
+                return Err(Error::new(ErrorCode::Denied, "the user did not allow this"));
+            }
+        }
+        Ok(Asked::Given)
+    }
+}

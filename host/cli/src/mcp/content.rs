@@ -1,0 +1,101 @@
+//! Instructions as prompts; and instructions, references and artifacts as resources.
+
+use base64::prelude::*;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use rmcp::model::{GetPromptResult, Prompt, ReadResourceResult, Resource};
+use serde_json::{Value, json};
+use skillhost::{Artifact, Encoding, Error, ErrorCode, Offer, Result, SkillId};
+
+use super::{Skills, typed};
+
+const SKILL: &str = "skill://";
+const ARTIFACT: &str = "artifact://";
+
+pub fn prompt(Offer { manifest, .. }: &Offer) -> Option<Prompt> {
+    manifest.instructions.as_ref()?;
+    Some(typed(
+        json!({"name": format!("{}__{}", manifest.id.publisher(), manifest.id.name()), "title": manifest.name, "description": manifest.description}),
+    ))
+}
+
+fn uri(skill: &SkillId, path: &str) -> String {
+    format!(
+        "{SKILL}{skill}/{}",
+        utf8_percent_encode(
+            path,
+            const { &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_') }
+        )
+    )
+}
+
+pub fn artifact_uri(artifact: &Artifact) -> String {
+    format!("{ARTIFACT}{}", artifact.digest.hex())
+}
+
+pub fn resources(Offer { manifest, .. }: &Offer) -> impl Iterator<Item = Resource> {
+    let instructions = manifest.instructions.iter().map(|path| (path, Some(&manifest.description)));
+    let references = manifest
+        .references
+        .iter()
+        .map(|reference| (&reference.path, reference.description.as_ref()));
+    instructions.chain(references).map(|(path, description)| {
+        typed(json!({"uri": uri(&manifest.id, path), "name": format!("{}/{path}", manifest.id), "description": description, "mimeType": mime_guess::from_path(path).first_raw()}))
+    })
+}
+
+impl Skills {
+    pub(super) async fn prompt(&self, name: &str) -> Result<GetPromptResult> {
+        let skill = name.replacen("__", "/", 1).parse()?;
+        let content = self.host.load(&skill, None, &self.caller).await?;
+        let references: String = content
+            .references
+            .iter()
+            .map(|reference| format!("\n- {}", uri(&skill, &reference.path)))
+            .collect();
+        let text = if references.is_empty() {
+            content.content
+        } else {
+            format!(
+                "{}\n\nIts references are these resources:{references}",
+                content.content.trim_end()
+            )
+        };
+        Ok(GetPromptResult::new(vec![typed(
+            json!({"role": "user", "content": {"type": "text", "text": text}}),
+        )]))
+    }
+
+    pub(super) async fn resource(&self, uri: &str) -> Result<ReadResourceResult> {
+        let unknown = || Error::new(ErrorCode::NotFound, "there is no such resource");
+        let (field, content, media_type): (_, String, Value) = if let Some(digest) =
+            uri.strip_prefix(ARTIFACT)
+        {
+            let (artifact, bytes) = self.user().work().artifact(digest.parse()?).await?;
+            let (field, content) = String::from_utf8(bytes).map_or_else(
+                |binary| ("blob", BASE64_STANDARD.encode(binary.as_bytes())),
+                |text| ("text", text),
+            );
+            (field, content, artifact.media_type.into())
+        } else {
+            let [publisher, name, path] =
+                uri.strip_prefix(SKILL).ok_or_else(unknown)?.splitn(3, '/').collect::<Vec<_>>()[..]
+            else {
+                return Err(unknown());
+            };
+            let path = percent_decode_str(path).decode_utf8_lossy();
+            let content = self
+                .host
+                .load(&format!("{publisher}/{name}").parse()?, Some(&path), &self.caller)
+                .await?;
+            (
+                if content.encoding == Encoding::Text { "text" } else { "blob" },
+                content.content,
+                mime_guess::from_path(&*path).first_raw().into(),
+            )
+        };
+        let contents = vec![typed(json!({"uri": uri, "mimeType": media_type, field: content}))];
+        Ok(ReadResourceResult::new(contents)
+            .with_ttl_ms(0)
+            .with_cache_scope(rmcp::model::CacheScope::Private))
+    }
+}

@@ -1,0 +1,239 @@
+//! The skills of one caller as an MCP server, for either transport.
+
+mod asking;
+mod content;
+mod own_tools;
+mod tools;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse,
+    ListPromptsResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ReadResourceRequestParams, ReadResourceResponse, ServerConfig, SubscriptionFilter,
+};
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use skillhost::{Caller, Error, ErrorCode, Host, Offer, SkillId, Version};
+use tokio::sync::watch;
+
+type Context = RequestContext<RoleServer>;
+type Answer<T> = Result<T, ErrorData>;
+
+/// Skills. Many clients read only the first page.
+const PAGE: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// Every tool is listed.
+    All,
+    /// Only find, load and call are, however large the catalog is.
+    Search,
+}
+
+#[derive(Clone)]
+pub struct Skills {
+    host: Host,
+    caller: Arc<Caller>,
+    mode: Mode,
+    /// Each call holds a receiver, so that a shutdown can wait for it.
+    calls: watch::Sender<()>,
+}
+
+/// MCP's types from their JSON form, which the specification fixes.
+fn typed<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).expect("the value has the shape that MCP specifies")
+}
+
+fn protocol_error(error: Error) -> ErrorData {
+    let error = crate::server::for_client(error);
+    let make = if error.code() == ErrorCode::Internal {
+        ErrorData::internal_error
+    } else {
+        ErrorData::invalid_params
+    };
+    make(error.to_string(), Some(json!(error)))
+}
+
+impl Skills {
+    pub fn new(host: Host, caller: Caller, mode: Mode, calls: watch::Sender<()>) -> Self {
+        Self { host, caller: caller.into(), mode, calls }
+    }
+
+    /// The skills of one page, and the cursor of the next.
+    async fn page(
+        &self,
+        request: Option<PaginatedRequestParams>,
+    ) -> Answer<(Vec<Offer>, Option<String>)> {
+        if self.mode == Mode::Search {
+            return Ok(Default::default());
+        }
+        let after = crate::arguments::optional(request.and_then(|request| request.cursor))
+            .map_err(protocol_error)?;
+        let offers =
+            self.host.offers(&self.caller, after.as_ref(), PAGE).await.map_err(protocol_error)?;
+        let next = offers.get(PAGE - 1).map(|last| last.manifest.id.to_string());
+        Ok((offers, next))
+    }
+
+    async fn on_offer(&self) -> Option<Vec<(SkillId, Version)>> {
+        let offers = self.host.offers(&self.caller, None, usize::MAX).await.ok()?;
+        Some(offers.into_iter().map(|offer| (offer.manifest.id, offer.manifest.version)).collect())
+    }
+
+    /// Calls `tell` whenever this caller's skills have changed, until that fails. Others' changes go unmentioned.
+    async fn follow_changes<F: Future<Output = bool>>(&self, tell: impl Fn() -> F) {
+        let mut revision = self.host.revision_after(None).await;
+        let mut known = self.on_offer().await;
+        loop {
+            revision = self.host.revision_after(Some(revision)).await;
+            let now = self.on_offer().await;
+            if now != std::mem::replace(&mut known, now.clone()) && !tell().await {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+}
+
+/// A page of a listing that is this caller's own.
+macro_rules! listing {
+    ($type:ty, $items:expr, $next:expr) => {{
+        let mut listing =
+            <$type>::with_all_items($items).with_ttl_ms(0).with_cache_scope(CacheScope::Private);
+        listing.next_cursor = $next;
+        Ok(listing)
+    }};
+}
+
+impl ServerHandler for Skills {
+    fn get_info(&self) -> ServerConfig {
+        let changing = json!({"listChanged": self.mode == Mode::All});
+        let capabilities = match self.mode {
+            Mode::All => json!({"tools": changing, "prompts": changing, "resources": changing}),
+            Mode::Search => json!({"tools": changing}),
+        };
+        ServerConfig::new(typed(capabilities)).with_server_info(typed(
+            json!({"name": "skillhost", "version": env!("CARGO_PKG_VERSION")}),
+        ))
+    }
+
+    async fn list_tools(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListToolsResult> {
+        let is_first = request.as_ref().is_none_or(|request| request.cursor.is_none());
+        let (offers, next) = self.page(request).await?;
+        let own = own_tools::list(self.mode, &offers).into_iter().filter(|_| is_first);
+        listing!(ListToolsResult, offers.iter().flat_map(tools::list).chain(own).collect(), next)
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Answer<CallToolResponse> {
+        let _in_hand = self.calls.subscribe();
+        let cancelled =
+            || protocol_error(Error::new(ErrorCode::Cancelled, "the call was cancelled"));
+        context
+            .ct
+            .run_until_cancelled(self.call(request, &context))
+            .await
+            .unwrap_or_else(|| Err(cancelled()))
+    }
+
+    async fn list_prompts(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListPromptsResult> {
+        let (offers, next) = self.page(request).await?;
+        listing!(ListPromptsResult, offers.iter().filter_map(content::prompt).collect(), next)
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: Context,
+    ) -> Answer<GetPromptResponse> {
+        self.prompt(&request.name).await.map(Into::into).map_err(protocol_error)
+    }
+
+    async fn list_resources(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListResourcesResult> {
+        let (offers, next) = self.page(request).await?;
+        listing!(ListResourcesResult, offers.iter().flat_map(content::resources).collect(), next)
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: Context,
+    ) -> Answer<ReadResourceResponse> {
+        self.resource(&request.uri).await.map(Into::into).map_err(|error| match error.code() {
+            ErrorCode::NotFound => {
+                ErrorData::resource_not_found(error.to_string(), Some(json!({"uri": request.uri})))
+            }
+            _ => protocol_error(error),
+        })
+    }
+
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        Some(requested.supported_by(&self.get_info().capabilities))
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+        let sink = context.sink();
+        // Each fails if the client has not asked for it.
+        let tell = || async {
+            let _ = tokio::join!(
+                sink.notify_tool_list_changed(),
+                sink.notify_prompt_list_changed(),
+                sink.notify_resource_list_changed()
+            );
+            true
+        };
+        context.request_context().ct.run_until_cancelled(self.follow_changes(tell)).await;
+        Ok(())
+    }
+
+    /// Clients of revisions before 2026-07-28 are told of changes without asking.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let (skills, peer) = (self.clone(), context.peer);
+        let tell = {
+            let peer = peer.clone();
+            move || {
+                let peer = peer.clone();
+                async move {
+                    tokio::try_join!(
+                        peer.notify_tool_list_changed(),
+                        peer.notify_prompt_list_changed(),
+                        peer.notify_resource_list_changed()
+                    )
+                    .is_ok()
+                }
+            }
+        };
+        let gone = async move {
+            while !peer.is_transport_closed() {
+                tokio::time::sleep(Duration::from_secs(5)).await;
+            }
+        };
+        if self.mode == Mode::All {
+            tokio::spawn(async move {
+                tokio::select! { () = skills.follow_changes(tell) => {}, () = gone => {} }
+            });
+        }
+    }
+}

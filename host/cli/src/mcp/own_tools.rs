@@ -1,0 +1,273 @@
+//! The host's own tools: finding skills, running workflows, and a task's worker side.
+//!
+//! None approves, consents, amends or decides.
+
+use base64::prelude::*;
+use rmcp::model::Tool;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use skillhost::{Evidence, Offer, Query, Reply, Result, Session, SkillId};
+
+use super::tools::Given;
+use super::{Mode, Skills, typed};
+use crate::arguments::named_attachment;
+use crate::invalid;
+
+/// Find the skills that suit a request. Returns the best few, with their tools and schemas.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Find {
+    /// What the user wants, in their words.
+    query: String,
+}
+
+/// Read a skill's instructions, or one of its references.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Load {
+    /// Its id, as publisher/name.
+    skill: String,
+    /// A reference's path; by default the instructions.
+    path: Option<String>,
+}
+
+/// Call a tool that find_skills has named.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CallTool {
+    /// The tool's name.
+    name: String,
+    /// What its input schema asks for.
+    #[serde(default)]
+    arguments: Map<String, Value>,
+}
+
+/// Start a skill's workflow. If the result has `ask`, put that to the user and pass their answer to reply_workflow.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Start {
+    /// The skill's id.
+    skill: String,
+    #[serde(default)]
+    input: Map<String, Value>,
+}
+
+/// Pass the user's answer to a workflow's question. With no answer, see how the session stands.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Answer {
+    /// The session's id.
+    session: String,
+    /// What the user said, or JSON text.
+    answer: Option<String>,
+}
+
+/// Show a task: its contract, stage, artifacts, and the reasons for a rejection.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Show {
+    /// The task's id.
+    task: String,
+}
+
+/// Attach a file to a task, in place of any of that name. Returns its digest, which evidence must name.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Attach {
+    /// The task's id.
+    task: String,
+    /// The file's name.
+    name: String,
+    content: String,
+    /// Whether the content is in base64.
+    #[serde(default)]
+    base64: bool,
+}
+
+/// Claim that a task is done. A verifier decides: it is done only if the result's stage is `completed`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Claim {
+    /// The task's id.
+    task: String,
+    /// For each criterion, an `observed` item with an artifact's name and digest.
+    evidence: Vec<Evidence>,
+}
+
+/// Skills' tools all have `__` in their names, or start with `_`.
+pub fn is_own(name: &str) -> bool {
+    [
+        "find_skills",
+        "load_skill",
+        "call_tool",
+        "start_workflow",
+        "reply_workflow",
+        "task_show",
+        "task_attach",
+        "task_claim",
+    ]
+    .contains(&name)
+}
+
+fn describe<T: JsonSchema>(name: &str, read_only: bool, more: &str) -> Value {
+    let settings = schemars::generate::SchemaSettings::draft2020_12()
+        .with(|settings| settings.inline_subschemas = true);
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    let description = schema.remove("description").unwrap_or_default();
+    schema.remove("title");
+    json!({"name": name, "description": format!("{}{more}", description.as_str().unwrap_or_default()), "inputSchema": schema, "annotations": {"readOnlyHint": read_only}})
+}
+
+/// As JSON, so that one skill's words cannot pose as another's.
+fn workflow_tools(offers: &[Offer]) -> Vec<Value> {
+    let card = |Offer { manifest, .. }: &Offer| {
+        Some(
+            json!({"skill": manifest.id, "description": manifest.description, "input_schema": manifest.workflow.as_ref()?.input_schema}),
+        )
+    };
+    let cards: Vec<_> = offers.iter().filter_map(card).collect();
+    if cards.is_empty() {
+        return cards;
+    }
+    vec![
+        describe::<Start>("start_workflow", false, &format!(" The workflows: {}", json!(cards))),
+        describe::<Answer>("reply_workflow", false, ""),
+    ]
+}
+
+pub fn list(mode: Mode, offers: &[Offer]) -> Vec<Tool> {
+    let tools = match mode {
+        Mode::Search => vec![
+            describe::<Find>("find_skills", true, ""),
+            describe::<Load>("load_skill", true, ""),
+            describe::<CallTool>("call_tool", false, ""),
+        ],
+        Mode::All => [
+            workflow_tools(offers),
+            vec![
+                describe::<Show>("task_show", true, ""),
+                describe::<Attach>("task_attach", false, ""),
+                describe::<Claim>("task_claim", false, ""),
+            ],
+        ]
+        .concat(),
+    };
+    tools.into_iter().map(typed).collect()
+}
+
+fn read<T: DeserializeOwned>(input: Value) -> Result<T> {
+    serde_json::from_value(input).map_err(|error| invalid(error.to_string()))
+}
+
+impl Skills {
+    pub(super) async fn call_own(
+        &self,
+        name: &str,
+        input: Value,
+        key: Option<&str>,
+    ) -> Result<Given> {
+        let (host, caller, work) = (&self.host, &*self.caller, self.user().work());
+        let output = match name {
+            "find_skills" => self.find(read::<Find>(input)?.query).await?,
+            "load_skill" => {
+                let Load { skill, path } = read(input)?;
+                json!(host.load(&skill.parse()?, path.as_deref(), caller).await?)
+            }
+            "call_tool" => {
+                return match read(input)? {
+                    CallTool { name, .. } if name == "call_tool" => {
+                        Err(invalid("name the tool to call"))
+                    }
+                    CallTool { name, arguments } if is_own(&name) => {
+                        Box::pin(self.call_own(&name, arguments.into(), key)).await
+                    }
+                    CallTool { name, arguments } => {
+                        self.call_skill(&name, arguments.into(), key).await
+                    }
+                };
+            }
+            "start_workflow" => {
+                let Start { skill, input } = read(input)?;
+                return Ok(progress(
+                    host.start_session(&skill.parse()?, input.into(), caller).await?,
+                ));
+            }
+            "reply_workflow" => return self.go_on(read(input)?).await.map(progress),
+            "task_attach" => {
+                let Attach { task, name, content, base64 } = read(input)?;
+                let content = if base64 {
+                    BASE64_STANDARD
+                        .decode(content)
+                        .map_err(|error| invalid(format!("the content is not base64: {error}")))?
+                } else {
+                    content.into()
+                };
+                json!(work.attach(&task, &named_attachment(&name, None, content)?).await?)
+            }
+            "task_claim" => {
+                let Claim { task, evidence } = read(input)?;
+                json!(work.claim(&task, evidence).await?)
+            }
+            _ => json!(work.task(&read::<Show>(input)?.task).await?),
+        };
+        Ok(output.into())
+    }
+
+    /// A session that waits for an approval or a consent fails with that, so that the person is asked.
+    async fn go_on(&self, Answer { session, answer }: Answer) -> Result<Session> {
+        let before = self.user().work().session(&session).await?;
+        let is_held =
+            before.status == skillhost::SessionStatus::WaitingUser && before.ask.is_none();
+        if answer.is_none() && !is_held {
+            return Ok(before);
+        }
+        let after =
+            self.host.reply(Reply::new(session, answer.into(), (*self.caller).clone())).await?;
+        let liftable = after.problem.clone().filter(|problem| {
+            is_held
+                && (problem.approval_request().is_some()
+                    || !problem.missing_permissions().is_empty())
+        });
+        liftable.map_or(Ok(after), Err)
+    }
+
+    async fn find(&self, text: String) -> Result<Value> {
+        let mut query = Query::new(text, (*self.caller).clone());
+        query.ignore_sessions = true;
+        let selection = self.host.select(&query).await?;
+        let ranked = selection
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.score > 0.0)
+            .map(|candidate| &candidate.skill);
+        let ids: Vec<&SkillId> = selection
+            .suggestions
+            .iter()
+            .map(|suggestion| &suggestion.skill)
+            .chain(ranked)
+            .collect();
+        let mut skills = Vec::new();
+        for id in ids {
+            let offer = self.host.offer(id, &self.caller).await?;
+            let own = offer.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}));
+            let tools: Vec<_> = own.chain(workflow_tools(std::slice::from_ref(&offer))).collect();
+            skills.push(json!({"skill": id, "description": offer.manifest.description, "has_instructions": offer.manifest.instructions.is_some(), "tools": tools}));
+        }
+        Ok(json!({"skills": skills}))
+    }
+}
+
+fn progress(session: Session) -> Given {
+    let Session { id, status, ask, output, failure, problem, wakes_at, task, artifacts, .. } =
+        session;
+    let next = (status == skillhost::SessionStatus::WaitingUser && ask.is_none())
+        .then_some("Call reply_workflow with no answer, and the user is asked.");
+    let mut output = json!({"session": id, "status": status, "ask": ask, "output": output, "failure": failure, "problem": problem, "wakes_at": wakes_at, "task": task, "next": next});
+    output
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    Given { output, artifacts }
+}

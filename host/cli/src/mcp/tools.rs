@@ -1,0 +1,181 @@
+//! Skills' tools: how they are listed, and what a call of one returns.
+
+use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, Tool};
+use serde_json::{Value, json};
+use skillhost::{Artifact, Call, Error, Idempotency, Offer, Permission, Result};
+
+use super::asking::Asked;
+use super::{Answer, Context, Skills, content, own_tools, protocol_error, typed};
+
+/// A client that retries can pass its own key in `_meta` under this name.
+const KEY_META: &str = "skillhost/idempotencyKey";
+
+/// What a tool gave.
+pub struct Given {
+    pub output: Value,
+    pub artifacts: Vec<Artifact>,
+}
+
+impl From<Value> for Given {
+    fn from(output: Value) -> Self {
+        Self { output, artifacts: Vec::new() }
+    }
+}
+
+/// The hints come from the permissions, which the host enforces, and not from the author's word.
+pub fn list(offer: &Offer) -> impl Iterator<Item = Tool> {
+    let declared = || offer.manifest.declared();
+    let read_only = declared()
+        .all(|permission| matches!(permission, Permission::FilesRead | Permission::Model));
+    let open_world = declared().any(|permission| {
+        matches!(permission, Permission::Http(_) | Permission::Tool(_) | Permission::Skill(..))
+    });
+    offer.tools.iter().map(move |tool| {
+        typed(json!({
+            "name": tool.name,
+            "title": format!("{}: {}", offer.manifest.name, tool.tool),
+            "description": tool.description,
+            "inputSchema": tool.input_schema,
+            "outputSchema": tool.output_schema.clone().and_then(as_object),
+            "annotations": {"readOnlyHint": read_only, "destructiveHint": !read_only, "idempotentHint": read_only || tool.idempotency == Idempotency::Safe, "openWorldHint": open_world},
+        }))
+    })
+}
+
+/// Older revisions know only objects as structured content, so any other output goes under `result`.
+/// A schema that allows both has no one form, and is left out.
+fn as_object(mut schema: Value) -> Option<Value> {
+    let types = match schema.get("type")? {
+        Value::Array(types) => types.clone(),
+        only => vec![only.clone()],
+    };
+    if types.contains(&json!("object")) {
+        return Some(schema).filter(|schema| schema["type"] == "object");
+    }
+    let dialect = schema.as_object_mut()?.remove("$schema");
+    schema.as_object_mut()?.remove("$id");
+    move_references(&mut schema);
+    let mut wrapped =
+        json!({"type": "object", "required": ["result"], "properties": {"result": schema}});
+    wrapped.as_object_mut()?.extend(dialect.map(|dialect| ("$schema".into(), dialect)));
+    Some(wrapped)
+}
+
+fn move_references(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(move_references),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                match field {
+                    Value::String(target) if name == "$ref" => {
+                        *target = target.replacen('#', "#/properties/result", 1)
+                    }
+                    other => move_references(other),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn success(Given { output, artifacts }: Given, context: &Context) -> CallToolResult {
+    let mut result = CallToolResult::structured(if output.is_object() {
+        output
+    } else {
+        json!({"result": output})
+    });
+    let knows_links =
+        context.protocol_version().is_some_and(|version| version.as_str() >= "2025-06-18");
+    result.content.extend(artifacts.iter().map(|artifact| {
+        let uri = content::artifact_uri(artifact);
+        typed(match knows_links {
+            true => json!({"type": "resource_link", "uri": uri, "name": artifact.name, "mimeType": artifact.media_type}),
+            false => json!({"type": "text", "text": format!("The file {:?} is the resource {uri}", artifact.name)}),
+        })
+    }));
+    result
+}
+
+/// In the text alone: clients hold structured content to the tool's output schema.
+fn failure(error: Error) -> CallToolResult {
+    CallToolResult::error(vec![typed(
+        json!({"type": "text", "text": json!({"error": crate::server::for_client(error)}).to_string()}),
+    )])
+}
+
+impl Skills {
+    /// Tries the call, and again each time that the person has given what it lacked.
+    pub(super) async fn call(
+        &self,
+        request: CallToolRequestParams,
+        context: &Context,
+    ) -> Answer<CallToolResponse> {
+        let (input, mut answers) = (
+            Value::Object(request.arguments.unwrap_or_default()),
+            request.input_responses.unwrap_or_default(),
+        );
+        let key = context.meta.get(KEY_META).and_then(Value::as_str);
+        loop {
+            let refusal = match self.attempt(&request.name, input.clone(), key).await {
+                Ok(given) => return Ok(success(given, context).into()),
+                Err(refusal) if is_unknown_tool(&refusal) => return Err(protocol_error(refusal)),
+                Err(refusal) => refusal,
+            };
+            match Box::pin(self.ask(refusal, &mut answers, context)).await {
+                Ok(Asked::Given) => {}
+                Ok(Asked::Pending(question)) => return Ok(question.into()),
+                Err(refusal) => return Ok(failure(refusal).into()),
+            }
+        }
+    }
+
+    async fn attempt(&self, name: &str, input: Value, key: Option<&str>) -> Result<Given> {
+        match own_tools::is_own(name) {
+            true => Box::pin(self.call_own(name, input, key)).await,
+            false => {
+                self.call_skill(name, input, key).await.map_err(|error| error.with("tool", name))
+            }
+        }
+    }
+
+    pub(super) async fn call_skill(
+        &self,
+        name: &str,
+        input: Value,
+        key: Option<&str>,
+    ) -> Result<Given> {
+        let mut call = self
+            .host
+            .named_call(name, input, (*self.caller).clone())
+            .await?
+            .approval(Call::ANY_APPROVAL);
+        (call.is_unique, call.idempotency_key) = (true, key.map(String::from));
+        self.host
+            .call(call)
+            .await
+            .map(|result| Given { output: result.output, artifacts: result.artifacts })
+    }
+}
+
+fn is_unknown_tool(error: &Error) -> bool {
+    error.code() == skillhost::ErrorCode::NotFound && error.details().contains_key("tool")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_output_that_is_no_object_is_wrapped_with_its_references() {
+        let list = json!({"$schema": "s", "type": "array", "items": {"$ref": "#/$defs/a"}, "$defs": {"a": {}}});
+        let wrapped = as_object(list).unwrap();
+        assert_eq!(
+            (&wrapped["$schema"], &wrapped["properties"]["result"]["items"]["$ref"]),
+            (&json!("s"), &json!("#/properties/result/$defs/a"))
+        );
+        assert_eq!(as_object(json!({"type": "object"})), Some(json!({"type": "object"})));
+        for either in [json!(true), json!({}), json!({"type": ["object", "null"]})] {
+            assert_eq!(as_object(either), None);
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Declaring a route once, for both the router and the OpenAPI document.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{FromRequestParts, Query, RawPathParams, Request, State};
+use axum::http::Method;
+use axum::http::request::Parts;
+use axum::response::Response;
+use axum::routing::{MethodFilter, on};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use skillhost::{
+    Artifact, Error, ErrorCode, KeyRole, Operator, Principal, Result, SkillId, Version,
+};
+
+use super::openapi::{Document, Operation};
+use super::{Server, reply};
+use crate::{arguments, invalid};
+
+/// For a route that takes nothing, or answers nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+/// A request that has passed its key and role.
+pub struct Call {
+    pub principal: Principal,
+    parameters: RawPathParams,
+    server: Arc<Server>,
+    /// For a route that takes a file.
+    pub upload: Bytes,
+}
+
+impl Call {
+    pub fn text(&self, name: &str) -> &str {
+        self.parameters.iter().find(|(known, _)| *known == name).map_or("", |(_, value)| value)
+    }
+
+    pub fn parse<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T> {
+        self.text(name).parse()
+    }
+
+    pub fn skill(&self) -> Result<SkillId> {
+        format!("{}/{}", self.text("publisher"), self.text("name")).parse()
+    }
+
+    pub fn version(&self) -> Result<Version> {
+        arguments::version(self.text("version"))
+    }
+
+    /// Cancelled when the shutdown begins.
+    pub fn stopping(&self) -> &tokio_util::sync::CancellationToken {
+        &self.server.stopping
+    }
+
+    pub fn operator(&self) -> Result<Operator> {
+        self.principal.operator()
+    }
+}
+
+#[derive(Default)]
+pub struct Api {
+    router: Router<Arc<Server>>,
+    document: Document,
+}
+
+/// A route that lacks only its handler. That gets the JSON body; or for GET, DELETE and uploads, the query.
+pub struct Route<'a> {
+    api: &'a mut Api,
+    operation: Operation,
+}
+
+impl Api {
+    /// `line` is a method and a path.
+    pub fn route(&mut self, role: KeyRole, line: &'static str, summary: &'static str) -> Route<'_> {
+        let (method, path) = line.split_once(' ').expect("a route is a method and a path");
+        let method = method.parse().expect("a route has a valid method");
+        Route {
+            api: self,
+            operation: Operation {
+                line,
+                method,
+                path,
+                summary,
+                role,
+                upload: None,
+                attachments: 0,
+            },
+        }
+    }
+
+    pub(super) fn finish(self) -> (Router<Arc<Server>>, Bytes) {
+        (self.router, self.document.finish().to_string().into())
+    }
+}
+
+/// What a handler is.
+pub trait Handler<I, O>: Clone + Send + Sync + 'static {
+    fn handle(&self, call: Call, input: I) -> impl Future<Output = Result<O>> + Send;
+}
+
+impl<I, O, H, F> Handler<I, O> for H
+where
+    H: Fn(Call, I) -> F + Clone + Send + Sync + 'static,
+    F: Future<Output = Result<O>> + Send,
+{
+    fn handle(&self, call: Call, input: I) -> impl Future<Output = Result<O>> + Send {
+        self(call, input)
+    }
+}
+
+/// What a handler takes.
+pub trait Input: DeserializeOwned + JsonSchema + Send + 'static {}
+
+impl<I: DeserializeOwned + JsonSchema + Send + 'static> Input for I {}
+
+impl Route<'_> {
+    /// The body is a file of up to `limit` bytes.
+    pub fn upload(mut self, limit: usize) -> Self {
+        self.operation.upload = Some(limit);
+        self
+    }
+
+    /// The body may also hold this many bytes of files, in base64.
+    pub fn attachments(mut self, limit: usize) -> Self {
+        self.operation.attachments = limit / 3 * 4 + 1024;
+        self
+    }
+
+    pub fn json<I: Input, O: Serialize + JsonSchema + 'static>(self, handler: impl Handler<I, O>) {
+        self.api.document.add::<I, O>(&self.operation, false);
+        self.mount(handler, reply::json);
+    }
+
+    /// It answers `{}`.
+    pub fn action<I: Input>(self, handler: impl Handler<I, ()>) {
+        self.api.document.add::<I, Nothing>(&self.operation, false);
+        self.mount(handler, |()| reply::json(Nothing {}));
+    }
+
+    pub fn download<I: Input>(self, handler: impl Handler<I, (Artifact, Vec<u8>)>) {
+        self.api.document.add::<I, Nothing>(&self.operation, true);
+        self.mount(handler, reply::download);
+    }
+
+    fn mount<I: Input, O: 'static>(self, handler: impl Handler<I, O>, respond: fn(O) -> Response) {
+        let (path, filter) = (
+            self.operation.path,
+            MethodFilter::try_from(self.operation.method.clone())
+                .expect("a route has a usual method"),
+        );
+        let operation = Arc::new(self.operation);
+        let serve = move |State(server): State<Arc<Server>>, request: Request| async move {
+            let (started, (mut request, body)) = (Instant::now(), request.into_parts());
+            let answer = async {
+                let (call, json) = receive(&server, &operation, &mut request, body).await?;
+                handler.handle(call, input(&request, json).await?).await
+            };
+            let response = answer.await.map_or_else(reply::failure, respond);
+            server.metrics.count_request(operation.line, response.status(), started);
+            response
+        };
+        self.api.router = std::mem::take(&mut self.api.router).route(path, on(filter, serve));
+    }
+}
+
+/// Nothing of the body is read before the key and its role have passed. Returns the JSON body, if the route has one.
+async fn receive(
+    server: &Arc<Server>,
+    operation: &Operation,
+    request: &mut Parts,
+    body: Body,
+) -> Result<(Call, Option<Bytes>)> {
+    let principal = server.admit(request).await?;
+    principal.require(operation.role)?;
+    let parameters = RawPathParams::from_request_parts(request, &())
+        .await
+        .map_err(|error| invalid(error.body_text()))?;
+    let limit = operation
+        .upload
+        .unwrap_or(server.settings().body_kb as usize * 1024 + operation.attachments);
+    let body = if matches!(operation.method, Method::GET | Method::DELETE) {
+        Bytes::new()
+    } else {
+        server.read_body(body, limit).await?
+    };
+    let (upload, json) =
+        if operation.takes_json() { (Bytes::new(), Some(body)) } else { (body, None) };
+    Ok((Call { principal, parameters, server: server.clone(), upload }, json))
+}
+
+async fn input<I: Input>(request: &Parts, json: Option<Bytes>) -> Result<I> {
+    const QUICK: usize = 64 * 1024;
+    let Some(json) = json else {
+        return Query::try_from_uri(&request.uri)
+            .map(|query| query.0)
+            .map_err(|error| invalid(error.body_text()));
+    };
+    let is_quick = json.len() <= QUICK;
+    let parse = move || {
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+        skillhost::check_json_size(json)?;
+        serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+            .map_err(|error| invalid(format!("the body: {error:.300}", error = error.to_string())))
+    };
+    if is_quick {
+        parse()
+    } else {
+        tokio::task::spawn_blocking(parse)
+            .await
+            .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))?
+    }
+}
+
+impl Server {
+    /// Each megabyte must come within the client's timeout.
+    pub(super) async fn read_body(&self, mut body: Body, limit: usize) -> Result<Bytes> {
+        let too_large = || {
+            Error::new(
+                ErrorCode::TooLarge,
+                format!("this request's body may have {limit} bytes at most"),
+            )
+        };
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        let (started, patience) =
+            (Instant::now(), Duration::from_secs(self.settings().client_timeout_seconds.into()));
+        let mut bytes = Vec::new();
+        loop {
+            let next =
+                std::future::poll_fn(|context| std::pin::Pin::new(&mut body).poll_frame(context));
+            let deadline = started + patience * (1 + (bytes.len() >> 20) as u32);
+            let frame = tokio::time::timeout_at(deadline.into(), next)
+                .await
+                .map_err(|_| invalid("the body came too slowly"))?;
+            let Some(frame) = frame.transpose().map_err(|_| invalid("the body is cut short"))?
+            else {
+                return Ok(bytes.into());
+            };
+            bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
+            if bytes.len() > limit {
+                return Err(too_large());
+            }
+        }
+    }
+}

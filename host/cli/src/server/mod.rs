@@ -1,0 +1,91 @@
+//! `serve`: the HTTP API, MCP over HTTP, the console and the metrics, on one port.
+
+mod api;
+mod auth;
+mod console;
+mod listen;
+mod mcp;
+mod metrics;
+mod openapi;
+mod page;
+mod reply;
+mod routes;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+pub use metrics::Metrics;
+pub use reply::for_client;
+use skillhost::{Error, ErrorCode, Host, ServerSettings};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+/// What all requests share.
+struct Server {
+    host: Host,
+    metrics: Arc<Metrics>,
+    limiter: auth::Limiter,
+    mcp: mcp::Endpoints,
+    /// Cancelled when the shutdown begins.
+    stopping: CancellationToken,
+}
+
+impl Server {
+    fn settings(&self) -> &ServerSettings {
+        &self.host.settings().server
+    }
+}
+
+/// Serves until `stopping` is cancelled, and then until the requests in hand are answered.
+pub async fn serve(
+    host: Host,
+    metrics: Arc<Metrics>,
+    listener: TcpListener,
+    stopping: CancellationToken,
+) {
+    let is_local = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+    let mcp = mcp::Endpoints::new(&host.settings().server, is_local);
+    let server =
+        Arc::new(Server { host, metrics, limiter: auth::Limiter::default(), mcp, stopping });
+    let (api, description) = routes::all().finish();
+    let router = Router::new()
+        .merge(api)
+        .merge(console::routes())
+        .route("/healthz", get(health))
+        .route("/openapi.json", get(async move || reply::bytes("application/json", description)))
+        .route("/metrics", get(metrics::scrape))
+        .route("/mcp", any(mcp::all_tools))
+        .route("/mcp/search", any(mcp::search))
+        .fallback(unknown)
+        .with_state(server.clone());
+    tokio::join!(listen::accept(&server, listener, router), async {
+        server.stopping.cancelled().await;
+        server.mcp.close().await;
+    });
+}
+
+/// Alive; or with `?ready=true`, able to serve.
+async fn health(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let wants_ready = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.split('&').any(|pair| pair == "ready=true" || pair == "ready"));
+    if wants_ready && (server.stopping.is_cancelled() || server.host.ready().await.is_err()) {
+        return (
+            axum::http::StatusCode::SERVICE_UNAVAILABLE,
+            reply::bytes("application/json", r#"{"status":"unready"}"#),
+        )
+            .into_response();
+    }
+    reply::bytes("application/json", r#"{"status":"ok"}"#)
+}
+
+async fn unknown(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let refusal = server.admit(&request.into_parts().0).await.err();
+    reply::failure(refusal.unwrap_or_else(|| {
+        Error::new(ErrorCode::NotFound, "there is no such route; see /openapi.json")
+    }))
+}

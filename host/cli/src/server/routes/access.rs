@@ -1,0 +1,177 @@
+//! Who gets what, in any scope.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use skillhost::KeyRole::Admin;
+use skillhost::{
+    Allowance, Binding, GrantTerms, KeyTerms, OAuth, Permission, Result, Scope, SkillId,
+};
+
+use super::{Moment, version};
+use crate::invalid;
+use crate::server::api::{Api, Call, Nothing};
+use crate::server::page::{Limit, Paging};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Grant {
+    pub permissions: Vec<Permission>,
+    #[serde(default)]
+    expires: Moment,
+    /// Whether a user's grant counts in group chats too.
+    #[serde(default)]
+    in_groups: bool,
+}
+
+impl Grant {
+    pub fn terms(&self) -> Result<GrantTerms> {
+        let mut terms = GrantTerms::default();
+        (terms.expires_at, terms.in_groups) = (self.expires.future()?, self.in_groups);
+        Ok(terms)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revoke {
+    pub permissions: Vec<Permission>,
+}
+
+/// Either a `value`, or a user's `oauth` refresh token.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Secret {
+    value: Option<String>,
+    oauth: Option<OAuth>,
+    /// The version whose origin it is for; by default the current one.
+    pub version: Option<String>,
+}
+
+pub enum Value {
+    Plain(String),
+    OAuth(OAuth),
+}
+
+impl Secret {
+    pub fn value(self) -> Result<Value> {
+        self.value
+            .map(Value::Plain)
+            .xor(self.oauth.map(Value::OAuth))
+            .ok_or_else(|| invalid("give either a `value` or `oauth`"))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Secrets {
+    skill: Option<SkillId>,
+    scope: Option<Scope>,
+    cursor: Option<String>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+pub fn add(api: &mut Api) {
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/scopes/{scope}/grant",
+        "Grant permissions",
+    )
+    .action(async |c: Call, body: Grant| {
+        c.operator()?
+            .grant(&c.skill()?, &body.permissions, &c.parse("scope")?, &body.terms()?)
+            .await
+    });
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/scopes/{scope}/revoke",
+        "Take permissions back",
+    )
+    .action(async |c: Call, body: Revoke| {
+        c.operator()?.revoke(&c.skill()?, &body.permissions, &c.parse("scope")?).await
+    });
+    api.route(
+        Admin,
+        "PUT /v1/skills/{publisher}/{name}/scopes/{scope}/binding",
+        "Set a scope's whole binding",
+    )
+    .action(async |c: Call, binding: Binding| {
+        c.operator()?.bind(&c.skill()?, &c.parse("scope")?, &binding).await
+    });
+    api.route(
+        Admin,
+        "DELETE /v1/skills/{publisher}/{name}/scopes/{scope}/binding",
+        "Remove a scope's binding",
+    )
+    .action(async |c: Call, _: Nothing| {
+        c.operator()?.unbind(&c.skill()?, &c.parse("scope")?).await
+    });
+    api.route(
+        Admin,
+        "PUT /v1/skills/{publisher}/{name}/scopes/{scope}/budget",
+        "Set the budget of each user in a scope",
+    )
+    .action(async |c: Call, allowance: Allowance| {
+        c.operator()?.set_allowance(&c.skill()?, &c.parse("scope")?, Some(allowance)).await
+    });
+    api.route(
+        Admin,
+        "DELETE /v1/skills/{publisher}/{name}/scopes/{scope}/budget",
+        "Remove a scope's budget",
+    )
+    .action(async |c: Call, _: Nothing| {
+        c.operator()?.set_allowance(&c.skill()?, &c.parse("scope")?, None).await
+    });
+    api.route(
+        Admin,
+        "PUT /v1/skills/{publisher}/{name}/scopes/{scope}/secrets/{secret}",
+        "Store a secret",
+    )
+    .json(async |c: Call, body: Secret| {
+        let (operator, skill, scope, version) =
+            (c.operator()?, c.skill()?, c.parse("scope")?, version(body.version.as_deref())?);
+        match body.value()? {
+            Value::Plain(value) => {
+                operator
+                    .set_secret(&skill, version.as_ref(), c.text("secret"), &scope, &value)
+                    .await
+            }
+            Value::OAuth(grant) => {
+                operator.set_oauth(&skill, version.as_ref(), c.text("secret"), &scope, grant).await
+            }
+        }
+    });
+    api.route(
+        Admin,
+        "DELETE /v1/skills/{publisher}/{name}/scopes/{scope}/secrets/{secret}",
+        "Remove a secret",
+    )
+    .action(async |c: Call, _: Nothing| {
+        c.operator()?.remove_secret(&c.skill()?, c.text("secret"), &c.parse("scope")?).await
+    });
+    api.route(Admin, "GET /v1/secrets", "List the secrets that have a value, without the values")
+        .json(async |c: Call, query: Secrets| {
+            let all = c.operator()?.secrets(query.skill.as_ref(), query.scope.as_ref()).await?;
+            Ok(Paging::new(query.cursor, query.limit).cut(all, |secret| {
+                format!("{} {} {} {}", secret.skill, secret.name, secret.origin, secret.scope)
+            }))
+        });
+
+    api.route(Admin, "GET /v1/approvals", "List all calls that wait for approval").json(
+        async |c: Call, paging: Paging| {
+            Ok(paging.cut(c.operator()?.approvals().await?, |request| request.id.clone()))
+        },
+    );
+    api.route(Admin, "POST /v1/approvals/{id}/approve", "Approve anyone's call")
+        .json(async |c: Call, _: Nothing| c.operator()?.approve(c.text("id")).await);
+    api.route(Admin, "POST /v1/approvals/{id}/deny", "Deny anyone's call")
+        .json(async |c: Call, _: Nothing| c.operator()?.deny(c.text("id")).await);
+
+    api.route(Admin, "POST /v1/api-keys", "Make an API key")
+        .json(async |c: Call, terms: KeyTerms| c.operator()?.create_api_key(terms).await);
+    api.route(Admin, "GET /v1/api-keys", "List API keys").json(async |c: Call, paging: Paging| {
+        Ok(paging.cut(c.operator()?.api_keys().await?, |key| key.id.clone()))
+    });
+    api.route(Admin, "DELETE /v1/api-keys/{id}", "Revoke an API key")
+        .json(async |c: Call, _: Nothing| c.operator()?.revoke_api_key(c.text("id")).await);
+}

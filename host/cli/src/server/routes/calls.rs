@@ -1,0 +1,180 @@
+//! Choosing and calling skills.
+
+use base64::prelude::*;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use skillhost::KeyRole::App;
+use skillhost::{Attachment, CallResult, Caller, Query, Result, SkillId};
+
+use super::Object;
+use crate::invalid;
+use crate::server::api::{Api, Call};
+use crate::server::page::{Limit, Page};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct CallBody {
+    /// A skill's sole tool needs no naming.
+    tool: Option<String>,
+    input: Object,
+    caller: Caller,
+    /// Makes a repeat return the first result instead of running again.
+    idempotency_key: Option<String>,
+    /// The ids of approved requests.
+    approvals: Vec<String>,
+    attachments: Vec<File>,
+    /// The task that this is work for.
+    task: Option<String>,
+    read_only: bool,
+    /// Whether to return the skill's log.
+    log: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: String,
+    /// By default, the one that the name suggests.
+    media_type: Option<String>,
+    /// In base64.
+    content: String,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ForCaller {
+    caller: Caller,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Load {
+    /// A reference; by default the instructions.
+    path: Option<String>,
+    caller: Caller,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Offers {
+    caller: Caller,
+    /// The `next` of the page before.
+    cursor: Option<SkillId>,
+    limit: Limit,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Task {
+    text: String,
+    #[serde(default)]
+    caller: Caller,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct PlanReply {
+    text: String,
+    /// What your model answered to the prompt for this text.
+    reply: String,
+    #[serde(default)]
+    caller: Caller,
+}
+
+async fn run(c: Call, body: CallBody, name: Option<&str>) -> Result<CallResult> {
+    let (host, caller) = c.principal.acting_for(body.caller)?;
+    let mut call = match name {
+        Some(name) => host.named_call(c.text(name), body.input.into(), caller).await?,
+        None => skillhost::Call::new(c.skill()?, body.input.into(), caller),
+    };
+    (call.tool, call.idempotency_key, call.approvals) =
+        (call.tool.or(body.tool), body.idempotency_key, body.approvals);
+    (call.task, call.read_only, call.log) = (body.task, body.read_only, body.log);
+    for File { name, media_type, content } in body.attachments {
+        let content = BASE64_STANDARD
+            .decode(content)
+            .map_err(|error| invalid(format!("an attachment's content is not base64: {error}")))?;
+        call.attachments.push(crate::arguments::named_attachment(
+            &name,
+            media_type.as_deref(),
+            content,
+        )?);
+    }
+    host.call(call).await
+}
+
+pub fn add(api: &mut Api) {
+    api.route(
+        App,
+        "POST /v1/skills/{publisher}/{name}/call",
+        "Run a tool. Disconnecting cancels it",
+    )
+    .attachments(Attachment::MAX_TOTAL)
+    .json(|c: Call, body: CallBody| run(c, body, None));
+    api.route(App, "POST /v1/tools/{tool}/call", "Run a tool by the name that a turn gave it")
+        .attachments(Attachment::MAX_TOTAL)
+        .json(|c: Call, body: CallBody| run(c, body, Some("tool")));
+    api.route(
+        App,
+        "POST /v1/skills/{publisher}/{name}/load",
+        "Read a skill's instructions, or one of its references",
+    )
+    .json(async |c: Call, body: Load| {
+        let (host, caller) = c.principal.acting_for(body.caller)?;
+        host.load(&c.skill()?, body.path.as_deref(), &caller).await
+    });
+    api.route(
+        App,
+        "POST /v1/skills/{publisher}/{name}/explain",
+        "Show which binding and grants decide for a caller",
+    )
+    .json(async |c: Call, body: ForCaller| {
+        let (host, caller) = c.principal.acting_for(body.caller)?;
+        host.explain(&c.skill()?, &caller).await
+    });
+    api.route(
+        App,
+        "POST /v1/offers",
+        "List the skills that a caller can use, or could with their consent",
+    )
+    .json(async |c: Call, body: Offers| {
+        let (host, caller) = c.principal.acting_for(body.caller)?;
+        let offers = host.offers(&caller, body.cursor.as_ref(), body.limit.get() as usize).await?;
+        Ok(Page::of(offers, body.limit, |offer| offer.manifest.id.to_string()))
+    });
+    api.route(
+        App,
+        "POST /v1/turn",
+        "Get all that one message needs, and deliver it to a session that waits",
+    )
+    .json(async |c: Call, mut query: Query| {
+        let host;
+        (host, query.caller) = c.principal.acting_for(query.caller)?;
+        host.turn(&query).await
+    });
+    api.route(App, "POST /v1/select", "Pick the skill for a message, and say why").json(
+        async |c: Call, mut query: Query| {
+            let host;
+            (host, query.caller) = c.principal.acting_for(query.caller)?;
+            host.select(&query).await
+        },
+    );
+    api.route(App, "POST /v1/plan", "Break a task into steps").json(async |c: Call, body: Task| {
+        let (host, caller) = c.principal.acting_for(body.caller)?;
+        host.plan(&body.text, &caller).await
+    });
+    api.route(App, "POST /v1/plan/prompt", "Get the planning prompt, for a model of your own")
+        .json(async |c: Call, body: Task| {
+            let (host, caller) = c.principal.acting_for(body.caller)?;
+            host.plan_prompt(&body.text, &caller).await
+        });
+    api.route(App, "POST /v1/plan/parse", "Read your model's reply as a plan").json(
+        async |c: Call, body: PlanReply| {
+            let (host, caller) = c.principal.acting_for(body.caller)?;
+            host.parse_plan(&body.text, &body.reply, &caller).await
+        },
+    );
+    api.route(App, "GET /v1/artifacts/{digest}", "Download an artifact").download(
+        async |c: Call, whose: super::Whose| whose.work(&c)?.artifact(c.parse("digest")?).await,
+    );
+}

@@ -1,0 +1,180 @@
+//! Trust, packages, review, and taking things out of service.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use skillhost::KeyRole::{Admin, Publisher};
+use skillhost::{Error, ErrorCode, Package, PublicKey, PublishOptions};
+
+use super::Moment;
+use crate::server::api::{Api, Call, Nothing};
+use crate::server::page::Paging;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Why {
+    /// Kept in the audit log, and shown to callers who are refused.
+    reason: String,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Approve {
+    reason: String,
+    /// Only for bindings pinned to it, until it is promoted.
+    hold: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Enable {
+    /// First cancel the jobs and sessions, and delete the notifications, that were held.
+    discard_backlog: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Sampling {
+    until: Moment,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Trust {
+    /// The public key.
+    pem: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Trusted {
+    key_id: String,
+}
+
+pub fn add(api: &mut Api) {
+    api.route(
+        Publisher,
+        "POST /v1/packages",
+        "Upload a signed package. A publisher's key adds drafts only",
+    )
+    .upload(Package::MAX_SIZE)
+    .json(async |c: Call, options: PublishOptions| {
+        let bytes = c.upload.clone();
+        let package = tokio::task::spawn_blocking(|| Package::from_bytes(bytes))
+            .await
+            .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))??;
+        c.principal.upload(package, &options).await
+    });
+    api.route(Admin, "GET /v1/skills", "List all skills").json(async |c: Call, paging: Paging| {
+        Ok(paging.cut(c.operator()?.list().await?, |skill| skill.id.to_string()))
+    });
+    api.route(
+        Admin,
+        "GET /v1/skills/{publisher}/{name}",
+        "Show a skill with its versions, bindings, grants and budgets",
+    )
+    .json(async |c: Call, _: Nothing| c.operator()?.show(&c.skill()?).await);
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/deprecate",
+        "Keep a skill running with a warning",
+    )
+    .action(async |c: Call, why: Why| c.operator()?.deprecate(&c.skill()?, &why.reason).await);
+    api.route(Admin, "POST /v1/skills/{publisher}/{name}/disable", "Stop a skill at once")
+        .action(async |c: Call, why: Why| c.operator()?.disable(&c.skill()?, &why.reason).await);
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/enable",
+        "Undo disabling, or else deprecation",
+    )
+    .action(async |c: Call, body: Enable| {
+        if body.discard_backlog {
+            c.operator()?.discard_backlog(c.skill()?.as_str()).await?;
+        }
+        c.operator()?.enable(&c.skill()?).await
+    });
+    api.route(
+        Admin,
+        "PUT /v1/skills/{publisher}/{name}/debug",
+        "Take debug samples until a time, or with none stop",
+    )
+    .action(async |c: Call, body: Sampling| {
+        c.operator()?.set_debug(&c.skill()?, body.until.future()?).await
+    });
+
+    api.route(Admin, "GET /v1/reviews", "List the versions that wait for review").json(
+        async |c: Call, paging: Paging| {
+            Ok(paging.cut(c.operator()?.drafts().await?, |draft| {
+                format!("{:.3} {}@{}", draft.published_at, draft.id, draft.version)
+            }))
+        },
+    );
+    api.route(
+        Admin,
+        "GET /v1/skills/{publisher}/{name}/versions/{version}",
+        "Show what a version changes",
+    )
+    .json(async |c: Call, _: Nothing| c.operator()?.review(&c.skill()?, &c.version()?).await);
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/versions/{version}/approve",
+        "Let a version run",
+    )
+    .action(async |c: Call, body: Approve| {
+        c.operator()?.approve_version(&c.skill()?, &c.version()?, body.hold, &body.reason).await
+    });
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/versions/{version}/reject",
+        "Turn a draft down",
+    )
+    .action(async |c: Call, why: Why| {
+        c.operator()?.reject_version(&c.skill()?, &c.version()?, &why.reason).await
+    });
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/versions/{version}/promote",
+        "Release a held version to all",
+    )
+    .action(async |c: Call, _: Nothing| c.operator()?.promote(&c.skill()?, &c.version()?).await);
+    api.route(
+        Admin,
+        "POST /v1/skills/{publisher}/{name}/versions/{version}/withdraw",
+        "Take a version back for good",
+    )
+    .action(async |c: Call, why: Why| {
+        c.operator()?.withdraw(&c.skill()?, &c.version()?, &why.reason).await
+    });
+    api.route(Admin, "POST /v1/evaluate", "Try all trigger cases against the whole catalog")
+        .json(async |c: Call, _: Nothing| c.operator()?.evaluate().await);
+
+    api.route(Admin, "GET /v1/publishers", "List the trusted keys").json(
+        async |c: Call, paging: Paging| {
+            Ok(paging.cut(c.operator()?.trusted_keys().await?, |key| {
+                format!("{} {}", key.publisher, key.key_id)
+            }))
+        },
+    );
+    api.route(Admin, "POST /v1/publishers/{publisher}/keys", "Let a key sign for a publisher")
+        .json(async |c: Call, body: Trust| {
+            let key = PublicKey::from_pem(&body.pem)?;
+            c.operator()?
+                .trust(c.text("publisher"), &key)
+                .await
+                .map(|()| Trusted { key_id: key.id() })
+        });
+    api.route(Admin, "DELETE /v1/publishers/{publisher}/keys/{key_id}", "Revoke a signing key")
+        .action(async |c: Call, _: Nothing| {
+            c.operator()?.revoke_key(c.text("publisher"), c.text("key_id")).await
+        });
+    api.route(Admin, "POST /v1/publishers/{publisher}/disable", "Stop all of a publisher's skills")
+        .action(async |c: Call, why: Why| {
+            c.operator()?.disable_publisher(c.text("publisher"), &why.reason).await
+        });
+    api.route(Admin, "POST /v1/publishers/{publisher}/enable", "Undo that").action(
+        async |c: Call, body: Enable| {
+            if body.discard_backlog && !c.text("publisher").contains('/') {
+                c.operator()?.discard_backlog(c.text("publisher")).await?;
+            }
+            c.operator()?.enable_publisher(c.text("publisher")).await
+        },
+    );
+}

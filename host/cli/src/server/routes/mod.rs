@@ -1,0 +1,69 @@
+//! The routes, each a thin wrapper of one library call.
+
+mod access;
+mod background;
+mod calls;
+mod catalog;
+mod records;
+mod sessions;
+mod tasks;
+mod users;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use skillhost::{Result, Timestamp, Version, Work};
+
+use super::api::{Api, Call};
+use crate::arguments;
+
+pub fn all() -> Api {
+    let mut api = Api::default();
+    for add in [
+        calls::add,
+        sessions::add,
+        tasks::add,
+        background::add,
+        users::add,
+        catalog::add,
+        access::add,
+        records::add,
+    ] {
+        add(&mut api);
+    }
+    api
+}
+
+type Object = Map<String, Value>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Whose {
+    /// Act as this user. An app must name one.
+    user: Option<String>,
+}
+
+impl Whose {
+    fn work(&self, call: &Call) -> Result<Work> {
+        call.principal.work(self.user.as_deref())
+    }
+}
+
+/// A date, or a length of time such as `90m` or `7d`, counted from now.
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(inline)]
+struct Moment(Option<String>);
+
+impl Moment {
+    fn future(&self) -> Result<Option<Timestamp>> {
+        self.0.as_deref().map(arguments::future).transpose()
+    }
+
+    fn past(&self) -> Result<Option<Timestamp>> {
+        self.0.as_deref().map(arguments::past).transpose()
+    }
+}
+
+fn version(text: Option<&str>) -> Result<Option<Version>> {
+    text.map(arguments::version).transpose()
+}

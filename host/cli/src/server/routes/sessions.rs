@@ -1,0 +1,62 @@
+//! Workflows' sessions.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use skillhost::KeyRole::App;
+use skillhost::{Caller, Reply, SessionStatus, SkillId};
+
+use super::{Moment, Object, Whose};
+use crate::server::api::{Api, Call};
+use crate::server::page::WorkPaging;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Start {
+    skill: SkillId,
+    #[serde(default)]
+    input: Object,
+    #[serde(default)]
+    caller: Caller,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Answer {
+    /// What the user typed, or any JSON value.
+    input: Value,
+    caller: Caller,
+    sent_at: Moment,
+}
+
+pub fn add(api: &mut Api) {
+    api.route(
+        App,
+        "POST /v1/sessions",
+        "Start a workflow, and run it until it asks, sleeps or ends",
+    )
+    .json(async |c: Call, body: Start| {
+        let (host, caller) = c.principal.acting_for(body.caller)?;
+        host.start_session(&body.skill, body.input.into(), &caller).await
+    });
+    api.route(App, "POST /v1/sessions/{id}/reply", "Answer a session's question").json(
+        async |c: Call, body: Answer| {
+            let (host, caller) = c.principal.acting_for(body.caller)?;
+            let mut reply = Reply::new(c.text("id"), body.input, caller);
+            reply.sent_at = body.sent_at.past()?;
+            host.reply(reply).await
+        },
+    );
+    api.route(App, "GET /v1/sessions", "List sessions").json(
+        async |c: Call, paging: WorkPaging<SessionStatus>| {
+            let work = c.principal.work(paging.user.as_deref())?;
+            paging
+                .fetch(|filter| async move { work.sessions(&filter).await }, |session| &session.id)
+                .await
+        },
+    );
+    api.route(App, "GET /v1/sessions/{id}", "Show a session")
+        .json(async |c: Call, whose: Whose| whose.work(&c)?.session(c.text("id")).await);
+    api.route(App, "POST /v1/sessions/{id}/cancel", "End a session")
+        .json(async |c: Call, whose: Whose| whose.work(&c)?.cancel_session(c.text("id")).await);
+}

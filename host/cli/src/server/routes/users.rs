@@ -1,0 +1,105 @@
+//! What an app may record on a user's own word. Nothing here reaches further than that user.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use skillhost::KeyRole::App;
+use skillhost::{Binding, QuietHours, Result, User};
+
+use super::access::{Grant, Revoke, Secret, Value};
+use super::version;
+use crate::server::api::{Api, Call, Nothing};
+use crate::server::page::Paging;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Quiet {
+    /// Such as `22:00-07:00`; null for the host's default.
+    hours: Option<QuietHours>,
+}
+
+fn user(c: &Call) -> Result<User> {
+    c.principal
+        .user(c.text("user"), Some(c.text("org")).filter(|org| !org.is_empty()).map(String::from))
+}
+
+pub fn add(api: &mut Api) {
+    // An organization's own skills exist only for a user who is named with it.
+    macro_rules! for_skills {
+        ($user:literal) => {
+            api.route(
+                App,
+                concat!("POST ", $user, "/skills/{publisher}/{name}/consent"),
+                "Record a user's consent",
+            )
+            .action(async |c: Call, body: Grant| {
+                user(&c)?.consent(&c.skill()?, &body.permissions, &body.terms()?).await
+            });
+            api.route(
+                App,
+                concat!("POST ", $user, "/skills/{publisher}/{name}/revoke"),
+                "Take a user's consent back",
+            )
+            .action(async |c: Call, body: Revoke| {
+                user(&c)?.revoke(&c.skill()?, &body.permissions).await
+            });
+            api.route(
+                App,
+                concat!("PUT ", $user, "/skills/{publisher}/{name}/binding"),
+                "Set a user's own binding",
+            )
+            .action(async |c: Call, binding: Binding| user(&c)?.bind(&c.skill()?, &binding).await);
+            api.route(
+                App,
+                concat!("DELETE ", $user, "/skills/{publisher}/{name}/binding"),
+                "Remove a user's own binding",
+            )
+            .action(async |c: Call, _: Nothing| user(&c)?.unbind(&c.skill()?).await);
+            api.route(
+                App,
+                concat!("PUT ", $user, "/skills/{publisher}/{name}/secrets/{secret}"),
+                "Store a user's own secret or refresh token",
+            )
+            .json(set_secret);
+            api.route(
+                App,
+                concat!("DELETE ", $user, "/skills/{publisher}/{name}/secrets/{secret}"),
+                "Remove a user's own secret",
+            )
+            .action(async |c: Call, _: Nothing| {
+                user(&c)?.remove_secret(&c.skill()?, c.text("secret")).await
+            });
+        };
+    }
+    for_skills!("/v1/users/{user}");
+    for_skills!("/v1/orgs/{org}/users/{user}");
+    api.route(App, "GET /v1/users/{user}/approvals", "List a user's calls that wait for approval")
+        .json(async |c: Call, paging: Paging| {
+            Ok(paging.cut(user(&c)?.approvals().await?, |request| request.id.clone()))
+        });
+    api.route(
+        App,
+        "POST /v1/users/{user}/approvals/{id}/approve",
+        "Record a user's approval of a call",
+    )
+    .json(async |c: Call, _: Nothing| user(&c)?.approve(c.text("id")).await);
+    api.route(
+        App,
+        "POST /v1/users/{user}/approvals/{id}/deny",
+        "Record a user's refusal of a call",
+    )
+    .json(async |c: Call, _: Nothing| user(&c)?.deny(c.text("id")).await);
+    api.route(App, "PUT /v1/users/{user}/quiet-hours", "Set a user's quiet hours")
+        .action(async |c: Call, body: Quiet| user(&c)?.set_quiet_hours(body.hours.as_ref()).await);
+}
+
+async fn set_secret(c: Call, body: Secret) -> Result<skillhost::SecretInfo> {
+    let (user, skill, version) = (user(&c)?, c.skill()?, version(body.version.as_deref())?);
+    match body.value()? {
+        Value::Plain(value) => {
+            user.set_secret(&skill, version.as_ref(), c.text("secret"), &value).await
+        }
+        Value::OAuth(grant) => {
+            user.set_oauth(&skill, version.as_ref(), c.text("secret"), grant).await
+        }
+    }
+}
