@@ -1,7 +1,7 @@
-//! Rebuilds when a file that `new` copies into projects is added or removed.
+//! Rebuilds when a file that the binary embeds is added or removed.
 
 fn main() {
-    for folder in ["../../sdk/src", "../../sdk/macros/src", "../../wit"] {
+    for folder in ["../../sdk/src", "../../sdk/macros/src", "../../wit", "console"] {
         println!("cargo:rerun-if-changed={folder}");
     }
 }

@@ -105,7 +105,7 @@ pub(crate) fn check_depth(value: &Value) -> Result<()> {
 
 /// `value` as a `T`. Fails with `invalid_input`, naming the cause and the `shape` to write.
 pub(crate) fn read_as<T: serde::de::DeserializeOwned>(value: Value, shape: &str) -> Result<T> {
-    T::deserialize(value)
+    serde_path_to_error::deserialize(value)
         .map_err(|error| err!(InvalidInput, "{}; write {shape}", clip(&error.to_string(), 300)))
 }
 

@@ -232,8 +232,8 @@ async fn the_calendar_books_once_and_only_when_approved() {
     );
 
     let export = host.call(calendar.request("export", json!({}))).await.unwrap();
-    let file =
-        String::from_utf8(user.artifact(export.artifacts[0].digest).await.unwrap().1).unwrap();
+    let file = String::from_utf8(user.work().artifact(export.artifacts[0].digest).await.unwrap().1)
+        .unwrap();
     assert!(
         file.contains(
             "DTSTART:20270131T093000\r\nDURATION:PT45M\r\nSUMMARY:Dentist\\; END:VEVENT\r\n"

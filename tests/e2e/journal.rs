@@ -84,9 +84,14 @@ async fn a_person_decides_about_an_effect_whose_outcome_is_unknown() {
         crash_at_hang(&world, &server).await;
         world.drain().await;
         let job = world.last_job().await;
+        let problem = job.problem.unwrap();
         assert_eq!(
-            (job.status, &job.problem.unwrap().details()["journal"]),
+            (job.status, &problem.details()["journal"]),
             (JobStatus::Dead, &json!("unknown_outcome"))
+        );
+        assert!(
+            problem.message().starts_with(&format!("POST {}", server.url("/hang"))),
+            "{problem}"
         );
         assert_eq!(["/a", "/hang", "/b"].map(|path| server.count(path)), [1, 1, 0]);
         assert!(world.deliver().await[0].contains("could not do its work"));

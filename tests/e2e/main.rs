@@ -4,6 +4,7 @@
 
 mod support;
 
+mod api;
 mod approvals;
 mod author;
 mod backup;
@@ -11,7 +12,9 @@ mod bindings;
 mod budgets;
 mod capacity;
 mod cli;
+mod cluster;
 mod compiling;
+mod connections;
 mod crashes;
 mod embeddings;
 mod examples;
@@ -30,11 +33,13 @@ mod manifest;
 mod model;
 mod nested;
 mod notifications;
+mod oauth;
 mod packages;
 mod planning;
 mod prompts;
 mod records;
 mod rivals;
+mod roles;
 mod secrets;
 mod selection;
 mod sessions;

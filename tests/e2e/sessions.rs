@@ -63,7 +63,8 @@ async fn an_answer_must_fit_and_typed_text_is_understood() {
             ["choose", "Which?", "Tea"]
         ]))
         .await;
-    for unfit in [json!("many"), json!(-1), json!(null)] {
+    // The last fits the schema, and the step turns it down.
+    for unfit in [json!("many"), json!(-1), json!(null), json!("5551234567")] {
         refused(world.reply(&session, unfit).await, InvalidInput, "does not fit the question");
     }
     world.reply(&session, json!(" 3 ")).await.unwrap();

@@ -96,6 +96,8 @@ struct Slot {
     request: [u8; 32],
     recorded: Option<Line>,
     stored: AtomicBool,
+    /// What to call it if a person must decide about it.
+    name: OnceLock<String>,
 }
 
 impl Journal {
@@ -164,6 +166,7 @@ impl Journal {
             request,
             recorded,
             stored: AtomicBool::new(false),
+            name: OnceLock::new(),
         }))))
     }
 }
@@ -185,6 +188,13 @@ impl Tape for Journal {
 }
 
 impl Entry {
+    pub fn named(self, name: impl FnOnce() -> String) -> Self {
+        if let Some(slot) = self.0.as_ref().filter(|slot| slot.recorded.is_some()) {
+            slot.name.get_or_init(name);
+        }
+        self
+    }
+
     /// The journal for a skill that this host call calls.
     pub fn within(&self) -> Option<Journal> {
         self.0.as_ref().map(|slot| Journal {
@@ -230,8 +240,8 @@ impl Entry {
                 let job = &book.lease.job;
                 let error = err!(
                     Conflict,
-                    "the skill's host call {} was cut off, and may have had its effect; check, then do it again with `skillhost job retry {job}`, or not with `--skip`",
-                    slot.position
+                    "{} was cut off, and may have had its effect; check, then do it again with `skillhost job retry {job}`, or not with `--skip`",
+                    slot.name.get().map_or("a host call", String::as_str)
                 );
                 return Err(book.halt(error.with("journal", "unknown_outcome")));
             }

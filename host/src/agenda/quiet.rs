@@ -14,7 +14,7 @@ use crate::time::zone;
 use crate::{Error, Result, Scope, text};
 
 /// A part of each day, written `22:00-07:00` or `22:00-07:00 Europe/Oslo`. With no zone it is in the
-/// caller's. The same time twice means none.
+/// caller's. `off`, or the same time twice, means none.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct QuietHours {
     start: Time,
@@ -46,11 +46,14 @@ impl FromStr for QuietHours {
                 text::clip(written, 60)
             )
         };
-        let (start, rest) = written.split_once(['-', '–']).ok_or_else(bad)?;
+        let span = if written.trim().eq_ignore_ascii_case("off") { "0:00-0:00" } else { written };
+        let (start, rest) = span.split_once(['-', '–']).ok_or_else(bad)?;
         let (end, tz) =
             rest.trim().split_once(' ').map_or((rest, None), |(end, tz)| (end, Some(tz.trim())));
         zone(tz)?;
-        let time = |text: &str| Time::strptime("%H:%M", text.trim()).map_err(|_| bad());
+        let time = |text: &str| {
+            Time::strptime("%H:%M", text.trim().replace("24:00", "0:00")).map_err(|_| bad())
+        };
         Ok(Self { start: time(start)?, end: time(end)?, tz: tz.map(String::from) })
     }
 }
@@ -115,6 +118,11 @@ mod tests {
             "2027-01-01T04:00:00Z"
         );
         assert_eq!(end("00:00-00:00", "2027-01-01T00:00:00Z", None), None);
+        assert_eq!(end("Off", "2027-01-01T00:00:00Z", None), None);
+        assert_eq!(
+            end("22:00-24:00", "2027-01-01T23:00:00Z", None).unwrap(),
+            "2027-01-02T00:00:00Z"
+        );
     }
 
     #[test]

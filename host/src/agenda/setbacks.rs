@@ -155,7 +155,7 @@ impl Agenda {
         Ok(())
     }
 
-    /// Tells the user of a job that needs them: once for each request, and once for each schedule and cause.
+    /// Tells the user of a job that needs them: once for each decision, and once for each schedule and cause.
     pub async fn tell_of_setback(
         &self,
         tx: &mut Tx,
@@ -180,8 +180,9 @@ impl Agenda {
             }
             _ => return Ok(()),
         };
+        let origin = leased.origin.as_ref().filter(|_| !journal::needs_a_person(error));
         let key = request.map_or_else(
-            || format!("{} {}", leased.origin.as_ref().unwrap_or(&job.id), error.code()),
+            || format!("{} {}", origin.unwrap_or(&job.id), error.code()),
             |request| request.id,
         );
         let data = json!({"job": job.id, "problem": error});

@@ -75,7 +75,9 @@ impl bindings::host_tools::Host for Capabilities {
 impl bindings::host_tools::HostFunction for Capabilities {
     async fn call(&mut self, function: Resource<Function>, input: String) -> Reply<String> {
         let function = self.handles.get(&function)?.clone();
-        let entry = self.entry(("tool", &function.permission, &input))?;
+        let entry = self
+            .entry(("tool", &function.permission, &input))?
+            .named(|| function.permission.to_string());
         self.answer(entry, self.call.outside_change(), |call| function.call(call, input)).await
     }
 

@@ -103,6 +103,8 @@ pub(super) struct Progress {
     pub session: Session,
     pub state: Value,
     pub pending: Pending,
+    /// The question that the pending step has the answer to. It stands if the step turns that down.
+    pub answered: Option<Question>,
 }
 
 /// What happens next.
@@ -132,6 +134,6 @@ impl Progress {
         let session = &mut self.session;
         (session.status, session.failure, session.ask, session.problem, session.wakes_at) =
             (status, failure, None, None, None);
-        (self.state, self.pending) = (Value::Null, Pending::Nothing);
+        (self.state, self.pending, self.answered) = (Value::Null, Pending::Nothing, None);
     }
 }

@@ -45,15 +45,38 @@ impl Workflows {
     pub(super) async fn advance(&self, progress: &Progress, leased: &Leased) -> Result<Progress> {
         let mut session = progress.session.clone();
         (session.status, session.problem, session.wakes_at) = (SessionStatus::Active, None, None);
-        let next = Progress { session, state: progress.state.clone(), pending: Pending::Nothing };
+        let next = Progress {
+            session,
+            state: progress.state.clone(),
+            pending: Pending::Nothing,
+            answered: None,
+        };
         self.catalog().require_enabled(&next.session.skill).await?;
         match &progress.pending {
-            Pending::Step(event) => self.run_step(next, event, leased).await,
+            Pending::Step(event) => {
+                let outcome = self.run_step(next, event, leased).await;
+                outcome.or_else(|error| self.ask_again(progress, error))
+            }
             Pending::Claim(claim) => self.settle_claim(next, claim.clone()).await,
             Pending::Answer { .. } | Pending::Nothing => {
                 Err(err!(Internal, "a session with nothing to do has a job"))
             }
         }
+    }
+
+    /// A step that fails with `invalid_input` on an answer has turned the answer down.
+    fn ask_again(&self, progress: &Progress, error: crate::Error) -> Result<Progress> {
+        let is_refusal = error.detail::<String>("code").is_some_and(|code| code == "invalid_input");
+        let Some(question) = progress.answered.clone().filter(|_| is_refusal) else {
+            return Err(error);
+        };
+        let mut session = progress.session.clone();
+        (session.status, session.ask, session.wakes_at) =
+            (SessionStatus::WaitingUser, Some(question), None);
+        session.problem = Some(err!(InvalidInput, "the answer does not fit the question: {error}"));
+        session.steps += 1;
+        let pending = Pending::Answer { asked_at: self.catalog().clock.now() };
+        Ok(Progress { session, state: progress.state.clone(), pending, answered: None })
     }
 
     async fn run_step(

@@ -100,6 +100,7 @@ impl Workflows {
                 session,
                 state: Value::Null,
                 pending: Pending::Step(json!({"type": "start", "input": input})),
+                answered: None,
             },
         )
         .await
@@ -132,13 +133,15 @@ impl Workflows {
             || matches!(progress.pending, Pending::Answer { asked_at } if sent_at < asked_at);
         ensure!(!is_late, Conflict, "another reply came first, and the session has moved on");
         if let Some(answer) = answer {
+            progress.answered = progress.session.ask.take();
             progress.pending = Pending::Step(
                 json!({"type": "reply", "input": answer.and_then(|answer| self.check_size(&answer).map(|_| answer))?}),
             );
         }
         (progress.session.status, progress.session.ask, progress.session.problem) =
             (SessionStatus::Active, None, None);
-        self.go_on(tx, progress).await
+        let session = self.go_on(tx, progress).await?;
+        session.problem.clone().filter(|_| session.ask.is_some()).map_or(Ok(session), Err)
     }
 
     /// Commits, and runs the session until it must wait. From the commit on, nothing can lose the user's turn.
@@ -186,7 +189,8 @@ fn require_waiting(session: &Session) -> Result<()> {
     ensure!(
         session.status == SessionStatus::WaitingUser,
         Conflict,
-        "the session is at work or asleep, and waits for no reply"
+        "the session waits for no reply: {}",
+        session.problem.as_ref().map_or("it is at work or asleep", crate::Error::message)
     );
     Ok(())
 }

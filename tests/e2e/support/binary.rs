@@ -53,8 +53,9 @@ impl Cli {
     }
 
     /// `line` is split at spaces.
-    pub fn spawn(&self, line: &str) -> Child {
-        let mut child = Command::new(Self::BINARY)
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(Self::BINARY);
+        command
             .args(line.split(' '))
             .current_dir(&self.folder)
             .env("SKILLHOST_HOME", self.folder.join("home"))
@@ -66,9 +67,12 @@ impl Cli {
             .envs(self.variables.clone())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+            .stderr(Stdio::piped());
+        command
+    }
+
+    pub fn spawn(&self, line: &str) -> Child {
+        let mut child = self.command(line).spawn().unwrap();
         let _ = child.stdin.take().unwrap().write_all(self.stdin.as_bytes());
         child
     }

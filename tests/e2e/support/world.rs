@@ -19,7 +19,7 @@ pub struct World {
     pub operator: Operator,
     pub key: SigningKey,
     pub folder: tempfile::TempDir,
-    database: Option<String>,
+    pub database: Option<String>,
     /// Milliseconds that the host's clock is ahead.
     ahead: Arc<AtomicI64>,
 }

@@ -31,7 +31,7 @@ pub enum Command {
     Outbox(Outbox),
     /// Hold a user's notifications during these hours of each day
     QuietHours {
-        /// Such as 22:00-07:00 or "22:00-07:00 Europe/Oslo"; or `default` for the host's
+        /// Such as 22:00-07:00 or "22:00-07:00 Europe/Oslo"; `off`; or `default` for the host's
         hours: String,
         #[arg(long, value_name = "ID")]
         user: String,
@@ -106,7 +106,7 @@ pub enum Job {
     /// Queue a dead job again; its finished effects are not repeated
     Retry {
         job: String,
-        /// Do not repeat the effect whose outcome is unknown either
+        /// Never repeat the effect whose outcome is unknown either
         #[arg(long)]
         skip: bool,
         #[command(flatten)]
@@ -161,7 +161,7 @@ impl Command {
                 let dropped = (fired.dropped > 0).then(|| {
                     format!("{} listeners got no job, as their queue is full", fired.dropped)
                 });
-                Output::new(&fired, format!("Queued {} jobs.", fired.jobs.len())).warnings(dropped)
+                Output::new(&fired, format!("Jobs queued: {}.", fired.jobs.len())).warnings(dropped)
             }
             Self::QuietHours { hours, user } => {
                 let hours: Option<QuietHours> =
@@ -325,7 +325,7 @@ impl Outbox {
                 for id in &notifications {
                     host.acknowledge(id).await?;
                 }
-                Output::done(format!("Acknowledged {} notifications.", notifications.len()))
+                Output::done(format!("Notifications acknowledged: {}.", notifications.len()))
             }
         })
     }

@@ -4,7 +4,7 @@ use clap::Subcommand;
 use skillhost::{Host, Reply, Result, Session, SessionStatus};
 
 use crate::arguments::{self, AsUser, CallerArgs, FilterArgs};
-use crate::output::{Output, escape, escape_lines, facts, listing, or_blank, section, time};
+use crate::output::{Output, escape, escape_lines, facts, list, listing, or_blank, section, time};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -104,6 +104,10 @@ pub fn question(session: &Session) -> String {
         .iter()
         .zip(1..)
         .map(|(choice, number)| format!("  {number}. {}\n", escape(choice)));
+    let fields = question.schema.as_ref().and_then(|schema| schema.get("properties")?.as_object());
+    let choices = choices.chain(
+        fields.map(|fields| format!("  A JSON object with {}\n", escape(list(fields.keys())))),
+    );
     // Marked, so that no line of it can pass for ours.
     escape_lines(&question.text).lines().map(|line| format!("? {line}\n")).chain(choices).collect()
 }

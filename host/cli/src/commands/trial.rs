@@ -64,6 +64,10 @@ impl RunArgs {
                     save.as_deref(),
                 )
                 .await?;
+                let unfinished = !session.status.has_ended();
+                let output = output.warnings(
+                    unfinished.then_some("the session has not ended, and is thrown away"),
+                );
                 session
                     .failure
                     .into_iter()

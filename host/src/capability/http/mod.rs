@@ -232,7 +232,9 @@ impl bindings::http::HostClient for Capabilities {
         };
         // If the skill gives up at one of these and asks for a retry, the request is sent again.
         let accepted = |response: &Response| !matches!(response.status, 408 | 429 | 500..);
-        let entry = self.entry(("http", &request))?;
+        let entry = self.entry(("http", &request))?.named(|| {
+            crate::text::clip(&format!("{} {}", request.method, request.url), 200).into()
+        });
         self.attempt(|call| entry.answer(effect, send(call, request), accepted)).await
     }
 
