@@ -62,7 +62,9 @@ def answer(text: str) -> str:
     if "error" in turn:
         return f"Sorry: {turn['error']['message']}"
     if turn["session"] or turn["workflow"]:
-        return progress(turn["session"] or post("/sessions", skill=turn["selection"]["primary"]["skill"], caller=CALLER))
+        return progress(
+            turn["session"] or post("/sessions", skill=turn["selection"]["primary"]["skill"], caller=CALLER)
+        )
     # Here a real server gives its language model the turn's instructions and tools.
     for tool in turn["tools"]:
         fields = tool["input_schema"].get("required", [])

@@ -8,18 +8,18 @@ use skillhost::Host;
 use crate::bare::Bare;
 use crate::support::*;
 
-const ID: &str = "acme/stats";
+pub const ID: &str = "acme/stats";
 /// The two sides take turns, so that whatever else the machine does falls on both.
 const ROUNDS: usize = 20;
 const CALLS_PER_ROUND: usize = 5000;
-const SPAN: Duration = Duration::from_secs(3);
+pub const SPAN: Duration = Duration::from_secs(3);
 
-fn input() -> Value {
+pub fn input() -> Value {
     json!({"text": "The quick brown fox jumps over the lazy dog."})
 }
 
 /// The text statistics example, with a permission added so that each call checks a grant.
-async fn world() -> (World, Bare) {
+pub async fn world() -> (World, Bare) {
     let component = std::fs::read(built("skill-examples/text-stats").join("skill.wasm")).unwrap();
     let (world, bare) = (World::new().await, Bare::new(&component).unwrap());
     world.publish(&Skill::probe().id(ID).file("skill.wasm", component).needs(&["kv"])).await;
@@ -40,7 +40,7 @@ async fn timed(host: &Host, call: Call) -> Duration {
 }
 
 /// The median and the 99th percentile, in microseconds.
-fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
+pub fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
     times.sort();
     [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1e6)
 }

@@ -1,6 +1,6 @@
 //! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
 //!
-//! Arguments choose among `call`, `neighbours`, `import`, `background`, `waiting`, `catalog` and
+//! Arguments choose among `call`, `neighbours`, `import`, `background`, `waiting`, `serving`, `catalog` and
 //! `routing`. With `lexical`, `routing` downloads and runs no embedding model.
 
 mod background;
@@ -9,6 +9,7 @@ mod calls;
 mod catalog;
 mod import;
 mod routing;
+mod serving;
 #[allow(dead_code, reason = "shared with the tests, which use all of it")]
 #[path = "../e2e/support/mod.rs"]
 #[allow(unused_imports)]
@@ -33,6 +34,11 @@ async fn main() {
     }
     if wanted("waiting") {
         background::waiting().await;
+    }
+    if wanted("serving") {
+        serving::mcp().await;
+        serving::http().await;
+        serving::start_up().await;
     }
     if wanted("catalog") {
         catalog::scaling().await;

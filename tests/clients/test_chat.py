@@ -19,7 +19,9 @@ def rust(home):
 
 def python(home):
     variables = {**os.environ, "SKILLHOST_KEY": home.key("app"), "no_proxy": "127.0.0.1"}
-    chat = home.start(sys.executable, home.root / "host/examples/chat.py", home.serve(), "ann", stdin=subprocess.PIPE, env=variables)
+    chat = home.start(
+        sys.executable, home.root / "host/examples/chat.py", home.serve(), "ann", stdin=subprocess.PIPE, env=variables
+    )
     return chat.stdout, chat.stdin
 
 

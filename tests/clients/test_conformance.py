@@ -8,9 +8,20 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-SCENARIOS = """server-initialize ping tools-list tools-call-simple-text tools-call-error
-    server-sse-multiple-streams resources-list resources-read-text resources-read-binary
-    prompts-list prompts-get-simple dns-rebinding-protection""".split()
+SCENARIOS = [
+    "server-initialize",
+    "ping",
+    "tools-list",
+    "tools-call-simple-text",
+    "tools-call-error",
+    "server-sse-multiple-streams",
+    "resources-list",
+    "resources-read-text",
+    "resources-read-binary",
+    "prompts-list",
+    "prompts-get-simple",
+    "dns-rebinding-protection",
+]
 
 NAMES = {
     b"test_simple_text": b"examples__csv-summary__tables",

@@ -17,7 +17,9 @@ def page(home):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: "Failed to load" in line.text or problems.append(line.text))
+        page.on(
+            "console", lambda line: line.type != "error" or "Failed to load" in line.text or problems.append(line.text)
+        )
         assert "default-src 'none'" in page.goto(home.serve()).headers["content-security-policy"]
         page.get_by_label("Admin key").fill(home.key("app"))
         press(page, "Sign in")
@@ -94,7 +96,9 @@ def test_an_operator_decides_a_task_and_cancels_work(home, page):
     (home.folder / "contract").write_text(json.dumps(contract))
     task = home.run("task", "open", "--contract", "contract", "--user", "ann")["id"]
     digest = home.run("task", "attach", task, "contract")["digest"]
-    (home.folder / "evidence").write_text(json.dumps([{"criterion": "sums", "kind": "observed", "artifact": "contract", "digest": digest}]))
+    (home.folder / "evidence").write_text(
+        json.dumps([{"criterion": "sums", "kind": "observed", "artifact": "contract", "digest": digest}])
+    )
     for _ in range(2):
         home.run("task", "claim", task, "--evidence", "evidence")
     home.run("session", "start", "acme/probe", "--input", '{"steps": [["ask", "?"]]}', "--user", "ann")

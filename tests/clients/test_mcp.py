@@ -69,12 +69,12 @@ async def test_tools_carry_their_real_schemas_and_results_match_them(home, conne
 
 
 async def test_prompt_skills_are_prompts_and_resources(home, connect):
-    home.skill("coach", files={"instructions.md": "Be kind.", "references/a b.md": "Ask why."})
+    home.skill("coach", files={"instructions.md": "Be kind.\n", "references/a b.md": "Ask why."})
     async with connect() as client:
         assert [prompt.name for prompt in (await client.list_prompts()).prompts] == ["acme__coach"]
         assert (await client.get_prompt("acme__coach")).messages[0].content.text.startswith("Be kind.")
         uris = [resource.uri for resource in (await client.list_resources()).resources]
-        assert [(await client.read_resource(uri)).contents[0].text for uri in uris] == ["Be kind.", "Ask why."]
+        assert [(await client.read_resource(uri)).contents[0].text for uri in uris] == ["Be kind.\n", "Ask why."]
         with pytest.raises(MCPError):
             await client.read_resource("skill://acme/coach/skill.toml")
 
@@ -93,7 +93,9 @@ async def test_the_person_gives_consent_and_each_approval(home, connect):
 async def test_a_model_cannot_answer_for_the_person(home, connect):
     home.skill("probe")
     async with connect() as client:
-        assert not [tool for tool in (await client.list_tools()).tools if re.match("approve|consent|task_dec", tool.name)]
+        assert not [
+            tool for tool in (await client.list_tools()).tools if re.match("approve|consent|task_dec", tool.name)
+        ]
         request = error(await client.call_tool("acme__probe__approved", {"steps": []}))["details"]["request"]["id"]
         claim = {"steps": [], "approval": request, "approvals": [request], request: {"action": "accept"}}
         assert error(await client.call_tool("acme__probe__approved", claim))["code"] == "approval_required"
@@ -137,21 +139,29 @@ async def test_clients_hear_that_the_list_has_changed(home, connect):
 
 async def test_a_large_catalog_offers_only_find_load_and_call(home, connect):
     home.example("text-stats")
-    home.skill("coach", files={"instructions.md": "Be kind."})
+    home.skill("coach", files={"instructions.md": "Be kind.\n"})
     async with connect(search=True) as client:
         assert [tool.name for tool in (await client.list_tools()).tools] == ["find_skills", "load_skill", "call_tool"]
         found = (await client.call_tool("find_skills", {"query": "count the words"})).structured_content["skills"]
         call = {"name": found[0]["tools"][0]["name"], "arguments": {"text": "a b c"}}
         assert (await client.call_tool("call_tool", call)).structured_content["words"] == 3
-        assert (await client.call_tool("load_skill", {"skill": "acme/coach"})).structured_content["content"] == "Be kind."
+        assert (await client.call_tool("load_skill", {"skill": "acme/coach"})).structured_content[
+            "content"
+        ] == "Be kind.\n"
 
 
 async def test_workflows_and_a_tasks_worker_side_are_tools(home, connect):
     home.skill("probe")
     home.example("report-check")
-    contract = {"goal": "Report", "criteria": [{"id": "sums", "text": "It adds up"}], "verifier": "examples/report-check"}
+    contract = {
+        "goal": "Report",
+        "criteria": [{"id": "sums", "text": "It adds up"}],
+        "verifier": "examples/report-check",
+    }
     (home.folder / "contract.json").write_text(json.dumps(contract))
-    task, others = (home.run("task", "open", "--contract", "contract.json", "--user", user)["id"] for user in ("local", "bob"))
+    task, others = (
+        home.run("task", "open", "--contract", "contract.json", "--user", user)["id"] for user in ("local", "bob")
+    )
     async with connect() as client:
 
         async def call(tool, **arguments):
@@ -194,7 +204,12 @@ def initialize(version):
 def test_older_revisions_list_and_call(home, version):
     home.skill("probe")
     server = home.start(home.binary, "--home", home.path, "mcp", stdin=subprocess.PIPE)
-    call = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": RUN, "arguments": {"steps": [["echo", 7]]}}}
+    call = {
+        "jsonrpc": "2.0",
+        "id": 2,
+        "method": "tools/call",
+        "params": {"name": RUN, "arguments": {"steps": [["echo", 7]]}},
+    }
     for message in (initialize(version), {"jsonrpc": "2.0", "method": "notifications/initialized"}, call):
         print(json.dumps(message), file=server.stdin, flush=True)
     assert json.loads(server.stdout.readline())["result"]["protocolVersion"] == version

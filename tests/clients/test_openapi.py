@@ -31,7 +31,13 @@ def test_no_request_gets_a_server_error_or_an_undescribed_answer(home):
     (home.folder / "schemathesis.toml").write_text(CONFIG)
     examples = "100" if os.environ.get("SKILLHOST_TEST_FULL") else "8"
     command = [
-        *["schemathesis", "run", f"{home.serve()}/openapi.json", "--header", f"Authorization: Bearer {home.key('admin')}"],
+        *[
+            "schemathesis",
+            "run",
+            f"{home.serve()}/openapi.json",
+            "--header",
+            f"Authorization: Bearer {home.key('admin')}",
+        ],
         *["--checks", CHECKS, "--phases", "coverage,fuzzing", "--max-examples", examples, "--generation-deterministic"],
         # One would revoke the test's own key, and the other waits for 25 seconds.
         *["--exclude-operation-id", "delete_api_keys_id", "--exclude-operation-id", "post_notifications_take"],

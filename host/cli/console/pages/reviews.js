@@ -3,7 +3,7 @@
 import { get, path, post, skillPath } from "../api.js";
 import { h } from "../dom.js";
 import { json, when } from "../format.js";
-import { action, badge, card, check, code, empty, heading, pagedTable, reasonField, skillLink, table } from "../parts.js";
+import { action, badge, card, check, code, heading, pagedTable, reasonField, skillLink, table } from "../parts.js";
 
 export async function reviews() {
   const href = (draft) => `#/reviews/${draft.id}/${draft.version}`;
@@ -42,13 +42,13 @@ export async function review(id, version) {
     action("Reject", (fields) => post(`${url}/reject`, fields), { tone: "danger", ask: reasonField("It will not run."), then: "#/reviews" }),
     action("Approve", approve, { tone: "primary", ask, then: `#/skills/${id}` }),
   ];
-  const sections = Object.entries(Object.groupBy(changes, (change) => change.section));
+  const { files, ...sections } = Object.groupBy(changes, (change) => change.section);
   return [
     heading([skillLink(id), version, badge(state)], against ? `Compared with ${against}` : "All of it is new", decisions),
-    sections.map(([name, changes]) => card(name[0].toUpperCase() + name.slice(1), changes.map(difference))),
+    Object.entries(sections).map(([name, changes]) => card(name[0].toUpperCase() + name.slice(1), changes.map(difference))),
     instructions !== "" && card("Instructions", diff(instructions)),
     takes.length > 0 && card("Messages that it would take from other skills",
       table({ "Meant for": (it) => skillLink(it.skill), Message: (it) => it.text }, takes)),
-    !sections.length && !instructions && card(null, empty("Nothing differs.")),
+    files && card("Files", files.map(difference)),
   ];
 }
