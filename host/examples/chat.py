@@ -74,6 +74,7 @@ def answer(text: str) -> str:
 
 
 def deliver() -> None:
+    """This takes all users' notifications, so a real server runs one such loop, and delivers to each."""
     while True:
         for message in post("/notifications/take", wait=True)["items"]:
             if message["caller"].get("user") == USER:

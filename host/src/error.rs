@@ -73,7 +73,9 @@ pub enum ErrorCode {
     Cancelled,
     /// The skill's source code did not compile.
     BuildFailed,
-    /// The host's own database, disk or compiler failed.
+    /// One of the skill's own test cases failed.
+    TestFailed,
+    /// The host's own database, disk or compiler failed, or a registry did.
     Internal,
 }
 

@@ -15,7 +15,7 @@
 //!
 //! [`Host`] picks skills and runs calls and sessions, a [`Worker`] does what is due in the background,
 //! [`Operator`] and [`User`] change what may run, and [`Package`] is what authors
-//! ship. The feature `postgres` adds PostgreSQL beside SQLite, and `embeddings` a local embedding model.
+//! ship. The feature `postgres` adds PostgreSQL beside SQLite, `embeddings` a local embedding model, and `oci` registries.
 
 #[macro_use]
 mod macros;
@@ -50,7 +50,7 @@ pub use agenda::{
     Schedule,
 };
 pub use async_trait::async_trait;
-pub use author::{Trial, component_path, componentize};
+pub use author::{TestOutcome, TestResult, TestSuite, Trial, component_path, componentize};
 pub use background::{Fired, Webhook};
 pub use call::{
     ApprovalRequest, Artifact, BeforeCall, Call, CallResult, Decision, Interval, PendingCall, Run,
@@ -67,8 +67,8 @@ pub use catalog::{
 pub use error::{Error, ErrorCode, Result};
 pub use gate::{Evidence, EvidenceKind, Findings, Report, Ruling, Stage, Task};
 pub use host::{
-    Backlog, Host, HostBuilder, ImportReport, Imported, Operator, Principal, Refused, RunDetails,
-    User, Work, Worked, Worker,
+    Backlog, Host, HostBuilder, ImportReport, Imported, Installation, Operator, Principal, Refused,
+    RunDetails, User, Work, Worked, Worker,
 };
 pub use id::{Digest, RunId, SkillId};
 pub use jiff::Timestamp;

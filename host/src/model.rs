@@ -46,6 +46,8 @@ pub struct Model {
     key: Option<SecretString>,
     timeout: Duration,
     client: Arc<OnceCell<reqwest::Client>>,
+    /// In an author's tests, the replies that are left. No request is then sent.
+    script: Option<Arc<parking_lot::Mutex<std::vec::IntoIter<String>>>>,
 }
 
 impl Model {
@@ -66,6 +68,14 @@ impl Model {
             key: None,
             timeout: Duration::from_secs(30),
             client: Arc::default(),
+            script: None,
+        })
+    }
+
+    pub(crate) fn scripted(replies: Vec<String>) -> Result<Self> {
+        Ok(Self {
+            script: Some(Arc::new(replies.into_iter().into())),
+            ..Self::new("http://model.invalid", "")?
         })
     }
 
@@ -87,6 +97,14 @@ impl Model {
         messages: &[Message],
         max_tokens: u64,
     ) -> Result<Completion> {
+        let estimate = |text: &str| prompt_tokens(messages) + words::tokens(text) as u64;
+        if let Some(script) = &self.script {
+            let text = script
+                .lock()
+                .next()
+                .ok_or_else(|| failed("has no reply left under `model` in this case", false))?;
+            return Ok(Completion { tokens: estimate(&text), text });
+        }
         let request = json!({"model": self.name, "messages": messages, "max_tokens": max_tokens, "temperature": 0}).to_string();
         let reply = tokio::time::timeout(self.timeout, self.exchange(request)).await;
         let reply = reply.map_err(|_| failed("did not answer in time", true))??;
@@ -94,10 +112,10 @@ impl Model {
         let text = reply["choices"][0]["message"]["content"]
             .as_str()
             .ok_or_else(|| failed("sent no chat completion", false))?;
-        let estimate = || prompt_tokens(messages) + words::tokens(text) as u64;
+
         Ok(Completion {
             text: text.into(),
-            tokens: reply["usage"]["total_tokens"].as_u64().unwrap_or_else(estimate),
+            tokens: reply["usage"]["total_tokens"].as_u64().unwrap_or_else(|| estimate(text)),
         })
     }
 

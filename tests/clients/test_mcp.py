@@ -22,7 +22,7 @@ def connect(request, home):
 
     def client(search=False, **options):
         if transport == "http":
-            auth = BearerAuth(home.key("app", "--user", "local"))
+            auth = BearerAuth(home.key("mcp", "--user", "local"))
             return Client(home.serve() + ("/mcp/search" if search else "/mcp"), auth=auth, mode=mode, **options)
         entry = home.run("mcp", "--print-config", *["--search"] * search)["mcpServers"]["skillhost"]
         return Client(StdioServerParameters(**entry), mode=mode, **options)
@@ -88,6 +88,16 @@ async def test_the_person_gives_consent_and_each_approval(home, connect):
         *["denied", 1, "denied", 2]
     ]
     assert "use kv" in ann.questions[1] and "kv.increment" in ann.questions[2] and len(ann.questions) == 5
+
+
+async def test_nobody_is_asked_about_a_tool_that_is_not_there_or_an_input_too_long_to_show(home, connect):
+    home.skill("probe")
+    home.skill("store", "permissions = ['kv']")
+    async with connect(elicitation_callback=person()) as client:
+        with pytest.raises(MCPError, match="no tool"):
+            await client.call_tool("acme__store__rnu", {})
+        long = {"steps": [["echo", "x" * 20_000]]}
+        assert error(await client.call_tool("acme__probe__approved", long))["code"] == "approval_required"
 
 
 async def test_a_model_cannot_answer_for_the_person(home, connect):
@@ -230,3 +240,6 @@ def test_origin_is_checked_and_a_session_belongs_to_its_key(home):
         assert post(initialize("2025-11-25"), origin=origin).status_code == status
     session = {"mcp-session-id": post(initialize("2025-11-25")).headers["mcp-session-id"]}
     assert post({"jsonrpc": "2.0", "id": 2, "method": "ping"}, home.key("app"), **session).status_code == 404
+    with httpx2.stream("GET", f"{url}/mcp", headers={**session, "authorization": f"Bearer {key}", "accept": "text/event-stream"}, timeout=60, trust_env=False) as stream:
+        home.run("apikey", "revoke", key)
+        assert stream.status_code == 200 and b"error" not in stream.read()

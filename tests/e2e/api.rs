@@ -67,6 +67,8 @@ async fn sessions_jobs_and_notifications_run_in_the_node() {
     let input = json!({"steps": [["notify", "Welcome"]]});
     let schedule = json!({"skill": PROBE, "tool": "run", "when": {"event": "signup"}, "input": input, "caller": caller});
     node.ok(&app, "POST /v1/schedules", schedule).await;
+    let typed = json!({"skill": PROBE, "tool": "run", "when": {"at": "2099-01-31 18:00"}, "input": input, "caller": {"tz": "Europe/Oslo"}});
+    assert_eq!(node.ok(&app, "POST /v1/schedules", typed).await["next_at"], "2099-01-31T17:00:00Z");
     node.ok(&app, "POST /v1/events", json!({"name": "signup", "caller": caller})).await;
     let message =
         node.ok(&app, "POST /v1/notifications/take", json!({"wait": true})).await["items"][0]
@@ -143,6 +145,11 @@ async fn failures_have_their_status_and_are_counted_and_logged() {
         200
     );
 
+    assert_eq!(node.refusal(&admin, "GET /v1/turn", Value::Null).await, "405 not_found");
+    assert_eq!(
+        node.refusal(&admin, "POST /v1/offers?user=ann", Value::Null).await,
+        "400 invalid_input"
+    );
     let metrics = node.get(&admin, "/metrics").await;
     for line in [
         r#"skillhost_http_requests_total{route="POST /v1/skills/{publisher}/{name}/call",status="400"} 3"#,

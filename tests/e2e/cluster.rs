@@ -162,11 +162,25 @@ async fn a_home_moves_to_postgres_over_verified_tls() {
     let untrusted = format!("{database}?sslmode=verify-full");
     refused(cli.json(&format!("migrate --to {untrusted}")), Internal, "certificate");
     let url = format!("{untrusted}&sslrootcert={}", server_file("server.crt"));
+    let running = Node::start(&cli);
+    refused(cli.json(&format!("migrate --to {url}")), Conflict, "stop it first");
+    drop(running);
     cli.ok(&format!("migrate --to {url}"));
-    refused(cli.json(&format!("migrate --to {url}")), Conflict, "");
+    refused(cli.json("disable acme/probe"), Conflict, "has moved");
+    refused(
+        cli.clone().with("SKILLHOST_HOME", "new").json(&format!("migrate --to {url}")),
+        NotFound,
+        "no home",
+    );
     let reply = format!("session reply {} yes --user ann", session["id"].as_str().unwrap());
     let stranger = cli.clone().with("SKILLHOST_DATABASE", &url).with("SKILLHOST_HOME", "other");
     refused(stranger.json("serve --listen 127.0.0.1:0"), Internal, "master.key");
+    refused(
+        stranger.stdin("another-value").json("secret set acme/probe key --scope user:bob"),
+        Internal,
+        "master.key",
+    );
+    assert!(!folder.path().join("other/master.key").exists());
     assert_eq!(cli.with("SKILLHOST_DATABASE", &url).ok(&reply)["output"][3], 1);
     assert!(server.last().contains("x-key: the-value"));
 }

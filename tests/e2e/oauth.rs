@@ -76,7 +76,10 @@ async fn a_refresh_that_fails_asks_for_the_secret() {
     let call = async || world.step(json!(["http", "GET", api.origin])).await;
     let down = Server::start(|_, _| Answer::Full(503, String::new(), Vec::new())).await;
     sign_in(&world, &down.origin, "refresh-0").await.unwrap();
-    assert!(refused(call().await, SecretRequired, "try again later").is_retryable());
+    for _ in 0..2 {
+        assert!(refused(call().await, SecretRequired, "try again later").is_retryable());
+    }
+    assert_eq!(down.connections(), 1);
 
     sign_in(&world, &provider.url("/token"), "revoked").await.unwrap();
     for _ in 0..2 {

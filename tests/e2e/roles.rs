@@ -1,6 +1,6 @@
 //! API keys, and what each role may do over HTTP.
 
-use skillhost::KeyRole::{Admin, App, Monitor, Publisher};
+use skillhost::KeyRole::{Admin, App, Mcp, Monitor, Publisher};
 use skillhost::{KeyTerms, SigningKey};
 
 use crate::support::*;
@@ -15,7 +15,7 @@ async fn every_route_refuses_no_key_and_every_role_but_its_own() {
     let (node, revoked) = world.serve(Admin).await;
     world.operator.revoke_api_key(&revoked).await.unwrap();
     let mut keys = Vec::new();
-    for role in [Admin, App, Publisher, Monitor] {
+    for role in [Admin, App, Mcp, Publisher, Monitor] {
         keys.push((role, world.api_key(role).await));
     }
     let (parameter, for_apps) =
@@ -53,7 +53,8 @@ async fn every_route_refuses_no_key_and_every_role_but_its_own() {
             let message = answer["error"]["message"].as_str().unwrap_or_default();
             let is_refused =
                 status == 403 && message.contains(&format!("needs a key with the role {needed}"));
-            assert_eq!(is_refused, ![Admin, needed].contains(role), "{line} as {role}: {answer}");
+            let may = [Admin, needed].contains(role) || (*role == Mcp && line.contains(" /mcp"));
+            assert_eq!(is_refused, !may, "{line} as {role}: {answer}");
             assert!(status < 500 && status != 401, "{line} as {role}: {answer}");
         }
     }
@@ -118,6 +119,17 @@ async fn a_key_for_one_caller_acts_for_no_other() {
         ["GET /v1/sessions?user=ann", "GET /v1/users/ann/approvals", "POST /v1/notifications/take"]
     {
         assert_eq!(node.refusal(&bobs, line, Value::Null).await, "403 denied", "{line}");
+    }
+    for id in ["org", "agent", "group", "conversation"] {
+        assert_eq!(
+            node.refusal(&bobs, "POST /v1/offers", json!({"caller": {id: "other"}})).await,
+            "403 denied"
+        );
+        refused(
+            world.cli().json(&format!("apikey create --role app --{id} x")),
+            InvalidInput,
+            "needs a user",
+        );
     }
     assert_eq!(
         node.refusal(&bobs, &format!("GET /v1/sessions/{}", anns.id), Value::Null).await,

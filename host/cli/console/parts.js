@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 
 const TONES = {
   good: ["published", "approved", "completed", "on", "granted", "added", "trusted"],
-  warn: ["draft", "deprecated", "waiting", "waiting_user", "escalated", "skipped", "held", "changed", "missing"],
+  warn: ["draft", "deprecated", "waiting", "waiting_user", "escalated", "refused", "held", "changed", "missing"],
   bad: ["disabled", "rejected", "withdrawn", "failed", "dead", "stopped", "off", "removed", "untrusted"],
 };
 

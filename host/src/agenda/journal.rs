@@ -148,8 +148,16 @@ impl Journal {
 
     /// Takes the next position. Fails if an earlier run made another request there.
     pub fn entry(&self, request: &impl Serialize) -> Result<Entry> {
+        self.entry_at(self.reserve(), request)
+    }
+
+    /// The next position, for a request that is not yet whole.
+    pub fn reserve(&self) -> String {
+        format!("{}{}", self.prefix, self.next.fetch_add(1, Relaxed))
+    }
+
+    pub fn entry_at(&self, position: String, request: &impl Serialize) -> Result<Entry> {
         self.check()?;
-        let position = format!("{}{}", self.prefix, self.next.fetch_add(1, Relaxed));
         let request = *Digest::of(&postcard::to_stdvec(request).or_internal("journal")?).as_bytes();
         let recorded = self.book.pages.lock().recorded.remove(&position);
         if let Some(line) = recorded.as_ref().filter(|line| line.request != request) {

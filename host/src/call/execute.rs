@@ -57,22 +57,26 @@ impl CallPath {
         let sampled = resolved.skill.debug_until.is_some_and(|until| until > catalog.clock.now());
         ledger.running(&invocation, sampled.then(|| request.json.clone()));
 
-        let job = Job {
-            program: request.program,
-            place: place.clone(),
-            meter,
-            host: Capabilities::new(invocation.clone()),
-            is_step: request.schemas.is_none(),
-            name: request.name,
-            tape: invocation.journal.clone().map(|journal| Arc::new(journal) as _),
-            input: request.json,
-        };
+        let job =
+            Job {
+                program: request.program,
+                place: place.clone(),
+                meter,
+                host: Capabilities::new(invocation.clone()),
+                is_step: request.schemas.is_none(),
+                name: request.name,
+                tape: invocation.journal.clone().map(|journal| Arc::new(journal) as _).or_else(
+                    || self.services.is_trial.then(|| Arc::new(catalog.clock.clone()) as _),
+                ),
+                input: request.json,
+            };
         let disabled = async { Box::pin(catalog.until_disabled(&resolved.skill.id)).await };
         let text = self
             .sandbox
             .run(job, disabled)
-            .await?
-            .map_err(|failure| invocation.failed(&failure))?;
+            .await
+            .and_then(|own| own.map_err(|failure| invocation.failed(&failure)))
+            .map_err(|error| invocation.explain(error))?;
 
         // The place is still held, which bounds how many large outputs are being checked at once.
         let output = check_output(text, request.schemas.as_deref()).await?;

@@ -204,6 +204,10 @@ impl Entries {
                 latency_us: *latency_us,
                 fuel: *fuel,
                 tokens: *tokens,
+                memory: self
+                    .invocation
+                    .as_ref()
+                    .map_or(0, |invocation| invocation.meter.memory_used()),
             });
         }
         durable

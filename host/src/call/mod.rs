@@ -64,7 +64,8 @@ impl CallPath {
             sandbox: Sandbox::new(
                 &catalog.settings,
                 compiler,
-                services.home.path("cache"),
+                services.cache.clone(),
+                services.is_trial,
                 capability::link,
             )?,
             recorder: recorder::Recorder::start(catalog.store.clone()),
@@ -140,6 +141,7 @@ impl CallPath {
     pub async fn close(&self) -> Result<()> {
         self.closing.store(true, Ordering::SeqCst);
         self.in_flight.closed().await;
+        self.services.renewals.closed().await;
         self.recorder.flush().await
     }
 }

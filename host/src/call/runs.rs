@@ -129,6 +129,8 @@ pub struct RunEnd<'a> {
     pub fuel: u64,
     /// With those of the skills that it called.
     pub tokens: u64,
+    /// The bytes that its own memories and tables grew to.
+    pub memory: u64,
 }
 
 /// Which runs to list. All that is set must match.

@@ -70,7 +70,7 @@ impl Folder {
     }
 }
 
-fn check_path(path: &str) -> Result<&str> {
+pub(crate) fn check_path(path: &str) -> Result<&str> {
     check_size("a path", path.len(), MAX_PATH)?;
     let path = path.strip_prefix("./").unwrap_or(path);
     ensure!(

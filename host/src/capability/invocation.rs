@@ -64,6 +64,8 @@ pub(crate) struct Trace {
     pub(super) spent: BTreeMap<&'static str, (usize, usize)>,
     /// The latest refusals, each with the message that the guest was given.
     refusals: Vec<(String, Error)>,
+    /// The latest through `wasi:http`, which cannot tell a guest the cause.
+    unexplained: Option<Error>,
 }
 
 impl Invocation {
@@ -180,6 +182,26 @@ impl Invocation {
             refusals.truncate(8);
         }
         failure
+    }
+
+    /// Notes a refusal that the guest has no way to pass on, and puts it in the log.
+    pub(super) fn refuse_mutely(&self, error: Error) {
+        self.meter.log.write(
+            format!("a request failed: {}\n", self.refuse(error.clone()).message).as_bytes(),
+        );
+        self.trace.lock().unexplained = Some(error);
+    }
+
+    /// Such a refusal is the likely cause of a crash after it; and of any failure, if the caller can lift it.
+    pub fn explain(&self, error: Error) -> Error {
+        use ErrorCode::{PermissionRequired, SecretRequired, SkillFailed, Trap};
+        let is_cause = |refusal: &Error| {
+            matches!(
+                (error.code(), refusal.code()),
+                (Trap, _) | (SkillFailed, PermissionRequired | SecretRequired)
+            )
+        };
+        self.trace.lock().unexplained.take().filter(is_cause).unwrap_or(error)
     }
 
     /// The error for a tool's failure. A guest can pass on a refusal, but cannot invent one.

@@ -23,7 +23,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use attachments::Attachment;
+pub(crate) use files::check_path as check_file_path;
 pub use host_tools::HostTool;
+pub(crate) use http::StandIn;
 pub(crate) use invocation::{Invocation, Powers};
 use quota::Quota;
 use serde::Serialize;
@@ -62,7 +64,15 @@ mod bindings {
 }
 
 pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
+    http::wasi::link(linker)?;
     bindings::Skill::add_to_linker::<_, HasSelf<Capabilities>>(linker, |guest| &mut guest.host)
+}
+
+/// What differs on an author's throwaway host.
+pub(crate) struct Rehearsal {
+    /// A folder for compiled code that outlasts the home.
+    pub cache: Option<std::path::PathBuf>,
+    pub network: Option<StandIn>,
 }
 
 /// What all calls share.
@@ -73,8 +83,13 @@ pub(crate) struct Services {
     /// The embedder's runtime.
     pub runtime: Handle,
     pub model: Option<Model>,
+    /// Whether the caller is the author, who may see backtraces.
+    pub is_trial: bool,
+    pub cache: std::path::PathBuf,
     host_tools: HashMap<String, Arc<dyn HostTool>>,
     network: http::Network,
+    /// Each refresh of a token holds a receiver, so that closing can wait for it.
+    pub renewals: tokio::sync::watch::Sender<()>,
 }
 
 impl Services {
@@ -83,9 +98,16 @@ impl Services {
         home: Home,
         model: Option<Model>,
         host_tools: HashMap<String, Arc<dyn HostTool>>,
+        rehearsal: Option<Rehearsal>,
     ) -> Self {
-        let network = http::Network::new(catalog.settings.allow_private.clone());
+        let is_trial = rehearsal.is_some();
+        let (cache, stand_in) =
+            rehearsal.map_or((None, None), |rehearsal| (rehearsal.cache, rehearsal.network));
+        let network = http::Network::new(catalog.settings.allow_private.clone(), stand_in);
         Self {
+            renewals: Default::default(),
+            is_trial,
+            cache: cache.unwrap_or_else(|| home.path("cache")),
             agenda: Agenda::new(catalog.clone(), &home),
             catalog,
             home,

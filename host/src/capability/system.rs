@@ -23,7 +23,20 @@ impl bindings::system::Host for Capabilities {
     }
 
     async fn abort(&mut self, message: String) -> wasmtime::Result<()> {
-        Err(err!(Trap, "the skill crashed: {}", text::clip(&message, 2000).replace('\n', " "))
+        Err(crash(&message).into())
+    }
+
+    async fn abort_with(&mut self, message: String, backtrace: String) -> wasmtime::Result<()> {
+        let error = crash(&message);
+        if !self.call.services.is_trial {
+            return Err(error.into());
+        }
+        Err(error
+            .with("backtrace", text::clip(&backtrace, 8000).lines().collect::<Vec<_>>())
             .into())
     }
+}
+
+fn crash(message: &str) -> crate::Error {
+    err!(Trap, "the skill crashed: {}", text::clip(message, 2000).replace('\n', " "))
 }

@@ -23,6 +23,8 @@ pub enum KeyRole {
     App,
     /// Upload drafts under one name.
     Publisher,
+    /// Use MCP, and nothing else.
+    Mcp,
     /// Read the metrics.
     Monitor,
 }
@@ -41,7 +43,7 @@ pub struct KeyTerms {
     pub name: String,
     /// For a publisher's key, the one name. Without one, its first upload fixes it.
     pub publisher: Option<String>,
-    /// For an app's key, the ids that every caller it names must have. Over MCP they are the caller.
+    /// With a user, the one caller that the key acts for.
     #[serde(default)]
     pub caller: Caller,
 }
@@ -121,9 +123,15 @@ impl Catalog {
             "only a publisher's key has a publisher"
         );
         ensure!(
-            caller == Caller::default() || role == KeyRole::App,
+            caller == Caller::default() || matches!(role, KeyRole::App | KeyRole::Mcp),
             InvalidInput,
-            "only an app's key can be confined to a caller"
+            "only a key with the role app or mcp can be confined to a caller"
+        );
+        // The host does not know who belongs to an organization or a group.
+        ensure!(
+            caller.user.is_some() || caller.scopes().count() == 1,
+            InvalidInput,
+            "a key for one caller needs a user too"
         );
         let (id, key) = (new_id("key"), self.key_from(&hex::encode(random::<24>())));
         let mut edit = self.edit(actor).await?;
@@ -178,8 +186,9 @@ impl Catalog {
         sql("SELECT * FROM api_keys ORDER BY id").all(&self.store.pool, ApiKey::read).await
     }
 
-    /// The key with this hash, unless it is revoked. `secret` is what was hashed, if that is a stranger's guess.
-    pub async fn api_key(&self, hash: Digest, secret: Option<&str>) -> Result<Arc<ApiKey>> {
+    /// Fails if it is revoked.
+    pub async fn api_key(&self, secret: &str) -> Result<Arc<ApiKey>> {
+        let hash = Digest::of(secret.as_bytes());
         self.ensure_fresh().await?;
         let unknown = || {
             err!(
@@ -188,9 +197,7 @@ impl Catalog {
             )
         };
         let load = || async {
-            if secret.is_some_and(|secret| {
-                secret.get(4..52).is_none_or(|random| self.key_from(random) != secret)
-            }) {
+            if secret.get(4..52).is_none_or(|random| self.key_from(random) != secret) {
                 return Err(unknown());
             }
             let row = sql("SELECT * FROM api_keys WHERE hash = $1 AND revoked_at IS NULL")

@@ -66,6 +66,8 @@ pub(crate) struct Tokens {
     pub access: Option<(String, i64)>,
     /// Whether the provider has said that the refresh token is no good.
     pub is_refused: bool,
+    /// No refresh is tried before this time.
+    pub paused_until: i64,
 }
 
 /// What a node that wants a new access token is to do.

@@ -82,7 +82,7 @@ impl SecretValue {
             "an OAuth secret has {} bytes at most",
             2 * MAX_SECRET
         );
-        Ok(Self::OAuth(Tokens { grant, access: None, is_refused: false }))
+        Ok(Self::OAuth(Tokens { grant, access: None, is_refused: false, paused_until: 0 }))
     }
 }
 

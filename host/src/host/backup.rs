@@ -22,17 +22,28 @@ type Checksums = BTreeMap<PathBuf, String>;
 
 impl Operator {
     /// Copies the whole database into an unused one, such as PostgreSQL. The home folder goes on holding
-    /// keys and files, and the old database is left as it is: stop all hosts first, and start them on the new one.
+    /// keys and files, and its own database stays but is opened no more. Stop all other hosts first, and start them on the new one.
     ///
-    /// Fails with `conflict` if the target is in use.
+    /// Fails with `conflict` if the target is in use, or another process has the home's database open.
     pub async fn copy_database(&self, url: &str) -> Result<()> {
+        let in_use = &self.catalog().store.in_use;
+        ensure!(
+            in_use.iter().all(|file| file.try_lock().is_ok()),
+            Conflict,
+            "another process is using this home; stop it first"
+        );
         self.note("copy-database").await?;
         let (home, mut rows) = (&self.host.path.services.home, self.rows().await?);
         rows.rewind().or_internal("reading a temporary file")?;
         let target = Store::connect(home, Some(url)).await?;
         let loaded = store::load(&target, home, BufReader::new(rows), || Ok(())).await;
         target.pool.close().await;
-        loaded
+        let moved = home.path(Home::MOVED);
+        loaded.and_then(|()| {
+            in_use.iter().try_for_each(|_| {
+                std::fs::write(&moved, "").map_err(|error| Error::file(&moved, error))
+            })
+        })
     }
 
     async fn rows(&self) -> Result<File> {

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 
 use super::{Host, backup, retention};
 use crate::call::{CallPath, Observer};
-use crate::capability::Services;
+use crate::capability::{Rehearsal, Services};
 use crate::catalog::Catalog;
 use crate::gate::Gate;
 use crate::sandbox::Task;
@@ -31,6 +31,7 @@ pub struct HostBuilder {
     embedder: Option<Arc<dyn Embedder>>,
     hook: Option<Arc<dyn BeforeCall>>,
     observer: Option<Observer>,
+    pub(crate) rehearsal: Option<Rehearsal>,
     tools: HashMap<String, Arc<dyn HostTool>>,
 }
 
@@ -47,6 +48,7 @@ impl HostBuilder {
             embedder,
             hook,
             observer: None,
+            rehearsal: None,
             tools,
         }
     }
@@ -111,7 +113,7 @@ impl HostBuilder {
         let vault = Vault::open(&home, &store, settings.master_key_file.as_deref()).await?;
         let catalog = Catalog::open(store, vault, self.clock, settings).await?;
         let path = Arc::new(CallPath::new(
-            Services::new(catalog.clone(), home, self.model, self.tools),
+            Services::new(catalog.clone(), home, self.model, self.tools, self.rehearsal),
             self.compiler,
             self.hook,
             self.observer,

@@ -128,7 +128,7 @@ impl Operator {
         Ok(report)
     }
 
-    async fn import_key(&self) -> Result<SigningKey> {
+    pub(super) async fn import_key(&self) -> Result<SigningKey> {
         let home = &self.host.path.services.home;
         let (path, _lock) = (home.path(Home::IMPORT_KEY), home.lock().await?);
         if !path.exists() {

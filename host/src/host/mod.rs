@@ -5,6 +5,7 @@ mod backup;
 mod builder;
 mod forget;
 mod import;
+mod install;
 mod later;
 mod operator;
 mod principal;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 pub use backlog::Backlog;
 pub use builder::HostBuilder;
 pub use import::{ImportReport, Imported, Refused};
+pub use install::Installation;
 pub use operator::Operator;
 pub use principal::Principal;
 pub use records::RunDetails;
@@ -42,7 +44,7 @@ use crate::{Call, CallResult, Caller, Content, Explanation, Result, Settings, Sk
 /// It works on the tokio runtime that it was opened on, which must outlive it.
 #[derive(Clone)]
 pub struct Host {
-    path: Arc<CallPath>,
+    pub(crate) path: Arc<CallPath>,
     selector: Arc<Selector>,
     workflows: Workflows,
     /// They end with the last clone.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base64::prelude::*;
 
 use super::{Host, Operator, User, Work};
-use crate::{ApiKey, Caller, Digest, KeyRole, Package, PublishOptions, Published, Result};
+use crate::{ApiKey, Caller, KeyRole, Package, PublishOptions, Published, Result};
 
 const TICKET: &str = "skt_";
 
@@ -15,25 +15,38 @@ const TICKET: &str = "skt_";
 pub struct Principal {
     host: Host,
     key: Arc<ApiKey>,
-    hash: Digest,
 }
 
 impl Host {
-    /// Checks an API key, or a [ticket](Principal::ticket) for one. A revocation through any node is in
+    /// Checks an API key, or a [ticket](Self::ticket) for one. A revocation through any node is in
     /// force within a second. Fails with `unauthenticated`.
     pub async fn authenticate(&self, secret: &str) -> Result<Principal> {
-        let (hash, guess) = match secret.strip_prefix(TICKET) {
-            None => (Digest::of(secret.as_bytes()), Some(secret)),
+        let catalog = self.catalog();
+        let key = match secret.strip_prefix(TICKET) {
+            None => catalog.api_key(secret).await?,
             Some(ticket) => {
                 let sealed = BASE64_URL_SAFE_NO_PAD.decode(ticket).unwrap_or_default();
-                let opened =
-                    self.catalog().vault.open_sealed::<(Digest, i64)>(TICKET, &sealed).ok();
-                let valid =
-                    opened.filter(|(_, expires_at)| *expires_at > self.catalog().clock.millis());
-                (valid.ok_or_else(|| err!(Unauthenticated, "the sign-in has expired"))?.0, None)
+                let opened = catalog.vault.open_sealed::<(String, i64)>(TICKET, &sealed).ok();
+                let valid = opened.filter(|(_, expires_at)| *expires_at > catalog.clock.millis());
+                catalog
+                    .api_key(
+                        &valid.ok_or_else(|| err!(Unauthenticated, "the sign-in has expired"))?.0,
+                    )
+                    .await?
             }
         };
-        Ok(Principal { key: self.catalog().api_key(hash, guess).await?, host: self.clone(), hash })
+        Ok(Principal { key, host: self.clone() })
+    }
+
+    /// A stand-in for an API key, such as a browser can keep in a cookie. It ends after `life`, or with the key,
+    /// and cannot be had for another ticket. Fails with `unauthenticated`.
+    pub async fn ticket(&self, key: &str, life: Duration) -> Result<String> {
+        let catalog = self.catalog();
+        catalog.api_key(key).await?;
+        // With the key itself, since all that the database holds must not be enough to make one.
+        Ok(TICKET.to_owned()
+            + &BASE64_URL_SAFE_NO_PAD
+                .encode(catalog.vault.seal(TICKET, &(key, catalog.clock.after(life)))?))
     }
 }
 
@@ -52,14 +65,6 @@ impl Principal {
             "this needs a key with the role {role}, and this one has {own}"
         );
         Ok(())
-    }
-
-    /// A stand-in for the key, such as a browser can keep in a cookie. It ends after `life`, or with the key.
-    pub fn ticket(&self, life: Duration) -> Result<String> {
-        let catalog = self.host.catalog();
-        Ok(TICKET.to_owned()
-            + &BASE64_URL_SAFE_NO_PAD
-                .encode(catalog.vault.seal(TICKET, &(self.hash, catalog.clock.after(life)))?))
     }
 
     fn as_operator(&self) -> Operator {
@@ -83,12 +88,12 @@ impl Principal {
             (&mut caller.conversation, &own.conversation),
         ];
         for (given, fixed) in ids {
-            let Some(fixed) = fixed else { continue };
             ensure!(
-                given.get_or_insert_with(|| fixed.clone()) == fixed,
+                own.user.is_none() || given.is_none() || given == fixed,
                 Denied,
                 "this key acts for one caller, and not for this one"
             );
+            *given = given.take().or(fixed.clone());
         }
         (caller.scene, caller.tz, caller.locale) = (
             own.scene.or(caller.scene),
@@ -98,9 +103,10 @@ impl Principal {
         Ok((&self.host, caller))
     }
 
-    /// For an app that names no caller, as over MCP: the key's own, with the key's id as the user unless it has one.
+    /// For MCP, which names no caller: the key's own, with the key's id as the user unless it has one.
     pub fn own_caller(&self) -> Result<(&Host, Caller)> {
-        let (host, mut caller) = self.acting_for(Caller::default())?;
+        self.require(KeyRole::Mcp).or_else(|_| self.require(KeyRole::App))?;
+        let (host, mut caller) = (&self.host, self.key.caller.clone());
         caller.user.get_or_insert_with(|| self.key.id.clone());
         Ok((host, caller))
     }
@@ -117,7 +123,7 @@ impl Principal {
             Some(user) => Ok(self.user(user, None)?.work()),
             None => Ok(self
                 .operator()
-                .map_err(|error| error.and("an app names the `user`".into()))?
+                .map_err(|error| error.about("name the `user`, for otherwise"))?
                 .work()),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use tar::{Archive, Builder, EntryType, Header};
 
-use super::{Files, Package};
+use super::{Files, Package, PublicKey};
 use crate::{Digest, Result, text};
 
 const SUMS: &str = "SHA256SUMS";
@@ -67,6 +67,11 @@ pub(super) fn write(package: &Package) -> Vec<u8> {
         header.set_gid(0);
         header.set_mtime(0);
         header.set_size(bytes.len() as u64);
+        // A regular file has no other use for this field, and the list of entries stays as the format fixes it.
+        let id = path.strip_prefix(SIGNATURES).and_then(|name| name.strip_suffix(".sig"));
+        if let Some(key) = id.and_then(|id| package.keys.get(id)) {
+            header.set_link_name(key.to_hex()).expect("64 digits fit the field");
+        }
         builder
             .append_data(&mut header, path, bytes)
             .expect("paths are checked, and memory takes any write");
@@ -81,7 +86,7 @@ pub(super) fn read(bytes: &Bytes) -> Result<Package> {
         "a package may have {} bytes at most",
         Package::MAX_SIZE
     );
-    let mut files = entries(bytes)?;
+    let (mut files, keys) = entries(bytes)?;
     let sums =
         files.remove(SUMS).ok_or_else(|| err!(InvalidPackage, "the package has no {SUMS}"))?;
 
@@ -105,7 +110,7 @@ pub(super) fn read(bytes: &Bytes) -> Result<Package> {
     );
 
     files.keys().try_for_each(|path| check_path(path))?;
-    let package = Package { signatures, ..Package::new(files)? };
+    let package = Package { signatures, keys, ..Package::new(files)? };
     ensure!(
         package.sums.as_bytes() == sums,
         InvalidPackage,
@@ -115,12 +120,12 @@ pub(super) fn read(bytes: &Bytes) -> Result<Package> {
     Ok(package)
 }
 
-fn entries(bytes: &Bytes) -> Result<Files> {
+fn entries(bytes: &Bytes) -> Result<(Files, BTreeMap<String, PublicKey>)> {
     let broken = |_| err!(InvalidPackage, "not an uncompressed tar archive, or a damaged one");
     let mut archive = Archive::new(&bytes[..]);
     // Otherwise entries appended after the end marker would pass unseen.
     archive.set_ignore_zeros(true);
-    let mut files = Files::new();
+    let (mut files, mut keys) = (Files::new(), BTreeMap::new());
     for (count, entry) in archive.entries().map_err(broken)?.enumerate() {
         ensure!(count < 2 * MAX_FILES, TooLarge, "a package may hold {MAX_FILES} files at most");
         let entry = entry.map_err(broken)?;
@@ -141,8 +146,14 @@ fn entries(bytes: &Bytes) -> Result<Files> {
             end.ok_or_else(|| err!(InvalidPackage, "the archive ends in the middle of {shown:?}"))?;
         let earlier = files.insert(path.into(), bytes.slice(start as usize..end as usize));
         ensure!(earlier.is_none(), InvalidPackage, "{shown:?} is in the package twice");
+        let key = entry
+            .header()
+            .link_name_bytes()
+            .filter(|_| path.starts_with(SIGNATURES))
+            .and_then(|digits| PublicKey::from_hex(&digits));
+        keys.extend(key.map(|key| (key.id(), key)));
     }
-    Ok(files)
+    Ok((files, keys))
 }
 
 /// Says how the checksums of the files present differ from those listed.

@@ -22,6 +22,8 @@ const SECTION: &str = "skillhost-description";
 struct Description {
     tools: Option<Vec<Tool>>,
     workflow: Option<Workflow>,
+    #[serde(default)]
+    interpreter: bool,
 }
 
 /// Whether a component built for `version` runs here. The linker would also accept a newer patch
@@ -32,6 +34,14 @@ pub(crate) fn supports_interface(version: &Version) -> bool {
         && *version <= INTERFACE
 }
 
+/// Whether an import is of a package that this host implements.
+pub(crate) fn is_offered(import: &str) -> bool {
+    const WASI: [&str; 7] = ["cli", "clocks", "filesystem", "http", "io", "random", "sockets"];
+    let wasi = import.strip_prefix("wasi:").and_then(|rest| rest.split_once('/'));
+    import.starts_with(PACKAGE)
+        || wasi.is_some_and(|(package, rest)| WASI.contains(&package) && rest.contains("@0.2."))
+}
+
 pub(super) struct Outline {
     pub interface: Version,
     /// Function names by interface. An interface imported for its types alone is left out.
@@ -40,6 +50,7 @@ pub(super) struct Outline {
     pub workflow: Option<Workflow>,
     pub exports_tool: bool,
     pub exports_workflow: bool,
+    is_interpreter: bool,
 }
 
 impl Outline {
@@ -98,7 +109,7 @@ impl Outline {
             .map(|name| (name.to_string(), functions(name)))
             .filter(|(_, list)| !list.is_empty())
             .collect();
-        let Description { tools, workflow } = section
+        let Description { tools, workflow, interpreter: is_interpreter } = section
             .map_or(Ok(Description::default()), serde_json::from_slice)
             .map_err(|error| err!(InvalidPackage, "its list of tools is unreadable: {error}"))?;
         let interface = interface_version(imported.iter().chain(&exported).copied())?;
@@ -110,15 +121,27 @@ impl Outline {
             InvalidPackage,
             "the component does not export {TOOL_INTERFACE}"
         );
-        Ok(Self { interface, imports, tools, workflow, exports_tool, exports_workflow })
+        Ok(Self {
+            interface,
+            imports,
+            tools,
+            workflow,
+            exports_tool,
+            exports_workflow,
+            is_interpreter,
+        })
     }
 
     /// A warning for each import that no declared permission can open.
     pub fn unmet_needs(&self, manifest: &Manifest) -> Vec<String> {
         let mut warnings = Vec::new();
         for (name, functions) in &self.imports {
-            if name.starts_with("wasi:http/outgoing-handler") {
-                warnings.push(format!("the component imports {name}; using it is denied, so send requests with {PACKAGE}http"));
+            if !is_offered(name) {
+                warnings.push(format!("the component imports {name}, which no host offers"));
+            }
+            // An interpreter imports all that its scripts might use.
+            if self.is_interpreter {
+                continue;
             }
             let Some((interface, _)) =
                 name.strip_prefix(PACKAGE).and_then(|rest| rest.split_once('@'))

@@ -130,6 +130,15 @@ impl PublicKey {
         Digest::of(self.0.as_bytes()).hex()
     }
 
+    pub(super) fn to_hex(&self) -> String {
+        hex::encode(self.0.as_bytes())
+    }
+
+    pub(super) fn from_hex(digits: &[u8]) -> Option<Self> {
+        let key = VerifyingKey::from_bytes(&hex::FromHex::from_hex(digits).ok()?).ok()?;
+        (!key.is_weak()).then_some(Self(key))
+    }
+
     pub(super) fn verifies(&self, sums: &str, signature: &[u8; 64]) -> bool {
         self.0.verify_strict(&message(sums), &Signature::from_bytes(signature)).is_ok()
     }

@@ -9,6 +9,8 @@ mod folder;
 mod front_matter;
 mod keys;
 mod manifest;
+#[cfg(feature = "oci")]
+mod registry;
 mod resolve;
 mod rules;
 mod source;
@@ -22,7 +24,8 @@ pub(crate) use background::MAX_JOB_INPUT;
 pub(crate) use bundle::Bundle;
 use bytes::Bytes;
 pub(crate) use component::{
-    TOOL_INTERFACE, WORKFLOW_INTERFACE, componentize, embed_description, supports_interface,
+    TOOL_INTERFACE, WORKFLOW_INTERFACE, componentize, embed_description, is_offered,
+    supports_interface,
 };
 pub use contract::{Contract, Criterion, TaskBudget};
 pub(crate) use front_matter::instructions;
@@ -50,6 +53,8 @@ pub struct Package {
     sums: String,
     /// By key id.
     signatures: BTreeMap<String, [u8; 64]>,
+    /// The signers' public keys, where they came along, by id.
+    keys: BTreeMap<String, PublicKey>,
 }
 
 /// What a package holds.
@@ -83,7 +88,7 @@ impl Package {
             .iter()
             .map(|(path, bytes)| format!("{}  {path}\n", Digest::of(bytes).hex()))
             .collect();
-        Ok(Self { files, sums, signatures: BTreeMap::new() })
+        Ok(Self { files, sums, signatures: BTreeMap::new(), keys: BTreeMap::new() })
     }
 
     /// Collects an unsigned package from a folder with a `skill.toml`.
@@ -124,7 +129,9 @@ impl Package {
 
     /// Adds a signature.
     pub fn sign(&mut self, key: &SigningKey) {
-        self.signatures.insert(key.public_key().id(), key.sign(&self.sums));
+        let public = key.public_key();
+        self.signatures.insert(public.id(), key.sign(&self.sums));
+        self.keys.insert(public.id(), public);
     }
 
     /// Fails with `bad_signature` unless `key` signed exactly this content.
@@ -155,9 +162,18 @@ impl Package {
         })
     }
 
+    pub(crate) fn file(&self, path: &str) -> Option<&[u8]> {
+        self.files.get(path).map(|bytes| &bytes[..])
+    }
+
     /// The id that the package claims, which says whose keys to check it with.
     pub(crate) fn claimed_id(&self) -> Result<SkillId> {
         Ok(self.source()?.fields.id)
+    }
+
+    /// The keys that came along and did sign it. That says nothing of whose they are.
+    pub(crate) fn signers(&self) -> impl Iterator<Item = &PublicKey> {
+        self.keys.values().filter(|key| self.verify(key).is_ok())
     }
 
     pub(crate) fn is_signed_by(&self, key: &PublicKey) -> bool {

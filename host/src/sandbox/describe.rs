@@ -1,26 +1,43 @@
 //! Asking an author's freshly built component for its tools and its workflow.
 
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Engine, OptLevel, Store, StoreLimitsBuilder};
+use wasmtime::{Engine, OptLevel, RegallocAlgorithm, Store, StoreLimits, StoreLimitsBuilder};
+use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
 
 use crate::Result;
 use crate::settings::MIB;
 
+struct State(StoreLimits, WasiCtx, ResourceTable);
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.1, table: &mut self.2 }
+    }
+}
+
 /// A JSON object with the answer of each function of `describe`, if the component exports that.
-/// Every import traps.
-pub(crate) fn describe(component: &[u8]) -> Result<Option<String>> {
+/// It can do no more than write to standard error, read the clock and take random bytes.
+pub(crate) fn describe(component: &[u8]) -> Result<Option<serde_json::Value>> {
     let run = || -> wasmtime::Result<_> {
-        let engine = Engine::new(super::engine::config().cranelift_opt_level(OptLevel::None))?;
+        let engine = Engine::new(
+            super::engine::config()
+                .cranelift_opt_level(OptLevel::None)
+                .cranelift_regalloc_algorithm(RegallocAlgorithm::SinglePass),
+        )?;
         let component = Component::from_binary(&engine, component)?;
         let Some(interface) = component.get_export_index(None, "skillhost:skill/describe@0.1.0")
         else {
             return Ok(None);
         };
         let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
         linker.define_unknown_imports_as_traps(&component)?;
-        let mut store =
-            Store::new(&engine, StoreLimitsBuilder::new().memory_size(512 * MIB).build());
-        store.limiter(|limits| limits);
+        let limits = StoreLimitsBuilder::new().memory_size(512 * MIB).build();
+        let mut store = Store::new(
+            &engine,
+            State(limits, WasiCtx::builder().inherit_stderr().build(), ResourceTable::new()),
+        );
+        store.limiter(|state| &mut state.0);
         store.set_fuel(10_000_000_000)?;
         let instance = linker.instantiate(&mut store, &component)?;
         let mut description = serde_json::Map::new();
@@ -33,7 +50,7 @@ pub(crate) fn describe(component: &[u8]) -> Result<Option<String>> {
                 .call(&mut store, ())?;
             description.insert(name.into(), serde_json::from_str(&json)?);
         }
-        Ok(Some(serde_json::to_string(&description)?))
+        Ok(Some(description.into()))
     };
     run().map_err(|error| err!(BuildFailed, "cannot read the tools from the component: {error:#}"))
 }

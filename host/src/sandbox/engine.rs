@@ -21,7 +21,9 @@ pub(super) fn config() -> Config {
     config
 }
 
-pub(super) fn serving(settings: &Settings) -> Result<Engine> {
+pub(super) fn serving(settings: &Settings, backtraces: bool) -> Result<Engine> {
+    let mut config = config();
+    config.wasm_backtrace_max_frames(std::num::NonZero::new(64).filter(|_| backtraces));
     let slots = settings.concurrency.calls * (1 + MAX_NESTING);
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
@@ -39,12 +41,12 @@ pub(super) fn serving(settings: &Settings) -> Result<Engine> {
         .linear_memory_keep_resident(2 * MIB)
         .table_keep_resident(64 * KIB)
         .pagemap_scan(Enabled::Auto);
-    Engine::new(config().allocation_strategy(pool))
+    Engine::new(config.clone().allocation_strategy(pool))
         .or_else(|error| {
             tracing::warn!(
                 "no address space for the instance pool, so calls will be slower: {error:#}"
             );
-            Engine::new(&config())
+            Engine::new(&config)
         })
         .or_internal("starting wasmtime")
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use wasmtime::component::{ComponentType, Lift, ResourceTable, ResourceTableError};
 use wasmtime::{CallHook, CallHookHandler, ResourceLimiter, Store, StoreContextMut, Trap};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
 use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::lanes::{MAX_SLICE, YIELD_FUEL};
 use super::log::LogStream;
 use super::{Job, Meter, Tape, tape};
-use crate::settings::MIB;
+use crate::settings::{KIB, MIB};
 use crate::{Error, Result, text};
 
 pub(crate) const MAX_HANDLES: usize = 1000;
@@ -34,25 +35,42 @@ pub(crate) struct Guest<T> {
     pub host: T,
     limiter: Limiter,
     /// Made on first use: seeding its generators takes longer than a short call.
-    wasi: Option<Box<(WasiCtx, ResourceTable)>>,
+    wasi: Option<Box<Wasi>>,
     tape: Option<Arc<dyn Tape>>,
+}
+
+struct Wasi {
+    context: WasiCtx,
+    http: WasiHttpCtx,
+    table: ResourceTable,
+}
+
+impl Wasi {
+    fn new(meter: &Arc<Meter>, tape: Option<&Arc<dyn Tape>>) -> Box<Self> {
+        let (log, mut builder) = (LogStream(meter.clone()), WasiCtx::builder());
+        builder.stdout(log.clone()).stderr(log).max_random_size(65_536);
+        builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        if let Some(tape) = tape {
+            tape::attach(&mut builder, tape);
+        }
+        let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
+        table.set_max_capacity(MAX_HANDLES);
+        http.set_field_size_limit(32 * KIB);
+        Box::new(Self { context: builder.build(), http, table })
+    }
 }
 
 impl<T: Send> WasiView for Guest<T> {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let (ctx, table) = &mut **self.wasi.get_or_insert_with(|| {
-            let log = LogStream(self.limiter.0.clone());
-            let mut builder = WasiCtx::builder();
-            builder.stdout(log.clone()).stderr(log).max_random_size(65_536);
-            builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
-            if let Some(tape) = &self.tape {
-                tape::attach(&mut builder, tape);
-            }
-            let mut table = ResourceTable::new();
-            table.set_max_capacity(MAX_HANDLES);
-            Box::new((builder.build(), table))
-        });
-        WasiCtxView { ctx, table }
+        let wasi = self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.tape.as_ref()));
+        WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.table }
+    }
+}
+
+impl<T: WasiHttpHooks> WasiHttpView for Guest<T> {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let wasi = self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.tape.as_ref()));
+        WasiHttpCtxView { ctx: &mut wasi.http, table: &mut wasi.table, hooks: &mut self.host }
     }
 }
 
@@ -78,7 +96,8 @@ pub(super) async fn run<T: Send + 'static>(job: Job<T>) -> Result<Result<String,
     };
     let result = call.await;
     meter.reconcile(store.get_fuel().unwrap_or_default());
-    let (result,) = result.map_err(|error| classify(&error, &meter))?;
+    let (result,) =
+        result.map_err(|error| super::backtrace::attach(classify(&error, &meter), &error))?;
     let (size, limit) = (result.as_ref().map_or(0, String::len), meter.budget.output);
     ensure!(size <= limit, TooLarge, "the output has {size} bytes, and the limit is {limit}");
     Ok(result)

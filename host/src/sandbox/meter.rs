@@ -132,7 +132,7 @@ impl Meter {
         std::iter::successors(self.outer.as_deref(), |meter| meter.outer.as_deref())
     }
 
-    pub(super) fn memory_used(&self) -> u64 {
+    pub fn memory_used(&self) -> u64 {
         self.memory_used.load(Relaxed)
     }
 

@@ -1,6 +1,7 @@
 //! Running one function of an untrusted component within limits. Knows nothing of permissions: what
 //! a guest can reach is whatever the host state `T` and its linker functions offer.
 
+mod backtrace;
 mod compiler;
 mod describe;
 mod engine;
@@ -52,14 +53,15 @@ pub(crate) struct Job<T: 'static> {
 }
 
 impl<T: Send + 'static> Sandbox<T> {
-    /// `link` adds the host's own interfaces. `cache` is a folder for compiled code.
+    /// `link` adds the host's own interfaces. `cache` is a folder for compiled code. With `backtraces`, a trap has one as a detail.
     pub fn new(
         settings: &Settings,
         compiler: Compiler,
         cache: PathBuf,
+        backtraces: bool,
         link: fn(&mut Linker<Guest<T>>) -> wasmtime::Result<()>,
     ) -> Result<Self> {
-        let mut linker = Linker::new(&engine::serving(settings)?);
+        let mut linker = Linker::new(&engine::serving(settings, backtraces)?);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)
             .and_then(|()| link(&mut linker))
             .or_internal("linking")?;

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use tokio::sync::Semaphore;
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker, ResourceType};
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use super::Compiler;
 use super::engine::{MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::instance::{CallParams, CallResults, Guest};
 use super::lanes::Conduct;
 use crate::error::OrInternal;
-use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE};
+use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered};
 use crate::settings::MIB;
 use crate::store::{create_private, private_folder};
 use crate::{CompilerLimits, Digest, Error, Result, text};
@@ -173,10 +173,15 @@ impl<T: Send + 'static> Loader<T> {
             let limits = format!("{MAX_MEMORIES} memories of 4 GiB, {MAX_TABLES} tables of {MAX_TABLE_ELEMENTS} elements");
             unusable(&format!("the component does not fit this host, which takes {limits}"), error)
         })?;
-        let pre = self
-            .instantiate_pre(&component)
-            .map_err(|error| unusable("the component imports what this host lacks", error))?;
-
+        let pre = self.linker.instantiate_pre(&component).map_err(|error| {
+            let lacking = self.lacking(&component);
+            let error = if lacking.is_empty() {
+                error
+            } else {
+                wasmtime::format_err!("{}", text::list(&lacking))
+            };
+            unusable("the component imports what this host lacks", error).with("imports", lacking)
+        })?;
         let export = |interface: &str, name: &str| {
             let Some(exported) = component.get_export_index(None, interface) else {
                 return Ok(None);
@@ -198,37 +203,18 @@ impl<T: Send + 'static> Loader<T> {
         Ok(Program { pre, call, step, conduct: Arc::default(), size: code.len() })
     }
 
-    /// `wasi:http` is part of WASI 0.2 and toolchains import it unasked, so it links, and denies.
-    fn instantiate_pre(&self, component: &Component) -> wasmtime::Result<InstancePre<Guest<T>>> {
+    /// The linker stops at the first import that it lacks, and an author wants to know them all.
+    fn lacking(&self, component: &Component) -> Vec<String> {
         let (engine, ty) = (self.linker.engine(), component.component_type());
-        let mut linker = std::borrow::Cow::Borrowed(&self.linker);
-        // A resource that one interface takes from another must not be defined a second time.
-        let mut resources = Vec::new();
-        for (name, import) in ty.imports(engine) {
-            let ComponentItem::ComponentInstance(interface) = import.ty else { continue };
-            let is_http = name.starts_with("wasi:http/") && name.contains("@0.2.");
-            let mut stub = if is_http { Some(linker.to_mut().instance(name)?) } else { None };
-            for (name, item) in interface.exports(engine) {
-                match (item.ty, &mut stub) {
-                    (ComponentItem::Resource(resource), stub) if !resources.contains(&resource) => {
-                        resources.push(resource);
-                        stub.iter_mut().try_for_each(|stub| {
-                            stub.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))
-                        })?;
-                    }
-                    (ComponentItem::ComponentFunc(_), Some(stub)) => {
-                        stub.func_new(name, |_, _, _, _| {
-                            Err(err!(
-                                Denied,
-                                "wasi:http is closed; send requests with skillhost:skill/http"
-                            )
-                            .into())
-                        })?
-                    }
-                    _ => {}
-                }
-            }
-        }
-        linker.instantiate_pre(component)
+        let has_functions = |item: &ComponentItem| match item {
+            ComponentItem::ComponentInstance(interface) => interface
+                .exports(engine)
+                .any(|(_, item)| matches!(item.ty, ComponentItem::ComponentFunc(_))),
+            other => !matches!(other, ComponentItem::Type(_)),
+        };
+        let lacked = ty
+            .imports(engine)
+            .filter(|(name, import)| !is_offered(name) && has_functions(&import.ty));
+        lacked.map(|(name, _)| name.into()).collect()
     }
 }

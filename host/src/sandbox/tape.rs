@@ -17,6 +17,17 @@ pub(crate) trait Tape: Send + Sync {
     fn seed(&self) -> [u8; 32];
 }
 
+/// For an author's tests, which set the clock.
+impl Tape for crate::time::Clock {
+    fn now(&self) -> u64 {
+        self.now().as_nanosecond() as u64
+    }
+
+    fn seed(&self) -> [u8; 32] {
+        crate::store::random()
+    }
+}
+
 pub(super) fn attach(builder: &mut WasiCtxBuilder, tape: &Arc<dyn Tape>) {
     let mut secure = StdRng::from_seed(tape.seed());
     let clock = || Clock { tape: tape.clone(), latest: AtomicU64::new(0) };

@@ -112,7 +112,7 @@ pub(crate) async fn load(
         ensure!(
             unused,
             Conflict,
-            "this database is in use, and a restore overwrites nothing; give a new --home or --database"
+            "this database is in use, and skillhost overwrites nothing; give a new home or an empty database"
         );
     }
     for line in lines {

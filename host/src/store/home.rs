@@ -17,6 +17,7 @@ impl Home {
     pub const MASTER_KEY: &str = "master.key";
     pub const IMPORT_KEY: &str = "import.key";
     pub const FILES: &str = "files";
+    pub const MOVED: &str = "moved";
 
     pub fn open(path: &Path) -> Result<Self> {
         private_folder(path)?;
@@ -30,6 +31,19 @@ impl Home {
     /// Where all skills keep one user's files. The id is hashed, as it may hold any character.
     pub fn user_files(&self, user: &str) -> PathBuf {
         self.path(Self::FILES).join(Digest::of(user.as_bytes()).hex())
+    }
+
+    /// A share in the use of the home's own database, which lasts until the file is dropped.
+    pub(super) fn use_database(&self) -> Result<File> {
+        let (path, moved) = (self.path("in-use"), self.path(Self::MOVED));
+        let file = File::create(&path).map_err(|error| Error::file(&path, error))?;
+        ensure!(
+            file.try_lock_shared().is_ok() && !moved.exists(),
+            Conflict,
+            "this home's data has moved to another database; pass that as --database, or delete {} to go back",
+            moved.display()
+        );
+        Ok(file)
     }
 
     pub(super) fn database_url(&self) -> Result<String> {

@@ -34,6 +34,8 @@ pub(crate) struct Store {
     pub pool: AnyPool,
     /// SQLite has one writer, and makes the others sleep and retry. Here they queue instead.
     sqlite_writer: Option<Arc<Mutex<()>>>,
+    /// For the home's own database: a file that each of its users holds a shared lock on.
+    pub in_use: Option<Arc<std::fs::File>>,
 }
 
 impl Store {
@@ -46,6 +48,7 @@ impl Store {
 
     pub async fn connect(home: &Home, url: Option<&str>) -> Result<Self> {
         sqlx::any::install_default_drivers();
+        let in_use = url.is_none().then(|| home.use_database().map(Arc::new)).transpose()?;
         let url = url.map_or_else(|| home.database_url(), |url| Ok(url.to_owned()))?;
         let options =
             AnyPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(10));
@@ -65,8 +68,13 @@ impl Store {
             );
             (options, url)
         };
-        let pool = options.connect(&url).await.or_internal("cannot reach the database")?;
-        Ok(Self { pool, sqlite_writer: sqlite.then(Arc::default) })
+        let pool = options.connect(&url).await.map_err(|error| match error {
+            sqlx::Error::PoolTimedOut => {
+                err!(Internal, "cannot reach the database: nothing answers at its host and port")
+            }
+            error => err!(Internal, "cannot reach the database: {error}"),
+        })?;
+        Ok(Self { pool, in_use, sqlite_writer: sqlite.then(Arc::default) })
     }
 
     pub fn is_sqlite(&self) -> bool {

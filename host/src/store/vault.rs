@@ -37,22 +37,28 @@ pub(crate) struct Vault {
 impl Vault {
     pub async fn open(home: &Home, store: &Store, key_file: Option<&Path>) -> Result<Self> {
         let path = key_file.map_or_else(|| home.path(Home::MASTER_KEY), Path::to_owned);
-        if key_file.is_none() && !path.exists() {
+        let salt = settled(store, "salt", random::<32>().into()).await?;
+        let shared = XChaCha20Poly1305::new(&(*Digest::of(&salt).as_bytes()).into());
+        let mut key = random::<32>();
+        // Where the database has been set up with a key, a new one would only be mistaken for it.
+        if key_file.is_none()
+            && !path.exists()
+            && stored(store, "records")
+                .await?
+                .is_none_or(|mark| open(&shared, "records", &mark).is_ok())
+        {
             let _lock = home.lock().await?;
             if !path.exists() {
                 create_private(&path, |file| {
-                    writeln!(file, "{}", hex::encode(random::<32>()))
-                        .map_err(|e| Error::file(&path, e))
+                    writeln!(file, "{}", hex::encode(key)).map_err(|e| Error::file(&path, e))
                 })?;
             }
         }
-        let mut key = [0; 32];
-        hex::decode_to_slice(text::decode(&text::read_file(&path, 1024)?)?.trim(), &mut key)
-            .map_err(|_| err!(Internal, "{} must hold 64 hex digits", path.display()))?;
-
-        let salt = settled(store, "salt", random::<32>().into()).await?;
+        if key_file.is_some() || path.exists() {
+            hex::decode_to_slice(text::decode(&text::read_file(&path, 1024)?)?.trim(), &mut key)
+                .map_err(|_| err!(Internal, "{} must hold 64 hex digits", path.display()))?;
+        }
         let master = XChaCha20Poly1305::new(&key.into());
-        let shared = XChaCha20Poly1305::new(&(*Digest::of(&salt).as_bytes()).into());
         let first_choice = if store.is_sqlite() || key_file.is_some() { &master } else { &shared };
         let mark = settled(store, "records", seal(first_choice, "records", &[])?).await?;
         let records = if open(&shared, "records", &mark).is_ok() { shared } else { master.clone() };
@@ -69,7 +75,7 @@ impl Vault {
         ensure!(
             self.key_fits,
             Internal,
-            "this {} is not the one that the database was set up with; put that one in place",
+            "the {} that the database was set up with is missing; put it in the home folder, or name it as `master_key_file`",
             Home::MASTER_KEY
         );
         Ok(())
@@ -86,6 +92,7 @@ impl Vault {
     }
 
     pub fn seal_secret(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+        self.check_key()?;
         seal(&self.master, place, &serde_json::to_vec(value).or_internal("encoding")?)
     }
 
@@ -122,9 +129,8 @@ impl Vault {
 
 /// The installation's value of this name, which is `first` if it has none yet.
 async fn settled(store: &Store, name: &str, first: Vec<u8>) -> Result<Vec<u8>> {
-    let query = || sql("SELECT value FROM installation WHERE name = $1").bind(name);
-    if let Some(row) = query().optional(&store.pool).await? {
-        return row.get("value");
+    if let Some(value) = stored(store, name).await? {
+        return Ok(value);
     }
     store
         .execute(
@@ -133,7 +139,15 @@ async fn settled(store: &Store, name: &str, first: Vec<u8>) -> Result<Vec<u8>> {
                 .bind(first),
         )
         .await?;
-    query().one(&store.pool).await?.get("value")
+    stored(store, name).await.map(Option::unwrap_or_default)
+}
+
+async fn stored(store: &Store, name: &str) -> Result<Option<Vec<u8>>> {
+    let row = sql("SELECT value FROM installation WHERE name = $1")
+        .bind(name)
+        .optional(&store.pool)
+        .await?;
+    row.map(|row| row.get("value")).transpose()
 }
 
 fn seal(cipher: &XChaCha20Poly1305, place: &str, plain: &[u8]) -> Result<Vec<u8>> {

@@ -20,7 +20,7 @@ export async function runs({ since = "1d", skill, status = "" }, backlog) {
       Skill: (run) => [skillLink(run.skill), " ", quiet(run.tool)],
       User: (run) => run.caller.user,
       Trigger: (run) => quiet(run.trigger),
-      Outcome: (run) => [badge(run.status), " ", run.error_code && code(run.error_code)],
+      Outcome: (run) => [badge(run.status === "skipped" ? "refused" : run.status), " ", run.error_code && code(run.error_code)],
       "#Latency": (run) => latency(run.latency_us),
     }, "No run matches."),
   ]);

@@ -52,9 +52,9 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum ApiKey {
-    /// Make a key, and print it once. With a caller, an app's key acts for that one alone
+    /// Make a key, and print it once. With a user, it acts for that caller alone
     Create {
-        /// admin, app, publisher or monitor
+        /// admin, app, mcp, publisher or monitor
         #[arg(long)]
         role: String,
         /// A label
@@ -140,7 +140,7 @@ async fn serve(
     let address = listen.as_ref().unwrap_or(&settings.listen);
     let cannot = |error| {
         invalid(format!(
-            "cannot listen on {address} ({error}); give an address like 127.0.0.1:7700"
+            "cannot listen on {address} ({error}); give another address and port with --listen"
         ))
     };
     let (listener, signal) = (TcpListener::bind(address).await.map_err(cannot)?, stop_signal()?);
@@ -199,8 +199,13 @@ fn client_config(
         .filter_map(|(name, value)| Some(json!(format!("--{name}={}", value.as_str()?))));
     arguments.extend(given);
     let mut entry = json!({"command": absolute(std::env::current_exe())?, "args": arguments});
-    if let Some(url) = &context.global.database {
-        entry["env"] = json!({"SKILLHOST_DATABASE": url});
+    let settings = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .filter(|(name, _)| name.starts_with("SKILLHOST__"));
+    for (name, value) in settings
+        .chain(context.global.database.clone().map(|url| ("SKILLHOST_DATABASE".into(), url)))
+    {
+        entry["env"][name] = value.into();
     }
     let config = json!({"mcpServers": {"skillhost": entry}});
     Ok(Output::new(&config, format!("{config:#}")))

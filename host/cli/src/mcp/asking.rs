@@ -13,7 +13,7 @@ use super::{Context, Skills, typed};
 use crate::output::{escape, list};
 
 const PATIENCE: Duration = Duration::from_mins(10);
-const MAX_SHOWN: usize = 4000;
+const MAX_SHOWN: usize = 20_000;
 
 pub enum Asked {
     /// Try again.
@@ -30,12 +30,9 @@ enum Need {
 /// What the person could give to lift `refusal`, and the question for it.
 fn need(refusal: &Error) -> Option<(Need, String)> {
     if let Some(request) = refusal.approval_request() {
-        let input = escape(&request.input);
-        let shown = if input.chars().count() > MAX_SHOWN {
-            format!("{input:.MAX_SHOWN$}… (cut; `skillhost approvals --json` has it all)")
-        } else {
-            input
-        };
+        // Nobody is asked to approve what they cannot see whole.
+        let shown =
+            Some(escape(&request.input)).filter(|input| input.chars().count() <= MAX_SHOWN)?;
         let reason =
             request.reason.map(|reason| format!("\n{}", escape(reason))).unwrap_or_default();
         return Some((

@@ -1,11 +1,13 @@
 //! The skills of one caller as an MCP server, for either transport.
 
 mod asking;
+mod changes;
 mod content;
 mod own_tools;
 mod tools;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rmcp::model::{
@@ -17,7 +19,7 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use skillhost::{Caller, Error, ErrorCode, Host, Offer, SkillId, Version};
+use skillhost::{Caller, Error, ErrorCode, Host, Offer};
 use tokio::sync::watch;
 
 type Context = RequestContext<RoleServer>;
@@ -41,6 +43,9 @@ pub struct Skills {
     mode: Mode,
     /// Each call holds a receiver, so that a shutdown can wait for it.
     calls: watch::Sender<()>,
+    changes: changes::Changes,
+    /// Whether this session's client is being told of them.
+    is_told: Arc<AtomicBool>,
 }
 
 /// MCP's types from their JSON form, which the specification fixes.
@@ -60,7 +65,18 @@ fn protocol_error(error: Error) -> ErrorData {
 
 impl Skills {
     pub fn new(host: Host, caller: Caller, mode: Mode, calls: watch::Sender<()>) -> Self {
-        Self { host, caller: caller.into(), mode, calls }
+        Self {
+            host,
+            caller: caller.into(),
+            mode,
+            calls,
+            changes: Default::default(),
+            is_told: Arc::default(),
+        }
+    }
+
+    pub fn new_session(&self) -> Self {
+        Self { is_told: Arc::default(), ..self.clone() }
     }
 
     /// The skills of one page, and the cursor of the next.
@@ -77,25 +93,6 @@ impl Skills {
             self.host.offers(&self.caller, after.as_ref(), PAGE).await.map_err(protocol_error)?;
         let next = offers.get(PAGE - 1).map(|last| last.manifest.id.to_string());
         Ok((offers, next))
-    }
-
-    async fn on_offer(&self) -> Option<Vec<(SkillId, Version)>> {
-        let offers = self.host.offers(&self.caller, None, usize::MAX).await.ok()?;
-        Some(offers.into_iter().map(|offer| (offer.manifest.id, offer.manifest.version)).collect())
-    }
-
-    /// Calls `tell` whenever this caller's skills have changed, until that fails. Others' changes go unmentioned.
-    async fn follow_changes<F: Future<Output = bool>>(&self, tell: impl Fn() -> F) {
-        let mut revision = self.host.revision_after(None).await;
-        let mut known = self.on_offer().await;
-        loop {
-            revision = self.host.revision_after(Some(revision)).await;
-            let now = self.on_offer().await;
-            if now != std::mem::replace(&mut known, now.clone()) && !tell().await {
-                return;
-            }
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
     }
 }
 
@@ -204,7 +201,11 @@ impl ServerHandler for Skills {
             );
             true
         };
-        context.request_context().ct.run_until_cancelled(self.follow_changes(tell)).await;
+        context
+            .request_context()
+            .ct
+            .run_until_cancelled(self.changes.follow(&self.host, &self.caller, tell))
+            .await;
         Ok(())
     }
 
@@ -230,9 +231,9 @@ impl ServerHandler for Skills {
                 tokio::time::sleep(Duration::from_secs(5)).await;
             }
         };
-        if self.mode == Mode::All {
+        if self.mode == Mode::All && !self.is_told.swap(true, Ordering::Relaxed) {
             tokio::spawn(async move {
-                tokio::select! { () = skills.follow_changes(tell) => {}, () = gone => {} }
+                tokio::select! { () = skills.changes.follow(&skills.host, &skills.caller, tell) => {}, () = gone => {} }
             });
         }
     }

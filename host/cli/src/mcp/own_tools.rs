@@ -98,17 +98,7 @@ struct Claim {
 
 /// Skills' tools all have `__` in their names, or start with `_`.
 pub fn is_own(name: &str) -> bool {
-    [
-        "find_skills",
-        "load_skill",
-        "call_tool",
-        "start_workflow",
-        "reply_workflow",
-        "task_show",
-        "task_attach",
-        "task_claim",
-    ]
-    .contains(&name)
+    !name.contains("__") && !name.starts_with('_')
 }
 
 fn describe<T: JsonSchema>(name: &str, read_only: bool, more: &str) -> Value {
@@ -199,7 +189,7 @@ impl Skills {
                 let Attach { task, name, content, base64 } = read(input)?;
                 let content = if base64 {
                     BASE64_STANDARD
-                        .decode(content)
+                        .decode(content.split_whitespace().collect::<String>())
                         .map_err(|error| invalid(format!("the content is not base64: {error}")))?
                 } else {
                     content.into()
@@ -210,7 +200,14 @@ impl Skills {
                 let Claim { task, evidence } = read(input)?;
                 json!(work.claim(&task, evidence).await?)
             }
-            _ => json!(work.task(&read::<Show>(input)?.task).await?),
+            "task_show" => json!(work.task(&read::<Show>(input)?.task).await?),
+            _ => {
+                return Err(skillhost::Error::new(
+                    skillhost::ErrorCode::NotFound,
+                    "there is no tool of that name",
+                )
+                .with("tool", name));
+            }
         };
         Ok(output.into())
     }

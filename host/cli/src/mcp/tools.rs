@@ -150,10 +150,34 @@ impl Skills {
             .await?
             .approval(Call::ANY_APPROVAL);
         (call.is_unique, call.idempotency_key) = (true, key.map(String::from));
-        self.host
-            .call(call)
-            .await
-            .map(|result| Given { output: result.output, artifacts: result.artifacts })
+        match self.host.call(call).await {
+            Ok(result) => Ok(Given { output: result.output, artifacts: result.artifacts }),
+            Err(refusal) => Err(Box::pin(self.unless_unknown(name, refusal)).await),
+        }
+    }
+
+    /// Consent is checked before the tool's name, and must not be asked for a tool that is not there.
+    async fn unless_unknown(&self, name: &str, refusal: Error) -> Error {
+        let offer = async {
+            self.host
+                .offer(
+                    &self
+                        .host
+                        .named_call(name, Value::Null, (*self.caller).clone())
+                        .await
+                        .ok()?
+                        .skill,
+                    &self.caller,
+                )
+                .await
+                .ok()
+        };
+        if refusal.missing_permissions().is_empty()
+            || offer.await.is_none_or(|offer| offer.tools.iter().any(|tool| tool.name == name))
+        {
+            return refusal;
+        }
+        Error::new(skillhost::ErrorCode::NotFound, "there is no tool of that name")
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::Router;
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequestParts, Query, RawPathParams, Request, State};
 use axum::http::Method;
 use axum::http::request::Parts;
@@ -162,7 +162,7 @@ impl Route<'_> {
                 handler.handle(call, input(&request, json).await?).await
             };
             let response = answer.await.map_or_else(reply::failure, respond);
-            server.metrics.count_request(operation.line, response.status(), started);
+            server.metrics.count_request(operation.line, &response, started);
             response
         };
         self.api.router = std::mem::take(&mut self.api.router).route(path, on(filter, serve));
@@ -201,6 +201,9 @@ async fn input<I: Input>(request: &Parts, json: Option<Bytes>) -> Result<I> {
             .map(|query| query.0)
             .map_err(|error| invalid(error.body_text()));
     };
+    if request.uri.query().is_some_and(|query| !query.is_empty()) {
+        return Err(invalid("this route takes no query; put those fields in its JSON body"));
+    }
     let is_quick = json.len() <= QUICK;
     let parse = move || {
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
@@ -214,39 +217,5 @@ async fn input<I: Input>(request: &Parts, json: Option<Bytes>) -> Result<I> {
         tokio::task::spawn_blocking(parse)
             .await
             .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))?
-    }
-}
-
-impl Server {
-    /// Each megabyte must come within the client's timeout.
-    pub(super) async fn read_body(&self, mut body: Body, limit: usize) -> Result<Bytes> {
-        let too_large = || {
-            Error::new(
-                ErrorCode::TooLarge,
-                format!("this request's body may have {limit} bytes at most"),
-            )
-        };
-        if body.size_hint().lower() > limit as u64 {
-            return Err(too_large());
-        }
-        let (started, patience) =
-            (Instant::now(), Duration::from_secs(self.settings().client_timeout_seconds.into()));
-        let mut bytes = Vec::new();
-        loop {
-            let next =
-                std::future::poll_fn(|context| std::pin::Pin::new(&mut body).poll_frame(context));
-            let deadline = started + patience * (1 + (bytes.len() >> 20) as u32);
-            let frame = tokio::time::timeout_at(deadline.into(), next)
-                .await
-                .map_err(|_| invalid("the body came too slowly"))?;
-            let Some(frame) = frame.transpose().map_err(|_| invalid("the body is cut short"))?
-            else {
-                return Ok(bytes.into());
-            };
-            bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
-            if bytes.len() > limit {
-                return Err(too_large());
-            }
-        }
     }
 }

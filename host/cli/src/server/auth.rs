@@ -30,7 +30,7 @@ pub fn require_console(request: &Parts) -> Result<()> {
     }
 }
 
-fn credential(request: &Parts) -> Result<&str> {
+pub fn credential(request: &Parts) -> Result<&str> {
     let bearer = header(request, AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     if let Some((_, key)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
         return Ok(key.trim());

@@ -12,7 +12,7 @@ use include_dir::{Dir, include_dir};
 use skillhost::{Error, ErrorCode, KeyRole};
 
 use super::api::Nothing;
-use super::auth::{COOKIE_NAME, header, require_console};
+use super::auth::{COOKIE_NAME, credential, require_console};
 use super::{Server, reply};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/console");
@@ -49,14 +49,7 @@ async fn sign_in(State(server): State<Arc<Server>>, request: Request) -> Respons
     let ticket = async {
         let principal = server.admit(&request).await?;
         principal.require(KeyRole::Admin).and(require_console(&request))?;
-        // Or a sign-in could renew itself for ever.
-        match header(&request, "authorization").is_some_and(|value| {
-            value.split_whitespace().nth(1).is_some_and(|key| key.starts_with("skh_"))
-                && value.to_lowercase().starts_with("bearer ")
-        }) {
-            true => principal.ticket(SIGN_IN_LASTS),
-            false => Err(Error::new(ErrorCode::Unauthenticated, "sign in with the key itself")),
-        }
+        server.host.ticket(credential(&request)?, SIGN_IN_LASTS).await
     };
     ticket.await.map_or_else(reply::failure, |ticket| set_cookie(&server, &ticket, SIGN_IN_LASTS))
 }

@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
-use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
-use skillhost::{Error, ErrorCode, Principal, Result, ServerSettings};
+use skillhost::{Error, ErrorCode, Host, Principal, Result, ServerSettings};
 use tokio::sync::watch;
 
-use super::auth::header;
+use super::auth::{credential, header};
 use super::{Server, reply};
 use crate::mcp::{Mode, Skills};
 
@@ -30,7 +29,7 @@ struct Endpoint {
 pub struct Endpoints {
     config: StreamableHttpServerConfig,
     /// One for each key, so that a session's id is of no use with another.
-    by_key: Mutex<HashMap<(String, Mode), Endpoint>>,
+    by_key: Arc<Mutex<HashMap<(String, Mode), Endpoint>>>,
     /// Each tool call holds a receiver.
     calls: watch::Sender<()>,
 }
@@ -45,26 +44,35 @@ impl Endpoints {
             None if !is_local => config = config.disable_allowed_hosts(),
             None => {}
         }
-        Self { config, by_key: Mutex::default(), calls: watch::Sender::new(()) }
+        Self { config, by_key: Arc::default(), calls: watch::Sender::new(()) }
     }
 
-    fn of(&self, principal: &Principal, mode: Mode) -> Result<Endpoint> {
-        let (host, caller) = principal.own_caller()?;
+    fn of(&self, principal: &Principal, secret: &str, mode: Mode) -> Result<Endpoint> {
+        let ((host, caller), slot) = (principal.own_caller()?, (principal.key().id.clone(), mode));
         let new = || {
             let (skills, sessions) = (
                 Skills::new(host.clone(), caller, mode, self.calls.clone()),
                 Arc::<LocalSessionManager>::default(),
             );
+            let streams = self.config.cancellation_token.child_token();
+            let config = self.config.clone().with_cancellation_token(streams.clone());
+            let (revoked, all, slot) =
+                (until_revoked(host.clone(), secret.into()), self.by_key.clone(), slot.clone());
+            tokio::spawn(async move {
+                streams.run_until_cancelled(revoked).await;
+                streams.cancel();
+                all.lock().remove(&slot);
+            });
             Endpoint {
                 service: StreamableHttpService::new(
-                    move || Ok(skills.clone()),
+                    move || Ok(skills.new_session()),
                     sessions.clone(),
-                    self.config.clone(),
+                    config,
                 ),
                 sessions,
             }
         };
-        Ok(self.by_key.lock().entry((principal.key().id.clone(), mode)).or_insert_with(new).clone())
+        Ok(self.by_key.lock().entry(slot.clone()).or_insert_with(new).clone())
     }
 
     /// Lets the calls in hand be answered, and then ends the streams that would stay open for ever.
@@ -72,6 +80,17 @@ impl Endpoints {
         self.calls.closed().await;
         tokio::time::sleep(Duration::from_millis(100)).await;
         self.config.cancellation_token.cancel();
+    }
+}
+
+async fn until_revoked(host: Host, secret: String) {
+    let mut revision = host.revision_after(None).await;
+    while !host
+        .authenticate(&secret)
+        .await
+        .is_err_and(|error| error.code() == ErrorCode::Unauthenticated)
+    {
+        revision = host.revision_after(Some(revision)).await;
     }
 }
 
@@ -111,18 +130,20 @@ async fn serve(server: &Server, request: Request, mode: Mode) -> Response {
     let (started, (request, body)) = (Instant::now(), request.into_parts());
     let answer = async {
         check_origin(server.settings(), &request)?;
-        let endpoint = server.mcp.of(&server.admit(&request).await?, mode)?;
-        let opens_session = request.method == Method::POST
-            && header(&request, "mcp-session-id").is_none()
-            && header(&request, "mcp-method").is_none_or(|method| method == "initialize");
-        if opens_session && endpoint.sessions.sessions.read().await.len() >= MAX_SESSIONS {
+        let endpoint =
+            server.mcp.of(&server.admit(&request).await?, credential(&request)?, mode)?;
+        let body = server.read_body(body, server.settings().body_kb as usize * 1024).await?;
+        skillhost::check_json_size(&body)?;
+        let opens_session = || {
+            serde_json::from_slice::<serde_json::Value>(&body)
+                .is_ok_and(|message| message["method"] == "initialize")
+        };
+        if endpoint.sessions.sessions.read().await.len() >= MAX_SESSIONS && opens_session() {
             return Err(Error::new(
                 ErrorCode::OverBudget,
                 format!("one key may have {MAX_SESSIONS} MCP sessions at most"),
             ));
         }
-        let body = server.read_body(body, server.settings().body_kb as usize * 1024).await?;
-        skillhost::check_json_size(&body)?;
         Ok(endpoint
             .service
             .handle(Request::from_parts(request, axum::body::Body::from(body)))
@@ -130,6 +151,6 @@ async fn serve(server: &Server, request: Request, mode: Mode) -> Response {
             .into_response())
     };
     let response = answer.await.unwrap_or_else(reply::failure);
-    server.metrics.count_request("/mcp", response.status(), started);
+    server.metrics.count_request("/mcp", &response, started);
     response
 }

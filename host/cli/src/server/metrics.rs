@@ -71,15 +71,21 @@ impl Metrics {
     }
 
     /// The route, and never the path, which holds ids.
-    pub(super) fn count_request(&self, route: &'static str, status: StatusCode, started: Instant) {
-        let seconds = started.elapsed().as_secs_f64();
+    pub(super) fn count_request(&self, route: &'static str, response: &Response, started: Instant) {
+        let (status, seconds) = (response.status(), started.elapsed().as_secs_f64());
         self.requests
             .get_or_create(&[("route", Label::Route(route)), ("status", Label::Status(status))])
             .inc();
         self.request_seconds.observe(seconds);
         match status.is_success() {
             true => tracing::debug!(route, status = status.as_u16(), seconds, "request"),
-            false => tracing::info!(route, status = status.as_u16(), seconds, "request"),
+            false => tracing::info!(
+                route,
+                status = status.as_u16(),
+                code = response.extensions().get::<ErrorCode>().map(ToString::to_string),
+                seconds,
+                "request"
+            ),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod auth;
+mod body;
 mod console;
 mod listen;
 mod mcp;
@@ -29,6 +30,7 @@ struct Server {
     metrics: Arc<Metrics>,
     limiter: auth::Limiter,
     mcp: mcp::Endpoints,
+    room: Arc<tokio::sync::Semaphore>,
     /// Cancelled when the shutdown begins.
     stopping: CancellationToken,
 }
@@ -48,8 +50,14 @@ pub async fn serve(
 ) {
     let is_local = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let mcp = mcp::Endpoints::new(&host.settings().server, is_local);
-    let server =
-        Arc::new(Server { host, metrics, limiter: auth::Limiter::default(), mcp, stopping });
+    let server = Arc::new(Server {
+        host,
+        metrics,
+        limiter: auth::Limiter::default(),
+        mcp,
+        room: tokio::sync::Semaphore::new(body::ROOM).into(),
+        stopping,
+    });
     let (api, description) = routes::all().finish();
     let router = Router::new()
         .merge(api)
@@ -60,6 +68,7 @@ pub async fn serve(
         .route("/mcp", any(mcp::all_tools))
         .route("/mcp/search", any(mcp::search))
         .fallback(unknown)
+        .method_not_allowed_fallback(wrong_method)
         .with_state(server.clone());
     tokio::join!(listen::accept(&server, listener, router), async {
         server.stopping.cancelled().await;
@@ -88,4 +97,9 @@ async fn unknown(State(server): State<Arc<Server>>, request: Request) -> Respons
     reply::failure(refusal.unwrap_or_else(|| {
         Error::new(ErrorCode::NotFound, "there is no such route; see /openapi.json")
     }))
+}
+
+async fn wrong_method() -> Response {
+    let error = Error::new(ErrorCode::NotFound, "this path has no such method; see /openapi.json");
+    (axum::http::StatusCode::METHOD_NOT_ALLOWED, reply::failure(error)).into_response()
 }

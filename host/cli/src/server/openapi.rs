@@ -71,7 +71,11 @@ impl Document {
             let is_required = |name: &str| {
                 input["required"].as_array().is_some_and(|names| names.contains(&json!(name)))
             };
-            let fields = input["properties"].as_object().into_iter().flatten();
+            let fields = input["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, schema)| schema["type"] != "null");
             parameters.extend(fields.map(|(name, schema)| json!({"name": name, "in": "query", "required": is_required(name), "schema": schema})));
             operation.upload.map(|_| json!({"required": true, "content": file()}))
         };

@@ -80,7 +80,9 @@ pub fn for_client(error: Error) -> Error {
 pub fn failure(error: Error) -> Response {
     let (status, wait_ms) =
         (status(&error), error.details().get("retry_after_ms").and_then(|wait| wait.as_u64()));
+    let code = error.code();
     let mut response = (status, json(Failure { error: for_client(error) })).into_response();
+    response.extensions_mut().insert(code);
     if let Some(wait_ms) = wait_ms.or((status == StatusCode::SERVICE_UNAVAILABLE).then_some(1000)) {
         response.headers_mut().insert(RETRY_AFTER, wait_ms.div_ceil(1000).into());
     }

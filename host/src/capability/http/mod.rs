@@ -3,11 +3,13 @@
 mod network;
 mod oauth;
 mod secrets;
+pub(super) mod wasi;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 pub(super) use network::Network;
+pub(crate) use network::StandIn;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use secrets::Scrubber;
@@ -17,7 +19,7 @@ use wasmtime::component::Resource;
 use super::bindings::http::{Request, Response};
 use super::quota::check_size;
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
-use crate::agenda::Effect;
+use crate::agenda::{Effect, Entry};
 use crate::error::OrInternal;
 use crate::package::is_host_header;
 use crate::settings::{KIB, MIB};
@@ -113,6 +115,27 @@ impl Outgoing {
 
 fn broken(message: impl Into<String>) -> Error {
     Error::failure("http_failed", message, true)
+}
+
+/// Sends the request, unless `entry` has its response.
+async fn exchange(call: Arc<Invocation>, entry: Entry, request: Request) -> Result<Response> {
+    let keyed =
+        request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("idempotency-key"));
+    let is = |methods: [&str; 2]| {
+        methods.iter().any(|method| method.eq_ignore_ascii_case(&request.method))
+    };
+    let effect = if is(["GET", "HEAD"]) {
+        Effect::Fetch
+    } else if keyed || is(["PUT", "DELETE"]) {
+        Effect::Repeatable
+    } else {
+        call.outside_change()
+    };
+    // If the skill gives up at one of these and asks for a retry, the request is sent again.
+    let accepted = |response: &Response| !matches!(response.status, 408 | 429 | 500..);
+    let entry = entry
+        .named(|| crate::text::clip(&format!("{} {}", request.method, request.url), 200).into());
+    entry.answer(effect, send(call, request), accepted).await
 }
 
 async fn send(call: Arc<Invocation>, request: Request) -> Result<Response> {
@@ -218,24 +241,8 @@ impl bindings::http::Host for Capabilities {
 
 impl bindings::http::HostClient for Capabilities {
     async fn send(&mut self, _: Resource<Client>, request: Request) -> Reply<Response> {
-        let keyed =
-            request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("idempotency-key"));
-        let is = |methods: [&str; 2]| {
-            methods.iter().any(|method| method.eq_ignore_ascii_case(&request.method))
-        };
-        let effect = if is(["GET", "HEAD"]) {
-            Effect::Fetch
-        } else if keyed || is(["PUT", "DELETE"]) {
-            Effect::Repeatable
-        } else {
-            self.call.outside_change()
-        };
-        // If the skill gives up at one of these and asks for a retry, the request is sent again.
-        let accepted = |response: &Response| !matches!(response.status, 408 | 429 | 500..);
-        let entry = self.entry(("http", &request))?.named(|| {
-            crate::text::clip(&format!("{} {}", request.method, request.url), 200).into()
-        });
-        self.attempt(|call| entry.answer(effect, send(call, request), accepted)).await
+        let entry = self.entry(("http", &request))?;
+        self.attempt(|call| exchange(call, entry, request)).await
     }
 
     async fn drop(&mut self, client: Resource<Client>) -> wasmtime::Result<()> {

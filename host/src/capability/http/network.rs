@@ -15,15 +15,19 @@ use crate::error::OrInternal;
 use crate::permission::is_private;
 use crate::{AddressRange, Origin, Result};
 
+/// Answers in place of all servers, in an author's tests.
+pub(crate) type StandIn = Box<dyn Fn(&reqwest::Request) -> Result<reqwest::Response> + Send + Sync>;
+
 pub(crate) struct Network {
+    stand_in: Option<StandIn>,
     resolver: Resolver,
     /// Made on first use, since it reads the system's certificates.
     client: OnceCell<reqwest::Client>,
 }
 
 impl Network {
-    pub fn new(allowed: Vec<AddressRange>) -> Self {
-        Self { resolver: Resolver(allowed.into()), client: OnceCell::new() }
+    pub fn new(allowed: Vec<AddressRange>, stand_in: Option<StandIn>) -> Self {
+        Self { stand_in, resolver: Resolver(allowed.into()), client: OnceCell::new() }
     }
 
     pub async fn send(
@@ -31,6 +35,9 @@ impl Network {
         request: reqwest::Request,
         origin: &Origin,
     ) -> Result<reqwest::Response> {
+        if let Some(stand_in) = &self.stand_in {
+            return stand_in(&request);
+        }
         let client = self.client.get_or_try_init(|| async {
             let builder = reqwest::Client::builder()
                 .dns_resolver(self.resolver.clone())

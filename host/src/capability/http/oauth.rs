@@ -1,7 +1,7 @@
 //! Exchanging a refresh token for an access token (RFC 6749, section 6).
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use serde_json::Value;
@@ -13,6 +13,8 @@ use crate::error::OrInternal;
 use crate::{Error, OAuth, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// After a refresh that failed.
+const PAUSE: Duration = Duration::from_secs(5);
 const MAX_ANSWER: usize = 64 * crate::settings::KIB;
 /// For a provider that does not say how long a token lasts.
 const ASSUMED_LIFE_S: u64 = 300;
@@ -33,13 +35,18 @@ pub(super) async fn value(services: &Arc<Services>, secret: &StoredSecret) -> Re
         if tokens.is_refused {
             return Err(required(&secret, "its provider has refused the refresh token", false));
         }
+        if tokens.paused_until > catalog.clock.millis() {
+            return Err(required(&secret, "its provider has just failed", true));
+        }
         match catalog.begin_renewal(&secret).await? {
             Renewal::Changed(Some(newer)) => secret = newer,
             Renewal::Changed(None) => return Err(required(&secret, "it was removed", false)),
             Renewal::Wait => tokio::time::sleep(Duration::from_millis(50)).await,
             // A task of its own: if the call ended now, a rotated refresh token would be lost.
             Renewal::Proceed => {
-                return tokio::spawn(renew(services.clone(), secret, tokens))
+                let (open, renewal) =
+                    (services.renewals.subscribe(), renew(services.clone(), secret, tokens));
+                return tokio::spawn(async move { (renewal.await, open).0 })
                     .await
                     .or_internal("refreshing a token")?;
             }
@@ -77,7 +84,16 @@ async fn renew(
     tokens.access = text("access_token").map(|token| (token, until));
     tokens.is_refused = tokens.access.is_none() && answer["error"] == "invalid_grant";
     tokens.grant.refresh_token = text("refresh_token").unwrap_or(tokens.grant.refresh_token);
-    services.catalog.finish_renewal(&secret, tokens.clone()).await?;
+    tokens.paused_until =
+        if tokens.access.is_none() { services.catalog.clock.after(PAUSE) } else { 0 };
+    // The provider may have rotated the refresh token, so it is worth outlasting a restart of the database.
+    let give_up = Instant::now() + TIMEOUT;
+    while let Err(error) = services.catalog.finish_renewal(&secret, tokens.clone()).await {
+        if Instant::now() > give_up {
+            return Err(error);
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
     match (tokens.access, text("error")) {
         (Some((token, _)), _) => Ok(token),
         (None, Some(error)) if error != "temporarily_unavailable" && error != "server_error" => {

@@ -38,7 +38,16 @@ pub(super) async fn attach(
         let Some(stored) = access.secret(&call.release, name, declared).filter(|_| granted) else {
             continue;
         };
-        let secret = SecretString::from(super::oauth::value(&call.services, stored).await?);
+        let secret = match super::oauth::value(&call.services, stored).await {
+            Err(error)
+                if error.code() == crate::ErrorCode::SecretRequired
+                    && !error.is_retryable()
+                    && !manifest.permissions.contains(&permission) =>
+            {
+                continue;
+            }
+            value => SecretString::from(value?),
+        };
         scrubber.add(secret.expose_secret())?;
         let value = format!("{}{}", declared.prefix, secret.expose_secret());
 

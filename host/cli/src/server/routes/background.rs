@@ -15,12 +15,25 @@ use crate::server::page::{Limit, Page, WorkPaging};
 #[serde(deny_unknown_fields)]
 struct AddSchedule {
     skill: SkillId,
-    when: When,
+    when: Trigger,
     tool: Option<String>,
     #[serde(default)]
     input: Object,
     #[serde(default)]
     caller: Caller,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "one of `cron`, `at`, `event`, `state` and `inactive`, with a string"
+)]
+enum Trigger {
+    Exact(When),
+    Typed {
+        /// A date in the caller's time zone, or a length of time such as `90m`.
+        at: String,
+    },
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,7 +65,13 @@ pub fn add(api: &mut Api) {
     api.route(App, "POST /v1/schedules", "Have a tool run later").json(
         async |c: Call, body: AddSchedule| {
             let (host, caller) = c.principal.acting_for(body.caller)?;
-            let mut schedule = NewSchedule::new(body.skill, body.when, caller);
+            let when = match body.when {
+                Trigger::Exact(when) => when,
+                Trigger::Typed { at } => {
+                    When::At(crate::arguments::future_in(&at, caller.tz.as_deref())?)
+                }
+            };
+            let mut schedule = NewSchedule::new(body.skill, when, caller);
             (schedule.tool, schedule.input) = (body.tool, body.input.into());
             host.schedule(schedule).await
         },

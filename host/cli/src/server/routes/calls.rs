@@ -87,12 +87,15 @@ async fn run(c: Call, body: CallBody, name: Option<&str>) -> Result<CallResult> 
         Some(name) => host.named_call(c.text(name), body.input.into(), caller).await?,
         None => skillhost::Call::new(c.skill()?, body.input.into(), caller),
     };
+    if call.tool.is_some() && body.tool.is_some() && call.tool != body.tool {
+        return Err(invalid("the path names another tool than `tool` does"));
+    }
     (call.tool, call.idempotency_key, call.approvals) =
         (call.tool.or(body.tool), body.idempotency_key, body.approvals);
     (call.task, call.read_only, call.log) = (body.task, body.read_only, body.log);
     for File { name, media_type, content } in body.attachments {
         let content = BASE64_STANDARD
-            .decode(content)
+            .decode(content.split_whitespace().collect::<String>())
             .map_err(|error| invalid(format!("an attachment's content is not base64: {error}")))?;
         call.attachments.push(crate::arguments::named_attachment(
             &name,

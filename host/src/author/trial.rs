@@ -1,39 +1,22 @@
-//! What an author does before there is a package: build a component and try it.
+//! A throwaway host for an unsigned skill.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::capability::{Rehearsal, StandIn};
 use crate::error::OrInternal;
 use crate::{
-    Binding, Call, CallResult, Caller, Error, GrantTerms, Host, HostBuilder, Inspection, Package,
-    PublishOptions, Reply, Result, RunId, Scope, Session, SessionStatus, SigningKey, package,
-    sandbox,
+    Binding, Call, CallResult, Caller, Error, GrantTerms, Host, HostBuilder, Inspection, Manifest,
+    Package, Permission, PublishOptions, Reply, Result, RunId, Scope, Session, SessionStatus,
+    SigningKey,
 };
 
-/// Where the skill in `folder` keeps its component, if it has one.
-/// Fails with `invalid_manifest`, or `not_found` if there is no manifest.
-pub fn component_path(folder: &Path) -> Result<Option<PathBuf>> {
-    Ok(package::component_path(folder)?.map(|path| folder.join(path)))
-}
-
-/// Turns the core module that cargo built into a component, with the tools that it describes inside.
-///
-/// This compiles and runs the module in this process, so it is for an author's own code. Fails with
-/// `build_failed`.
-pub fn componentize(module: &[u8]) -> Result<Vec<u8>> {
-    let mut component = package::componentize(module)?;
-    if let Some(description) = sandbox::describe(&component)? {
-        package::embed_description(&mut component, &description);
-    }
-    Ok(component)
-}
-
 /// An unsigned skill on a throwaway host: signed with a throwaway key, approved, bound on, and
-/// granted all that it declares. It runs in the same sandbox as in service.
+/// granted all that it declares. It runs in the same sandbox as in service, and a trap has the detail `backtrace`.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Trial {
@@ -41,9 +24,19 @@ pub struct Trial {
     pub host: Host,
     /// The skill.
     pub skill: Inspection,
-    /// How many milliseconds of sleep have been skipped.
-    skipped: Arc<AtomicI64>,
+    /// How many milliseconds the clock is ahead.
+    pub(super) ahead: Arc<AtomicI64>,
     _home: tempfile::TempDir,
+}
+
+#[derive(Default)]
+pub(super) struct Staging {
+    pub config: Option<Value>,
+    pub now: Option<Timestamp>,
+    pub denied: Vec<Permission>,
+    pub network: Option<StandIn>,
+    /// Published and never called, so that it needs no config.
+    pub is_idle: bool,
 }
 
 impl Trial {
@@ -56,22 +49,37 @@ impl Trial {
         config: Option<Value>,
         configure: impl FnOnce(HostBuilder) -> HostBuilder,
     ) -> Result<Self> {
+        Self::stage(package, Staging { config, ..Staging::default() }, configure).await
+    }
+
+    pub(super) async fn stage(
+        package: Package,
+        staging: Staging,
+        configure: impl FnOnce(HostBuilder) -> HostBuilder,
+    ) -> Result<Self> {
         let home = tempfile::tempdir().or_internal("making a temporary folder")?;
-        let skipped = Arc::new(AtomicI64::new(0));
-        let ahead = skipped.clone();
+        let ahead = Arc::new(AtomicI64::new(
+            staging.now.map_or(0, |now| now.as_millisecond() - Timestamp::now().as_millisecond()),
+        ));
+        let offset = ahead.clone();
         let clock = move || {
             crate::time::timestamp(
-                Timestamp::now().as_millisecond().saturating_add(ahead.load(Relaxed)),
+                Timestamp::now().as_millisecond().saturating_add(offset.load(Relaxed)),
             )
         };
-        let host = configure(Host::builder(home.path())).clock(clock).open().await?;
-        let skill = install(&host, package, config).await?;
-        Ok(Self { host, skill, skipped, _home: home })
+        let mut builder = configure(Host::builder(home.path())).clock(clock);
+        builder.rehearsal = Some(Rehearsal { cache: lasting_cache(), network: staging.network });
+        let host = builder.open().await?;
+        let skill = publish(&host, package).await?;
+        if !staging.is_idle {
+            enable(&host, &skill.manifest, staging.config, &staging.denied).await?;
+        }
+        Ok(Self { host, skill, ahead, _home: home })
     }
 
     /// Sets up another skill in the same way: one that the first calls, or its verifier.
     pub async fn add(&self, package: Package) -> Result<()> {
-        install(&self.host, package, None).await.map(drop)
+        enable(&self.host, &publish(&self.host, package).await?.manifest, None, &[]).await
     }
 
     /// Starts the workflow. Like [`reply`](Self::reply), it skips sleeps and approves what asks for it, and
@@ -95,7 +103,7 @@ impl Trial {
             match (session.problem.as_ref().and_then(Error::approval_request), session.wakes_at) {
                 (Some(request), _) => drop(operator.approve(&request.id).await?),
                 (None, Some(time)) if session.status == SessionStatus::Active => {
-                    self.skipped.fetch_max(
+                    self.ahead.fetch_max(
                         time.as_millisecond() - Timestamp::now().as_millisecond(),
                         Relaxed,
                     );
@@ -107,7 +115,7 @@ impl Trial {
         }
     }
 
-    fn in_scene(&self, mut caller: Caller) -> Caller {
+    pub(super) fn in_scene(&self, mut caller: Caller) -> Caller {
         let scenes = &self.skill.manifest.scopes;
         if caller.scene.is_none() && !scenes.contains(&caller.scene()) {
             caller.scene = scenes.first().copied();
@@ -129,14 +137,42 @@ impl Trial {
     }
 }
 
-async fn install(host: &Host, mut package: Package, config: Option<Value>) -> Result<Inspection> {
-    let (skill, key) = (package.inspect()?, SigningKey::generate());
+async fn publish(host: &Host, mut package: Package) -> Result<Inspection> {
+    let (skill, key, operator) =
+        (package.inspect()?, SigningKey::generate(), host.operator("author"));
     package.sign(&key);
-    let (operator, manifest) = (host.operator("author"), &skill.manifest);
-    operator.trust(manifest.id.publisher(), &key.public_key()).await?;
-    operator.publish(package, &PublishOptions::approved()).await?;
+    operator.trust(skill.manifest.id.publisher(), &key.public_key()).await?;
+    operator.publish(package, &PublishOptions::approved()).await.map(|_| skill)
+}
+
+async fn enable(
+    host: &Host,
+    manifest: &Manifest,
+    config: Option<Value>,
+    denied: &[Permission],
+) -> Result<()> {
+    let operator = host.operator("author");
     operator.bind(&manifest.id, &Scope::System, &Binding { config, ..Binding::on() }).await?;
-    let declared: Vec<_> = manifest.declared().cloned().collect();
-    operator.grant(&manifest.id, &declared, &Scope::System, &GrantTerms::default()).await?;
-    Ok(skill)
+    let declared: Vec<_> = manifest
+        .declared()
+        .filter(|permission| !denied.contains(&permission.grantable()))
+        .cloned()
+        .collect();
+    operator.grant(&manifest.id, &declared, &Scope::System, &GrantTerms::default()).await
+}
+
+/// A folder in the user's cache with the last few compiled components, as an interpreter takes long to compile.
+fn lasting_cache() -> Option<PathBuf> {
+    const KEPT: usize = 24;
+    let caches =
+        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let folder =
+        caches.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("skillhost/trials");
+    crate::store::private_folder(&folder).ok()?;
+    let mut files: Vec<_> = folder.read_dir().ok()?.flatten().collect();
+    files.sort_by_cached_key(|file| {
+        std::cmp::Reverse(file.metadata().and_then(|about| about.modified()).ok())
+    });
+    files.iter().skip(KEPT).for_each(|file| drop(std::fs::remove_file(file.path())));
+    Some(folder)
 }

@@ -1,0 +1,89 @@
+//! The short way in, for one person: trusting, publishing and granting at one word.
+
+use super::Operator;
+use crate::{GrantTerms, Inspection, Package, PublicKey, PublishOptions, Published, Result, Scope};
+
+/// What [`Operator::install`] would do. Show it to the person first.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Installation {
+    /// The skill, with the permissions that it would be granted.
+    pub skill: Inspection,
+    /// The id of the key that signed it.
+    pub signer: String,
+    /// Whether that key would be trusted for the publisher from then on, as it is not now.
+    pub is_new_key: bool,
+    package: Package,
+    new_key: Option<PublicKey>,
+}
+
+impl Operator {
+    /// Signs a package of your own with the home's key, which is the one that [`import`](Self::import) uses.
+    pub async fn sign(&self, package: &mut Package) -> Result<()> {
+        self.import_key().await.map(|key| package.sign(&key))
+    }
+
+    /// Works out an installation, and changes nothing. With `key`, which is a key's id or a public key in PEM,
+    /// that key must be the signer.
+    ///
+    /// Fails with `untrusted` if the publisher is known by other keys and `key` does not name the new one, and with
+    /// `revoked` if the signer has been revoked.
+    pub async fn prepare_install(
+        &self,
+        package: Package,
+        key: Option<&str>,
+    ) -> Result<Installation> {
+        let (skill, all) = (package.inspect()?, self.trusted_keys().await?);
+        let publisher = skill.manifest.id.publisher();
+        let known: Vec<_> = all.iter().filter(|known| known.publisher == publisher).collect();
+        let given = key.filter(|key| key.contains("-----")).map(PublicKey::from_pem).transpose()?;
+        let wanted = given.as_ref().map(PublicKey::id).or(key.map(String::from));
+        let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted == id);
+
+        let mut signers = known
+            .iter()
+            .filter(|known| skill.signatures.contains(&known.key_id) && is_wanted(&known.key_id));
+        if let Some(signer) =
+            signers.clone().find(|known| known.revoked_at.is_none()).or_else(|| signers.next())
+        {
+            ensure!(
+                signer.revoked_at.is_none(),
+                Revoked,
+                "the key that signed it has been revoked for {publisher}"
+            );
+            self.catalog().verify(package.clone()).await?;
+            return Ok(Installation {
+                signer: signer.key_id.clone(),
+                is_new_key: false,
+                skill,
+                package,
+                new_key: None,
+            });
+        }
+        let key = given.or_else(|| package.signers().find(|key| is_wanted(&key.id())).cloned()).ok_or_else(|| match &wanted {
+   Some(id) => err!(BadSignature, "the package carries no valid signature with the key {id}; give the key's file"),
+   None => err!(Untrusted, "the package carries no public key that signed it; get the author's, and pass it with --key"),
+  })?;
+        package.verify(&key)?;
+        ensure!(
+            known.is_empty() || wanted.is_some(),
+            Untrusted,
+            "{publisher} is known by another key than {0}, which signed this. If the author confirms that key, pass --key {0}",
+            key.id()
+        );
+        Ok(Installation { signer: key.id(), is_new_key: true, skill, package, new_key: Some(key) })
+    }
+
+    /// Trusts the signer, publishes the version as approved, and grants all that it declares in `scope`.
+    /// Fails as [`publish`](Self::publish) does.
+    pub async fn install(&self, installation: Installation, scope: &Scope) -> Result<Published> {
+        let Installation { skill: Inspection { manifest, .. }, package, new_key, .. } =
+            installation;
+        if let Some(key) = &new_key {
+            self.trust(manifest.id.publisher(), key).await?;
+        }
+        let published = self.publish(package, &PublishOptions::approved()).await?;
+        let declared: Vec<_> = manifest.declared().cloned().collect();
+        self.grant(&manifest.id, &declared, scope, &GrantTerms::default()).await.map(|()| published)
+    }
+}
