@@ -1,7 +1,7 @@
 //! Rebuilds when a file that the binary embeds is added or removed.
 
 fn main() {
-    for folder in ["../../sdk/src", "../../sdk/macros/src", "../../wit", "console"] {
+    for folder in ["console", "embedded", "templates"] {
         println!("cargo:rerun-if-changed={folder}");
     }
 }

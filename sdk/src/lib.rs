@@ -20,6 +20,7 @@
 //!
 //! Each call runs in a fresh instance, so statics do not outlive it. The standard library has no
 //! clock, randomness or output on `wasm32-unknown-unknown`: use [`time`], [`random`] and [`log!`].
+//! Anywhere else the capabilities are those of the `mock` host, so `cargo test` can call a tool.
 
 pub mod artifacts;
 pub mod attachments;
@@ -28,6 +29,8 @@ pub mod files;
 pub mod host_tools;
 pub mod http;
 pub mod kv;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod mock;
 pub mod model;
 pub mod notify;
 pub mod random;
@@ -47,6 +50,7 @@ pub mod guard;
 #[cfg(target_arch = "wasm32")]
 mod heap;
 
+#[cfg(target_arch = "wasm32")]
 #[allow(unsafe_code, missing_docs, reason = "generated glue for the component ABI")]
 mod bindings {
     wit_bindgen::generate!({ path: "wit", world: "skill" });
@@ -54,6 +58,8 @@ mod bindings {
 }
 
 pub use error::{Error, Result};
+#[cfg(not(target_arch = "wasm32"))]
+use mock::bindings;
 pub use serde_json;
 pub use skillhost_sdk_macros::{tool, workflow};
 

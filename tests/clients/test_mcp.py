@@ -240,6 +240,12 @@ def test_origin_is_checked_and_a_session_belongs_to_its_key(home):
         assert post(initialize("2025-11-25"), origin=origin).status_code == status
     session = {"mcp-session-id": post(initialize("2025-11-25")).headers["mcp-session-id"]}
     assert post({"jsonrpc": "2.0", "id": 2, "method": "ping"}, home.key("app"), **session).status_code == 404
-    with httpx2.stream("GET", f"{url}/mcp", headers={**session, "authorization": f"Bearer {key}", "accept": "text/event-stream"}, timeout=60, trust_env=False) as stream:
+    with httpx2.stream(
+        "GET",
+        f"{url}/mcp",
+        headers={**session, "authorization": f"Bearer {key}", "accept": "text/event-stream"},
+        timeout=60,
+        trust_env=False,
+    ) as stream:
         home.run("apikey", "revoke", key)
         assert stream.status_code == 200 and b"error" not in stream.read()

@@ -57,7 +57,7 @@ impl CallerArgs {
 }
 
 /// What `call` and `run` both take.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct CallArgs {
     /// The tool; a sole tool needs no naming
     #[arg(long)]

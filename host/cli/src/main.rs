@@ -1,17 +1,19 @@
 //! The `skillhost` command. It holds no rule of its own: each command wraps one library call.
 
 mod arguments;
-mod cargo;
 mod commands;
+mod help;
 mod mcp;
 mod output;
-mod scaffold;
+mod progress;
+mod project;
 mod server;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, FromArgMatches, Parser};
+use rustix::process::{Resource, Rlimit};
 use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Model, Result, Timestamp};
 use tracing_subscriber::EnvFilter;
 
@@ -86,17 +88,21 @@ impl Context {
         }
     }
 
-    /// Gives a host its compiler and its model.
-    fn equip(&self) -> Result<impl FnOnce(HostBuilder) -> HostBuilder> {
-        let model = match (&self.global.model_url, &self.global.model) {
-            (Some(url), Some(name)) => Some(
+    fn model(&self) -> Result<Option<Model>> {
+        match (&self.global.model_url, &self.global.model) {
+            (Some(url), Some(name)) => Ok(Some(
                 std::env::var("SKILLHOST_MODEL_KEY")
                     .into_iter()
                     .fold(Model::new(url, name)?, Model::api_key),
-            ),
-            (None, None) => None,
-            _ => return Err(invalid("a chat model needs both --model-url and --model")),
-        };
+            )),
+            (None, None) => Ok(None),
+            _ => Err(invalid("a chat model needs both --model-url and --model")),
+        }
+    }
+
+    /// Gives a host its compiler and its model.
+    fn equip(&self) -> Result<impl FnOnce(HostBuilder) -> HostBuilder> {
+        let model = self.model()?;
         let compiler = self.compiler.clone();
         Ok(move |builder: HostBuilder| {
             model.into_iter().fold(builder.compiler(compiler), HostBuilder::model)
@@ -123,12 +129,15 @@ fn invalid(message: impl Into<String>) -> Error {
 
 fn main() -> ExitCode {
     let (started_at, compiler) = (Timestamp::now(), Compiler::this_program());
-    let Cli { command, global } = Cli::try_parse().unwrap_or_else(|error| {
-        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
-            output::Output::failure(invalid(error.to_string())).print(true);
-        }
-        error.exit()
-    });
+    let Cli { command, global } = help::command()
+        .try_get_matches()
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+        .unwrap_or_else(|error| {
+            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+                output::Output::failure(invalid(error.to_string())).print(true);
+            }
+            error.exit()
+        });
     let level = if command.is_server() { "skillhost=info" } else { "skillhost=warn" };
     let filter = EnvFilter::try_from_env("SKILLHOST_LOG").unwrap_or_else(|_| EnvFilter::new(level));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
@@ -137,6 +146,11 @@ fn main() -> ExitCode {
     } else {
         log.without_time().init()
     }
+
+    // Each connection and each loaded skill holds a file descriptor.
+    let files = rustix::process::getrlimit(Resource::Nofile);
+    let _ =
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
     let context = Context { global, compiler, started_at };
     let runtime = tokio::runtime::Runtime::new()

@@ -108,6 +108,12 @@ fn render(error: &Error) -> String {
         error.code(),
         escape_lines(error.message()).replace('\n', "\n  ")
     );
+    let frames = detail("backtrace")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    let headline = frames.fold(headline, |text, frame| format!("{text}\n    at {}", escape(frame)));
     let number = |name| detail(name)?.as_u64().map(|n| n as usize);
     let (Some(line), Some(column), Some(length), Some(excerpt)) = (
         number("line"),

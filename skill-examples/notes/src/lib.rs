@@ -73,3 +73,13 @@ fn forget(Which { id }: Which) -> Result<()> {
         false => Err(Error::new("unknown_note", format!("there is no note {id}"))),
     }
 }
+
+#[test]
+fn a_note_has_its_time_and_a_full_store_takes_no_more() -> Result<()> {
+    let note = || remember(NewNote { text: "Buy milk".into() });
+    skillhost_sdk::mock::set_time(1000);
+    assert_eq!(note()?.saved_at, 1000);
+    (1..MAX_NOTES).try_for_each(|_| note().map(drop))?;
+    assert_eq!(note().err().unwrap().code, "full");
+    Ok(())
+}

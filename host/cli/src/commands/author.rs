@@ -8,10 +8,12 @@ use skillhost::{
     Error, ErrorCode, Inspection, Kind, Package, PublicKey, Result, SigningKey, SkillId,
 };
 
+use super::testing::TestArgs;
 use super::trial::RunArgs;
 use super::{replace_file, views};
 use crate::output::{Output, list};
-use crate::{Context, cargo, scaffold};
+use crate::project::{self, Language};
+use crate::{Context, invalid};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -25,8 +27,8 @@ pub enum Command {
         #[arg(long, default_value = "tool")]
         kind: String,
         /// The language of its code
-        #[arg(long, default_value = "rust", value_parser = ["rust"])]
-        lang: String,
+        #[arg(long, default_value = "rust", ignore_case = true)]
+        lang: Language,
     },
     /// Compile a skill to a component, and derive its tools from the code
     Build {
@@ -45,6 +47,8 @@ pub enum Command {
     ///
     /// A workflow is played: each line of standard input answers a question, and sleeps are skipped.
     Run(Box<RunArgs>),
+    /// Run a skill's evaluations in the sandbox, with canned servers and no network
+    Test(TestArgs),
     /// Make a signing key, and its public key in FILE.pub
     Keygen {
         #[arg(long, value_name = "FILE")]
@@ -53,18 +57,18 @@ pub enum Command {
     /// Make a signed package from a skill's folder
     Pack {
         dir: PathBuf,
-        /// The private key
+        /// The private key [default: the PEM text in SKILLHOST_SIGNING_KEY]
         #[arg(long, value_name = "FILE")]
-        key: PathBuf,
+        key: Option<PathBuf>,
         #[arg(long, value_name = "PKG")]
         out: PathBuf,
     },
     /// Add a signature to a package, to rotate keys or to countersign
     Sign {
         package: PathBuf,
-        /// The private key
+        /// The private key [default: the PEM text in SKILLHOST_SIGNING_KEY]
         #[arg(long, value_name = "FILE")]
-        key: PathBuf,
+        key: Option<PathBuf>,
     },
     /// Show what a package holds, without running or trusting it
     Inspect { package: PathBuf },
@@ -80,23 +84,24 @@ pub enum Command {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<Output> {
         Ok(match self {
-            Self::New { dir, id, kind, lang: _ } => {
+            Self::New { dir, id, kind, lang } => {
                 let (id, kind): (SkillId, Kind) = (id.parse()?, kind.parse()?);
-                scaffold::create(&dir, &id, kind)?;
-                let next = if kind == Kind::Prompt { "check" } else { "run" };
+                project::create(&dir, &id, kind, lang)?;
+
                 Output::new(
                     json!({"id": id, "path": dir}),
-                    format!("Created {id}. Try it with `skillhost {next} {}`.", dir.display()),
+                    format!("Created {id}. Try it with `skillhost test {}`.", dir.display()),
                 )
             }
             Self::Build { dir } => {
-                cargo::build(&dir)?;
+                tokio::task::block_in_place(|| project::build(&dir))?;
                 checked("Built", skillhost::check(&dir)?)
             }
             Self::Check { dir } => {
                 checked("Checked", note_staleness(&dir, skillhost::check(&dir)?))
             }
             Self::Run(arguments) => arguments.run(context).await?,
+            Self::Test(arguments) => arguments.run(context).await?,
             Self::Keygen { out } => {
                 let key = SigningKey::generate();
                 let public = key.save(&out)?;
@@ -111,19 +116,8 @@ impl Command {
                 )
             }
             Self::Pack { dir, key, out } => {
-                let key = SigningKey::from_file(&key)?;
-                if out.exists()
-                    && Package::from_file(&out).is_err()
-                    && out.metadata().is_ok_and(|file| file.len() > 0)
-                {
-                    return Err(Error::new(
-                        ErrorCode::Conflict,
-                        format!(
-                            "{} exists and is not a package, so it is not replaced",
-                            out.display()
-                        ),
-                    ));
-                }
+                let key = signing_key(key)?;
+                require_replaceable(&out)?;
                 let package = Package::from_folder(&dir)?;
                 let inspection = note_staleness(&dir, package.inspect()?);
                 signed("Packed", package, inspection, &key, &out)?
@@ -131,7 +125,7 @@ impl Command {
             Self::Sign { package: path, key } => {
                 let package = Package::from_file(&path)?;
                 let inspection = package.inspect()?;
-                signed("Signed", package, inspection, &SigningKey::from_file(&key)?, &path)?
+                signed("Signed", package, inspection, &signing_key(key)?, &path)?
             }
             Self::Inspect { package } => {
                 let inspection = Package::from_file(&package)?.inspect()?;
@@ -152,7 +146,7 @@ impl Command {
 }
 
 fn note_staleness(dir: &Path, mut inspection: Inspection) -> Inspection {
-    if cargo::is_stale(dir).unwrap_or_default() {
+    if project::is_stale(dir).unwrap_or_default() {
         inspection.warnings.push(
             "the source has changed since the component was built; run `skillhost build`".into(),
         );
@@ -188,4 +182,25 @@ fn signed(
         format!("{verb} {}@{} as {} ({digest}).", manifest.id, manifest.version, path.display()),
     )
     .warnings(warnings))
+}
+
+fn signing_key(path: Option<PathBuf>) -> Result<SigningKey> {
+    const VARIABLE: &str = "SKILLHOST_SIGNING_KEY";
+    match (path, std::env::var(VARIABLE).ok().filter(|pem| !pem.is_empty())) {
+        (Some(path), _) => SigningKey::from_file(&path),
+        (None, Some(pem)) => SigningKey::from_pem(&pem).map_err(|error| error.about(VARIABLE)),
+        (None, None) => {
+            Err(invalid(format!("name the private key with --key, or put its text in {VARIABLE}")))
+        }
+    }
+}
+
+pub fn require_replaceable(path: &Path) -> Result<()> {
+    match path.metadata().is_ok_and(|file| file.len() > 0) && Package::from_file(path).is_err() {
+        true => Err(Error::new(
+            ErrorCode::Conflict,
+            format!("{} exists and is not a package, so it is not replaced", path.display()),
+        )),
+        false => Ok(()),
+    }
 }

@@ -173,7 +173,7 @@ async fn publish(operator: &Operator, paths: &[PathBuf], options: &PublishOption
                 .await
                 .map_err(|error| error.about(path.display()))
         };
-        match attempt.await {
+        match crate::progress::Progress::during("Compiling", attempt).await {
             Ok(version) => published.push(version),
             Err(error) => {
                 refusal = Some(error);

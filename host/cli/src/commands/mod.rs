@@ -6,12 +6,15 @@ mod background;
 mod call;
 mod catalog;
 mod data;
+mod doctor;
 mod lifecycle;
 mod records;
 mod select;
 mod serve;
 mod sessions;
+mod shipping;
 mod tasks;
+mod testing;
 mod trial;
 mod views;
 
@@ -29,6 +32,8 @@ use crate::output::Output;
 pub enum Command {
     #[command(flatten)]
     Author(author::Command),
+    #[command(flatten)]
+    Shipping(shipping::Command),
     #[command(flatten)]
     Catalog(catalog::Command),
     #[command(flatten)]
@@ -53,6 +58,10 @@ pub enum Command {
     Records(records::Command),
     #[command(flatten)]
     Data(data::Command),
+    /// Say what this machine lacks for building and running skills, and how to get it
+    Doctor,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -64,6 +73,21 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<Output> {
         match self {
             Self::Author(command) => command.run(context).await,
+            Self::Shipping(command) => command.run(context).await,
+            Self::Doctor => Ok(doctor::examine(context).await),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut crate::help::command(),
+                    "skillhost",
+                    &mut script,
+                );
+                Ok(Output::file(
+                    serde_json::json!({"script": String::from_utf8_lossy(&script)}),
+                    script,
+                ))
+            }
             Self::Select(command) => command.run(context).await,
             Self::Serve(command) => command.run(context).await,
             Self::Data(command) => command.run(context).await,

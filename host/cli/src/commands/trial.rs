@@ -2,14 +2,17 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
-use skillhost::{Call, Caller, Error, ErrorCode, Kind, Package, Result, Session, Trial};
+use skillhost::{Call, Caller, Error, ErrorCode, Kind, Result, Session, Trial};
 
-use super::{call, sessions, until_interrupted, with_host};
+use super::{call, sessions, stop_signal, until_interrupted, with_host};
 use crate::arguments::{self, CallArgs};
 use crate::output::{Output, escape};
-use crate::{Context, cargo, invalid};
+use crate::progress::Progress;
+use crate::project::{self, package};
+use crate::{Context, invalid};
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -21,26 +24,56 @@ pub struct RunArgs {
     /// The folder of a skill that this one calls, or of its verifier; may be repeated
     #[arg(long, value_name = "DIR")]
     with: Vec<PathBuf>,
+    /// Run again whenever a file is saved
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     call: CallArgs,
 }
 
-fn package(dir: &Path) -> Result<Package> {
-    if cargo::is_stale(dir)? {
-        cargo::build(dir)?;
-    }
-    Package::from_folder(dir)
-}
-
 impl RunArgs {
     pub async fn run(self, context: &Context) -> Result<Output> {
-        let config = self.config.map(|config| arguments::json(&config, "--config")).transpose()?;
+        if !self.watch {
+            return self.once(context).await;
+        }
+        let sources = || {
+            let all = project::saved(
+                &self.dir,
+                &[".rs", ".py", ".js", ".mjs", ".ts", ".toml", ".json", ".md"],
+            );
+            let is_output = |path: &Path| {
+                self.call.save.as_ref().is_some_and(|save| {
+                    std::path::absolute(path)
+                        .ok()
+                        .zip(std::path::absolute(save).ok())
+                        .is_some_and(|(path, save)| path.starts_with(save))
+                })
+            };
+            all.into_iter().filter(|(_, path)| !is_output(path)).collect::<Vec<_>>()
+        };
+        let watch = async {
+            loop {
+                let seen = sources();
+                self.once(context).await.unwrap_or_else(Output::failure).print(context.global.json);
+                eprintln!("Waiting for a change; Ctrl-C ends.");
+                while sources() == seen {
+                    tokio::time::sleep(Duration::from_millis(300)).await;
+                }
+            }
+        };
+        tokio::select! { biased; () = stop_signal()? => Ok(Output::silent()), never = watch => never }
+    }
+
+    async fn once(&self, context: &Context) -> Result<Output> {
+        let config =
+            self.config.as_ref().map(|config| arguments::json(config, "--config")).transpose()?;
         let (own, save) = (package(&self.dir)?, self.call.save.clone());
-        let mut call = self.call.call(own.inspect()?.manifest.id)?;
+        let mut call = self.call.clone().call(own.inspect()?.manifest.id)?;
         call.log = true;
         let Caller { user, conversation, .. } = &mut call.caller;
         conversation.get_or_insert_with(|| "trial".into());
-        let trial = Trial::start(own, config, context.equip()?).await?;
+        let trial =
+            Progress::during("Compiling", Trial::start(own, config, context.equip()?)).await?;
         let user = trial.host.user(user.get_or_insert_with(|| "author".into()).clone());
         with_host(trial.host.clone(), async |host| {
             let (manifest, operator) = (&trial.skill.manifest, host.operator("author"));
@@ -131,6 +164,6 @@ fn with_fix(error: Error) -> Error {
     }
 }
 
-fn secret_variable(name: &str) -> String {
+pub fn secret_variable(name: &str) -> String {
     format!("SKILLHOST_SECRET_{}", name.to_uppercase().replace('-', "_"))
 }

@@ -12,7 +12,7 @@ use crate::output::{brief, escape, facts, list, milliseconds, or_blank, section,
 
 pub const RUN_HEADINGS: [&str; 7] = ["RUN", "TIME", "SKILL", "TOOL", "USER", "OUTCOME", "LATENCY"];
 
-fn manifest(manifest: &Manifest) -> String {
+pub fn manifest(manifest: &Manifest) -> String {
     let limits = &manifest.limits;
     let about = facts([
         ("Description", manifest.description.split_whitespace().collect::<Vec<_>>().join(" ")),

@@ -4,41 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
-use skillhost::{Error, ErrorCode, Package, Result};
+use skillhost::{Package, Result};
+
+use super::failed;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 /// Names a toolchain's folder, for machines whose usual Rust lacks the target.
 const TOOLCHAIN: &str = "SKILLHOST_GUEST_TOOLCHAIN";
-
-fn failed(message: impl Into<String>) -> Error {
-    Error::new(ErrorCode::BuildFailed, message)
-}
-
-/// Where the component goes, if the skill in `folder` is built by cargo.
-fn component(folder: &Path) -> Result<Option<PathBuf>> {
-    Ok(skillhost::component_path(folder)?.filter(|_| folder.join("Cargo.toml").exists()))
-}
-
-/// Writes the skill's component. Does nothing for a skill that cargo does not build.
-pub fn build(folder: &Path) -> Result<()> {
-    let Some(path) = component(folder)? else { return Ok(()) };
-    let module = skillhost::read_file(&compile(folder)?, Package::MAX_SIZE)?;
-    let component = skillhost::componentize(&module)
-        .map_err(|error| error.about("is skillhost_sdk used in src/lib.rs?"))?;
-    crate::commands::replace_file(&path, &component)
-}
-
-/// Whether the component is missing, or older than the Rust source beside it.
-pub fn is_stale(folder: &Path) -> Result<bool> {
-    let Some(path) = component(folder)? else { return Ok(false) };
-    let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
-    let sources = walkdir::WalkDir::new(folder.join("src"))
-        .into_iter()
-        .flatten()
-        .map(walkdir::DirEntry::into_path);
-    Ok(modified(&path)
-        < sources.chain([folder.join("Cargo.toml")]).filter_map(|source| modified(&source)).max())
-}
 
 fn tool(name: &str, folder: &Path) -> Command {
     let Some(toolchain) = std::env::var_os(TOOLCHAIN).filter(|toolchain| !toolchain.is_empty())
@@ -56,17 +28,13 @@ fn tool(name: &str, folder: &Path) -> Command {
     command
 }
 
-/// Runs cargo, which reports to standard error, and returns the module that it built.
-fn compile(folder: &Path) -> Result<PathBuf> {
-    #[derive(Deserialize)]
-    struct Artifact {
-        manifest_path: PathBuf,
-        filenames: Vec<PathBuf>,
-    }
+fn no_rust(error: std::io::Error) -> skillhost::Error {
+    failed(format!(
+        "cannot run Rust's tools ({error}); install Rust with rustup, or check {TOOLCHAIN}"
+    ))
+}
 
-    let no_rust = |error| {
-        failed(format!("cannot run Rust's tools ({error}); install Rust, or check {TOOLCHAIN}"))
-    };
+pub fn toolchain(folder: &Path) -> Result<String> {
     let libraries = tool("rustc", folder)
         .args(["--print", "target-libdir", "--target", TARGET])
         .output()
@@ -76,6 +44,18 @@ fn compile(folder: &Path) -> Result<PathBuf> {
             "Rust has no {TARGET} target here; run `rustup target add {TARGET}`, or set {TOOLCHAIN} to a toolchain that has it"
         )));
     }
+    let version = tool("cargo", folder).arg("--version").output().map_err(no_rust)?;
+    Ok(format!("{}, with {TARGET}", String::from_utf8_lossy(&version.stdout).trim()))
+}
+
+/// Runs cargo, which reports to standard error, and returns the module that it built.
+pub fn compile(folder: &Path) -> Result<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        manifest_path: PathBuf,
+        filenames: Vec<PathBuf>,
+    }
+
     let arguments = [
         "build",
         "--release",
@@ -98,6 +78,12 @@ fn compile(folder: &Path) -> Result<PathBuf> {
     let mut files = artifacts
         .filter(|artifact| artifact.manifest_path.canonicalize().ok() == manifest)
         .flat_map(|artifact| artifact.filenames);
-    files.find(|file| file.extension().is_some_and(|extension| extension == "wasm"))
-        .ok_or_else(|| failed("cargo built no .wasm file; Cargo.toml needs `crate-type = [\"cdylib\"]` under [lib]"))
+    let module = files
+        .find(|file| file.extension().is_some_and(|extension| extension == "wasm"))
+        .ok_or_else(|| {
+        failed(
+            "cargo built no .wasm file; Cargo.toml needs `crate-type = [\"cdylib\"]` under [lib]",
+        )
+    })?;
+    skillhost::read_file(&module, Package::MAX_SIZE)
 }

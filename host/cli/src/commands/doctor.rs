@@ -1,0 +1,49 @@
+//! `doctor`: what works on this machine, and what to do about the rest.
+
+use std::path::Path;
+
+use serde_json::json;
+use skillhost::Result;
+
+use super::with_home;
+use crate::Context;
+use crate::output::{Output, table};
+use crate::project::Language;
+
+/// It fails only if the host does. A language's tools matter to those who write in it.
+pub async fn examine(context: &Context) -> Output {
+    let host = home(context).await;
+    let mut findings = vec![("home", host.clone())];
+    findings.extend(
+        Language::ALL.map(|language| (language.name(), language.toolchain(Path::new(".")))),
+    );
+    findings.push((
+        "model",
+        context.model().and_then(|model| {
+            model.and(context.global.model.clone()).ok_or_else(|| {
+                crate::invalid(
+                    "none; for skills and tests that need one, pass --model-url and --model",
+                )
+            })
+        }),
+    ));
+
+    let words =
+        |finding: &Result<String>| finding.clone().unwrap_or_else(|error| error.to_string());
+    let checks: Vec<_> = findings.iter().map(|(name, finding)| json!({"name": name, "ok": finding.is_ok(), "detail": words(finding)})).collect();
+    let rows = findings.iter().map(|(name, finding)| {
+        [if finding.is_ok() { "ok" } else { "missing" }.into(), name.to_string(), words(finding)]
+    });
+    host.err()
+        .into_iter()
+        .fold(Output::new(json!({"checks": checks}), table(["", "", ""], rows)), Output::failed)
+}
+
+async fn home(context: &Context) -> Result<String> {
+    let path = context.home()?;
+    if context.require_home().is_err() {
+        return Ok(format!("{} will be made on first use", path.display()));
+    }
+    with_home(context, async |host| host.ready().await.map(|()| Output::silent())).await?;
+    Ok(format!("{}: its settings, database and master key are in order", path.display()))
+}

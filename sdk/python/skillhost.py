@@ -1,0 +1,388 @@
+"""Write a skillhost skill in Python: an annotated function plus one decorator is a tool.
+
+Import all modules at the top of a file. The build takes a snapshot, and a call can import nothing new.
+"""
+
+# The host's own modules exist only inside the sandbox.
+# mypy: warn_return_any=False
+
+import dataclasses
+import inspect
+import json
+import random
+import sys
+import traceback
+import types
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, Generic, Literal, TypeVar, overload
+
+from componentize_py_types import Err  # type: ignore[import-not-found]
+from wit_world.imports import artifacts as _artifacts  # type: ignore[import-not-found]
+from wit_world.imports import attachments as _attachments
+from wit_world.imports import context as _context
+from wit_world.imports import files as _files
+from wit_world.imports import host_tools as _host_tools
+from wit_world.imports import http as _http
+from wit_world.imports import kv as _kv
+from wit_world.imports import model as _model
+from wit_world.imports import notify as _notify
+from wit_world.imports import schedule as _schedule
+from wit_world.imports import skills as _skills
+from wit_world.imports import system as _system
+from wit_world.imports import types as _types
+
+_T = TypeVar("_T")
+_F = TypeVar("_F", bound=Callable[..., Any])
+_Json = dict[str, Any]
+
+
+class Error(Exception):
+    """A failure with a code for programs. Capabilities raise it too; let theirs pass, and the caller can act on it."""
+
+    def __init__(self, code: str, message: str, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.code, self.message, self.retryable = code, message, retryable
+
+
+# Tools and workflows
+
+_tools: dict[str, tuple[Callable[..., Any], _Json]] = {}
+_workflows: list[Any] = []
+
+
+@overload
+def tool(function: _F, /) -> _F: ...
+@overload
+def tool(
+    *, idempotency: Literal["none", "safe", "key"] = ..., approval: Literal["never", "always"] = ...
+) -> Callable[[_F], _F]: ...
+def tool(function: Any = None, /, **options: str) -> Any:
+    """Makes a function a tool. Its docstring is the description, and its annotations give the schemas."""
+    if function is None:
+        return lambda function: tool(function, **options)  # type: ignore[call-overload]
+    about = {"name": function.__name__, "description": inspect.getdoc(function) or "", **options}
+    if not about["description"] or function.__name__ in _tools:
+        raise TypeError(f"the tool {function.__name__} needs a docstring, and a name of its own")
+    _tools[function.__name__] = (function, about)
+    return function
+
+
+def workflow(state: type[_T]) -> type[_T]:
+    """Makes a dataclass the skill's workflow. Its fields are the state, and its methods the steps, from `start`."""
+    if _workflows or not dataclasses.is_dataclass(state) or not hasattr(state, "start"):
+        raise TypeError("a skill has one workflow: a dataclass with the method `start`")
+    _workflows.append(state)
+    return state
+
+
+@dataclass
+class Next(Generic[_T]):
+    """What follows a step, in a workflow whose output is a `_T`."""
+
+    outcome: _Json
+
+
+def goto(then: Callable[[], Next[_T]]) -> Next[_T]:
+    """Goes on to a step, once this one is stored."""
+    return Next({"type": "goto", "step": then.__name__})
+
+
+def ask(text: str, then: Callable[[Any], Next[_T]]) -> Next[_T]:
+    """Asks the user. The answer must fit the annotation of that step's argument."""
+    (kind,) = _parameters(then).values()
+    return Next({"type": "ask", "text": text, "schema": _schema(kind), "step": then.__name__})
+
+
+def choose(text: str, choices: Iterable[str], then: Callable[[str], Next[_T]]) -> Next[_T]:
+    """Asks the user to pick one."""
+    return Next({"type": "ask", "text": text, "choices": list(choices), "step": then.__name__})
+
+
+def sleep(span: timedelta, then: Callable[[], Next[_T]]) -> Next[_T]:
+    """Goes on to a step later."""
+    return Next({"type": "sleep", "ms": span // timedelta(milliseconds=1), "step": then.__name__})
+
+
+def done(output: _T) -> Next[_T]:
+    """Ends a workflow that has no contract."""
+    return Next({"type": "done", "output": output})
+
+
+def claim(output: _T, evidence: Iterable[Mapping[str, str]], if_rejected: Callable[[list[str]], Next[_T]]) -> Next[_T]:
+    """Claims that the contract is met. Evidence has a `criterion`, a `kind`, an `artifact` and its `digest`."""
+    return Next({"type": "done", "output": output, "evidence": list(evidence), "step": if_rejected.__name__})
+
+
+# Capabilities
+
+
+def _host(function: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        return function(*arguments)
+    except Err as refusal:
+        raise Error(refusal.value.code, refusal.value.message, refusal.value.retryable) from None
+
+
+def _bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, default=dataclasses.asdict, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def context() -> _Json:
+    """The call's `config`, `user`, `locale`, `time_zone`, `scene`, `effect_key`, `trigger` and more."""
+    return json.loads(_context.get())
+
+
+class Store:
+    """Keys and JSON values. Needs `kv`, `kv:conversation` or `kv:shared`."""
+
+    def __init__(self, owner: Literal["user", "conversation", "shared"] = "user") -> None:
+        self._store = _host({"user": _kv.open, "conversation": _kv.open_conversation, "shared": _kv.open_shared}[owner])
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = _host(self._store.get, key)
+        return default if value is None else json.loads(value)
+
+    def set(self, key: str, value: object) -> None:
+        _host(self._store.set, key, _json(value).encode())
+
+    def delete(self, key: str) -> bool:
+        """Says whether it was there."""
+        return _host(self._store.delete, key)
+
+    def keys(self, prefix: str = "") -> list[str]:
+        keys: list[str] = []
+        while page := _host(self._store.keys, prefix, keys[-1] if keys else None, 1000):
+            keys += page
+        return keys
+
+    def increment(self, key: str, by: int = 1) -> int:
+        """Adds atomically, and returns the sum."""
+        return _host(self._store.increment, key, by)
+
+    def compare_and_swap(self, key: str, expected: object, new: object) -> bool:
+        """Replaces the value if it is as expected. None stands for an absent key."""
+        sides = (None if value is None else _json(value).encode() for value in (expected, new))
+        return _host(self._store.compare_and_swap, key, *sides)
+
+
+class Folder:
+    """The user's files. Needs `files:read` or `files:write`."""
+
+    def __init__(self) -> None:
+        self._folder = _host(_files.open)
+
+    def read(self, path: str) -> bytes:
+        return _host(self._folder.read, path)
+
+    def write(self, path: str, content: str | bytes) -> None:
+        _host(self._folder.write, path, _bytes(content))
+
+    def remove(self, path: str) -> bool:
+        """Says whether it was there."""
+        return _host(self._folder.remove, path)
+
+    def sizes(self) -> dict[str, int]:
+        """Of all files, by path."""
+        return {entry.path: entry.size for entry in _host(self._folder.entries)}
+
+
+@dataclass
+class Response:
+    """What a server answered, whatever its status."""
+
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+    def json(self) -> Any:
+        """The body. Unless the status is 2xx it raises `http_status`, which is retryable for 429 and 5xx."""
+        if not 200 <= self.status < 300:
+            raise Error("http_status", f"the server answered {self.status}", self.status == 429 or self.status >= 500)
+        return json.loads(self.body)
+
+
+def request(
+    method: str, url: str, headers: Mapping[str, str] | None = None, body: str | bytes = b"", json: object = None
+) -> Response:
+    """Sends a request, to which the host adds the manifest's secrets. Needs `http:ORIGIN`."""
+    if json is not None:
+        headers, body = {"content-type": "application/json", **(headers or {})}, _json(json)
+    sent = _http.Request(method, url, list((headers or {}).items()), _bytes(body))
+    response = _host(_host(_http.open).send, sent)
+    return Response(response.status, dict(response.headers), response.body)
+
+
+def call_skill(skill: str, tool: str, **arguments: object) -> Any:
+    """Calls another skill's tool. Needs `skill:ID`."""
+    return json.loads(_host(_host(_skills.open, skill).call, tool, _json(arguments)))
+
+
+def call_host(name: str, **arguments: object) -> Any:
+    """Calls a function of the server's. Needs `tool:NAME`."""
+    return json.loads(_host(_host(_host_tools.open, name).call, _json(arguments)))
+
+
+def complete(messages: Iterable[tuple[str, str]], max_tokens: int) -> str:
+    """Asks the host's model. Each message is a role and a text. Needs `model`."""
+    return _host(_host(_model.open).complete, list(messages), max_tokens).text
+
+
+def attachments() -> dict[str, bytes]:
+    """The call's files, by name."""
+    return {file.name(): _host(file.read, 0, file.size()) for file in _attachments.open()}
+
+
+def put_artifact(name: str, media_type: str, content: str | bytes) -> str:
+    """Makes a file for the caller, and returns its digest. Needs `artifacts`."""
+    return _host(_host(_artifacts.open).put, name, media_type, _bytes(content))
+
+
+def notify(text: str, once: str | None = None) -> bool:
+    """Sends the user a message, unless one with the key `once` went lately. Needs `notify`."""
+    return _host(_host(_notify.open).send, text, once)
+
+
+def schedule(name: str, tool: str, arguments: Mapping[str, object] | None = None, **when: str) -> None:
+    """Has a tool run later, by one of `cron`, `at`, `event`, `state` and `inactive`. Needs `schedule`."""
+    _host(_host(_schedule.open).set, name, _json({"tool": tool, "input": arguments or {}, **when}))
+
+
+def cancel_schedule(name: str) -> bool:
+    """Says whether it was there."""
+    return _host(_host(_schedule.open).cancel, name)
+
+
+def schedules() -> list[str]:
+    """The names of this caller's."""
+    return _host(_host(_schedule.open).names)
+
+
+# From annotations to schemas, and from JSON to annotated types
+
+_PLAIN: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+
+
+def _hints(subject: Any) -> _Json:
+    return typing.get_type_hints(subject, include_extras=True)
+
+
+def _parameters(function: Any) -> _Json:
+    hints = _hints(function)
+    return {name: hints.get(name, Any) for name in inspect.signature(function).parameters if name != "self"}
+
+
+def _object(function: Any) -> _Json:
+    """The schema of the arguments of a function or a dataclass."""
+    kinds, given = _parameters(function), inspect.signature(function).parameters
+    required = [name for name in kinds if given[name].default is inspect.Parameter.empty]
+    return {"type": "object", "properties": {name: _schema(kind) for name, kind in kinds.items()}, "required": required}
+
+
+def _schema(kind: Any) -> _Json:
+    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin is Annotated:
+        notes = [{"description": note} if isinstance(note, str) else note for note in arguments[1:]]
+        return {name: value for part in [_schema(arguments[0]), *notes] for name, value in part.items()}
+    if origin in (typing.Union, types.UnionType):
+        return {"anyOf": [_schema(option) for option in arguments]}
+    if origin is Literal:
+        return {"enum": list(arguments)}
+    if origin is list:
+        return {"type": "array", "items": _schema(arguments[0]) if arguments else {}}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _schema(arguments[1]) if arguments else {}}
+    if dataclasses.is_dataclass(kind):
+        return _object(kind)
+    if kind not in _PLAIN and kind is not Any:
+        raise TypeError(f"{kind} has no JSON form; use str, int, float, bool, list, dict, Literal or a dataclass")
+    return {"type": _PLAIN[kind]} if kind in _PLAIN else {}
+
+
+def _read(kind: Any, value: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Annotated:
+        return _read(arguments[0], value)
+    if origin in (typing.Union, types.UnionType):
+        options = [option for option in arguments if option is not type(None)]
+        return _read(options[0], value) if len(options) == 1 and value is not None else value
+    if origin is list:
+        return [_read(arguments[0], item) for item in value]
+    if origin is dict:
+        return {name: _read(arguments[1], item) for name, item in value.items()}
+    if dataclasses.is_dataclass(kind):
+        return _apply(kind, value)
+    return kind(value) if kind in (int, float) else value
+
+
+def _apply(function: Any, fields: _Json) -> Any:
+    return function(
+        **{name: _read(kind, fields[name]) for name, kind in _parameters(function).items() if name in fields}
+    )
+
+
+# The component's exports
+
+
+def _enter(work: Callable[[], object]) -> str:
+    # Or every call would start from the snapshot's seed.
+    random.seed()
+    try:
+        return _json(work())
+    except Error as error:
+        raise Err(_types.Failure(error.code, error.message, error.retryable)) from None
+    except Exception as error:
+        frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        own = [
+            f"{code.co_name} ({code.co_filename.split('/', 2)[-1]}:{line})"
+            for code, line in frames
+            if code.co_filename != __file__
+        ]
+        _system.abort_with(f"{type(error).__name__}: {error}", "\n".join(reversed(own)))
+        raise
+    finally:
+        sys.stdout.flush()
+
+
+class _Tool:
+    def call(self, name: str, arguments: str) -> str:
+        return _enter(lambda: _apply(_tools[name][0], json.loads(arguments)))
+
+
+class _Workflow:
+    def step(self, name: str, turn: str) -> str:
+        return _enter(lambda: self._step(name, json.loads(turn)))
+
+    def _step(self, name: str, turn: _Json) -> _Json:
+        state, event = _apply(_workflows[0], turn["state"] or {}), turn["event"]
+        step = getattr(state, name)
+        if event["type"] == "start":
+            outcome = _apply(step, event["input"]).outcome
+        else:
+            outcome = step(*[_read(kind, event.get("input")) for kind in _parameters(step).values()]).outcome
+        return {**outcome, "state": state}
+
+
+class _Describe:
+    def tools(self) -> str:
+        return _json(
+            [
+                {**about, **self._schemas(function, _hints(function).get("return", Any))}
+                for function, about in _tools.values()
+            ]
+        )
+
+    def workflow(self) -> str:
+        if not _workflows:
+            return "null"
+        start = _workflows[0].start
+        return _json(self._schemas(start, (*typing.get_args(_hints(start).get("return")), Any)[0]))
+
+    def _schemas(self, function: Any, output: Any) -> _Json:
+        return {"input_schema": _object(function), "output_schema": _schema(output)}
