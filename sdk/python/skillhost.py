@@ -62,7 +62,7 @@ def tool(
 def tool(function: Any = None, /, **options: str) -> Any:
     """Makes a function a tool. Its docstring is the description, and its annotations give the schemas."""
     if function is None:
-        return lambda function: tool(function, **options)  # type: ignore[call-overload]
+        return lambda function: tool(function, **options)
     about = {"name": function.__name__, "description": inspect.getdoc(function) or "", **options}
     if not about["description"] or function.__name__ in _tools:
         raise TypeError(f"the tool {function.__name__} needs a docstring, and a name of its own")

@@ -1,22 +1,28 @@
 //! The baseline: wasmtime alone, synchronous, with a fresh pooled instance and fuel for each call.
 
-use wasmtime::component::{
-    Component, ComponentExportIndex, ComponentType, InstancePre, Lift, Linker,
-};
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store};
+use std::collections::HashMap;
 
-#[derive(ComponentType, Lift, Debug)]
+use wasmtime::component::{
+    Component, ComponentExportIndex, ComponentType, InstancePre, Lift, Linker, Lower, Resource,
+    ResourceType,
+};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store, StoreContextMut};
+
+#[derive(ComponentType, Lift, Lower, Debug)]
 #[component(record)]
-#[allow(dead_code, reason = "it is only ever printed")]
+
 struct Failure {
     code: String,
     message: String,
     retryable: bool,
 }
 
+/// Its `kv` is a map that ends with the call.
+type Map = HashMap<String, Vec<u8>>;
+
 #[derive(Clone)]
 pub struct Bare {
-    pre: InstancePre<()>,
+    pre: InstancePre<Map>,
     call: ComponentExportIndex,
 }
 
@@ -28,16 +34,43 @@ impl Bare {
             .table_keep_resident(64 << 10)
             .pagemap_scan(Enabled::Auto);
         let engine = Engine::new(Config::new().consume_fuel(true).allocation_strategy(pool))?;
-        let component = Component::from_binary(&engine, component)?;
-        let mut linker = Linker::new(&engine);
-        linker.define_unknown_imports_as_traps(&component)?;
+        Self::link(Component::from_binary(&engine, component)?)
+    }
+
+    /// The same guest, with code and a memory image of its own.
+    pub fn twin(&self) -> wasmtime::Result<Self> {
+        let code = self.pre.component().serialize()?;
+        // SAFETY: the code has just come from this engine.
+        #[allow(unsafe_code)]
+        Self::link(unsafe { Component::deserialize(self.pre.engine(), code) }?)
+    }
+
+    fn link(component: Component) -> wasmtime::Result<Self> {
+        let mut linker = Linker::new(component.engine());
+        let mut kv = linker.instance("skillhost:skill/kv@0.1.0")?;
+        kv.resource("store", ResourceType::host::<()>(), |_, _| Ok(()))?;
+        kv.func_wrap("open", |_, ()| Ok((Ok::<_, Failure>(Resource::<()>::new_own(0)),)))?;
+        kv.func_wrap(
+            "[method]store.get",
+            |store: StoreContextMut<Map>, (_, key): (Resource<()>, String)| {
+                Ok((Ok::<_, Failure>(store.data().get(&key).cloned()),))
+            },
+        )?;
+        kv.func_wrap(
+            "[method]store.set",
+            |mut store: StoreContextMut<Map>, (_, key, value): (Resource<()>, String, Vec<u8>)| {
+                store.data_mut().insert(key, value);
+                Ok((Ok::<_, Failure>(()),))
+            },
+        )?;
+        linker.allow_shadowing(true).define_unknown_imports_as_traps(&component)?;
         let tool = component.get_export_index(None, "skillhost:skill/tool@0.1.0");
         let call = component.get_export_index(tool.as_ref(), "call").expect("the guest is a skill");
         Ok(Self { pre: linker.instantiate_pre(&component)?, call })
     }
 
     pub fn call(&self, tool: &str, input: &str) -> String {
-        let mut store = Store::new(self.pre.engine(), ());
+        let mut store = Store::new(self.pre.engine(), Map::new());
         store.set_fuel(1_000_000_000).unwrap();
         let instance = self.pre.instantiate(&mut store).unwrap();
         let call = instance

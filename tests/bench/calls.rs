@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use rustix::thread::{CpuSet, Pid, sched_getaffinity, sched_setaffinity};
 use skillhost::Host;
 
 use crate::bare::Bare;
@@ -33,7 +34,7 @@ fn request() -> Call {
     Call::new(parse(ID), input(), ann())
 }
 
-async fn timed(host: &Host, call: Call) -> Duration {
+pub async fn timed(host: &Host, call: Call) -> Duration {
     let start = Instant::now();
     host.call(call).await.unwrap();
     start.elapsed()
@@ -43,6 +44,56 @@ async fn timed(host: &Host, call: Call) -> Duration {
 pub fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
     times.sort();
     [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1e6)
+}
+
+/// How many calls these many tasks make, and how many a second.
+pub async fn flat_out(world: &World, tasks: usize) -> (usize, f64) {
+    let start = Instant::now();
+    let work = |host: Host| async move {
+        let mut calls = 0;
+        while start.elapsed() < SPAN {
+            host.call(request()).await.unwrap();
+            calls += 1;
+        }
+        calls
+    };
+    let calls: usize = join_all((0..tasks).map(|_| tokio::spawn(work(world.host.clone()))))
+        .await
+        .into_iter()
+        .map(Result::unwrap)
+        .sum();
+    // The time runs until the last record is on disk.
+    world.operator.runs(&Default::default()).await.unwrap();
+    (calls, calls as f64 / start.elapsed().as_secs_f64())
+}
+
+/// Confines every thread of this process, those that write records too.
+fn confine(cores: &CpuSet) {
+    for thread in std::fs::read_dir("/proc/self/task").unwrap().flatten() {
+        // It may have ended meanwhile.
+        let _ =
+            sched_setaffinity(Pid::from_raw(parse(&thread.file_name().to_string_lossy())), cores);
+    }
+}
+
+pub async fn on_more_cores() {
+    let ((world, _), all, mut rates) = (world().await, sched_getaffinity(None).unwrap(), [0.0; 2]);
+    for cores in [1, 2].repeat(3) {
+        let mut some = CpuSet::new();
+        (0..CpuSet::MAX_CPU)
+            .filter(|core| all.is_set(*core))
+            .take(cores)
+            .for_each(|core| some.set(core));
+        confine(&some);
+        rates[cores - 1] += flat_out(&world, cores).await.1 / 3.0;
+    }
+    confine(&all);
+    println!(
+        "\nCalls a second: {:.0} on one core, {:.0} on two, {:.2}×",
+        rates[0],
+        rates[1],
+        rates[1] / rates[0]
+    );
 }
 
 pub async fn against_bare() {
@@ -82,23 +133,7 @@ pub async fn against_bare() {
     });
     let bare_rate = bare_calls as f64 / start.elapsed().as_secs_f64();
 
-    let start = Instant::now();
-    let work = |host: Host| async move {
-        let mut calls = 0;
-        while start.elapsed() < SPAN {
-            host.call(request()).await.unwrap();
-            calls += 1;
-        }
-        calls
-    };
-    let hosted_calls: usize = join_all((0..cores).map(|_| tokio::spawn(work(host.clone()))))
-        .await
-        .into_iter()
-        .map(Result::unwrap)
-        .sum();
-    // The time runs until the last record is on disk.
-    world.operator.runs(&Default::default()).await.unwrap();
-    let hosted_rate = hosted_calls as f64 / start.elapsed().as_secs_f64();
+    let (hosted_calls, hosted_rate) = flat_out(&world, cores).await;
     let recorded = world.operator.stats(None, None).await.unwrap()[0].completed as usize;
     assert_eq!(recorded, 1 + hosted.len() + hosted_calls);
 

@@ -1,7 +1,7 @@
 //! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
 //!
-//! Arguments choose among `call`, `neighbours`, `import`, `background`, `waiting`, `serving`, `catalog` and
-//! `routing`. With `lexical`, `routing` downloads and runs no embedding model.
+//! Arguments choose among `call`, `cores`, `neighbours`, `workloads`, `grants`, `memory`, `import`, `background`, `waiting`,
+//! `serving`, `catalog` and `routing`. With `lexical`, `routing` downloads and runs no embedding model.
 
 mod background;
 mod bare;
@@ -9,11 +9,13 @@ mod calls;
 mod catalog;
 mod import;
 mod routing;
+mod scale;
 mod serving;
 #[allow(dead_code, reason = "shared with the tests, which use all of it")]
 #[path = "../e2e/support/mod.rs"]
 #[allow(unused_imports)]
 mod support;
+mod workloads;
 
 #[tokio::main]
 async fn main() {
@@ -23,8 +25,20 @@ async fn main() {
     if wanted("call") {
         calls::against_bare().await;
     }
+    if wanted("cores") {
+        calls::on_more_cores().await;
+    }
     if wanted("neighbours") {
         calls::beside_neighbours().await;
+    }
+    if wanted("workloads") {
+        workloads::compare().await;
+    }
+    if wanted("grants") {
+        scale::grants().await;
+    }
+    if wanted("memory") {
+        scale::memory().await;
     }
     if wanted("import") {
         import::scaling().await;

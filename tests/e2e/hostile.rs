@@ -249,17 +249,13 @@ async fn wasi_has_no_environment_files_or_sockets() {
 }
 
 #[tokio::test]
-async fn wasi_http_may_be_imported_and_is_denied_if_used() {
+async fn wasi_http_may_be_imported_with_no_grant_and_its_handles_count() {
     let imports = r#"
         (import "wasi:http/types@0.2.0" "[constructor]fields" (func $fields (result i32)))
-        (import "wasi:http/types@0.2.0" "[method]future-trailers.subscribe" (func (param i32) (result i32)))
-        (import "wasi:http/outgoing-handler@0.2.0" "handle" (func $handle (param i32)))"#;
-    attempt(evil(wat::importing(imports, ""))).await.unwrap();
-    refused(
-        attempt(evil(wat::importing(imports, "(call $handle (call $fields))"))).await,
-        Denied,
-        "wasi:http",
-    );
+        (import "wasi:http/types@0.2.0" "[method]future-trailers.subscribe" (func (param i32) (result i32)))"#;
+    attempt(evil(wat::importing(imports, "(drop (call $fields))"))).await.unwrap();
+    let flood = "(loop $again (drop (call $fields)) (br $again))";
+    refused(attempt(evil(wat::importing(imports, flood))).await, TooLarge, "handles");
 }
 
 #[tokio::test]

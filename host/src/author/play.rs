@@ -49,7 +49,9 @@ impl Play<'_> {
             seen[name] =
                 expected[name].as_array().into_iter().flatten().filter(holds).cloned().collect();
         }
-        if seen.get("error").is_some() && expected.get("error").is_none() {
+        if expected.get("error").is_none()
+            && (step.expect.is_empty() || seen.get("error").is_some())
+        {
             expected = json!({"error": null, "message": null});
         }
         let Some(mut report) = difference(&expected, &seen) else { return Ok(None) };

@@ -75,6 +75,9 @@ impl Catalog {
         );
         let mut edit = self.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
+        // A grant is never older than the versions that it was given for, even if the clock has gone back.
+        let granted_at =
+            skill.open_to(actor).map(|release| release.published_at).fold(now, Timestamp::max);
         for permission in permissions {
             let ranged = *permission != permission.grantable();
             let as_declared = || {
@@ -116,7 +119,7 @@ impl Catalog {
                 .flag(terms.in_groups)
                 .text(actor);
             upsert
-                .bind(now.as_millisecond())
+                .bind(granted_at.as_millisecond())
                 .bind(terms.expires_at.map(Timestamp::as_millisecond))
                 .run(&mut *edit.tx)
                 .await?;

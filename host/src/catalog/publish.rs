@@ -175,6 +175,10 @@ impl Catalog {
                 .run(&mut **tx)
                 .await?;
         }
+        // Whether a grant covers a version depends on which came first, even if the clock has gone back.
+        let latest = "SELECT MAX(at) AS at FROM (SELECT MAX(published_at) AS at FROM versions WHERE skill = $1
+            UNION ALL SELECT MAX(granted_at) + 1 FROM grants WHERE skill = $1) AS stamps";
+        let latest: Option<i64> = sql(latest).text(id).one(&mut **tx).await?.get("at")?;
         let statement = "INSERT INTO versions (skill, version, digest, manifest, component, state, held, published_at)
             VALUES ($1, $2, $3, $4, $5, $6, 0, $7)";
         let insert = sql(statement)
@@ -183,7 +187,12 @@ impl Catalog {
             .text(inspection.digest)
             .text(json!(manifest))
             .optional_text(component);
-        insert.text(VersionState::Draft).bind(self.clock.millis()).run(&mut **tx).await.map(drop)
+        insert
+            .text(VersionState::Draft)
+            .bind(latest.max(Some(now.as_millisecond())))
+            .run(&mut **tx)
+            .await
+            .map(drop)
     }
 }
 

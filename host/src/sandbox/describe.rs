@@ -1,6 +1,7 @@
 //! Asking an author's freshly built component for its tools and its workflow.
 
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, Linker, ResourceType};
 use wasmtime::{Engine, OptLevel, RegallocAlgorithm, Store, StoreLimits, StoreLimitsBuilder};
 use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
 
@@ -31,7 +32,7 @@ pub(crate) fn describe(component: &[u8]) -> Result<Option<serde_json::Value>> {
         };
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
-        linker.define_unknown_imports_as_traps(&component)?;
+        stub_capabilities(&mut linker, &component)?;
         let limits = StoreLimitsBuilder::new().memory_size(512 * MIB).build();
         let mut store = Store::new(
             &engine,
@@ -53,4 +54,32 @@ pub(crate) fn describe(component: &[u8]) -> Result<Option<serde_json::Value>> {
         Ok(Some(description.into()))
     };
     run().map_err(|error| err!(BuildFailed, "cannot read the tools from the component: {error:#}"))
+}
+
+/// wasmtime's own stubs would also hide its WASI from a component that names another patch version.
+fn stub_capabilities(linker: &mut Linker<State>, component: &Component) -> wasmtime::Result<()> {
+    let (engine, mut resources) = (component.engine(), Vec::new());
+    for (interface, import) in component.component_type().imports(engine) {
+        let ComponentItem::ComponentInstance(items) = import.ty else { continue };
+        let is_linked = interface.starts_with("wasi:") && !interface.starts_with("wasi:http/");
+        let mut stubs = (!is_linked).then(|| linker.instance(interface)).transpose()?;
+        for (name, item) in items.exports(engine) {
+            match (item.ty, &mut stubs) {
+                // One that comes up again is another interface's.
+                (ComponentItem::Resource(resource), stubs) if !resources.contains(&resource) => {
+                    resources.push(resource);
+                    stubs.iter_mut().try_for_each(|stubs| {
+                        stubs.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))
+                    })?;
+                }
+                (ComponentItem::ComponentFunc(_), Some(stubs)) => {
+                    stubs.func_new(name, |_, _, _, _| {
+                        wasmtime::bail!("it uses a capability outside any call")
+                    })?;
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::Semaphore;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
@@ -32,12 +33,13 @@ pub(crate) struct Program<T: 'static> {
 }
 
 #[derive(Clone)]
-struct BySize;
+struct BySize {
+    least: u64,
+}
 
 impl<T> quick_cache::Weighter<Digest, Arc<Program<T>>> for BySize {
     fn weight(&self, _: &Digest, program: &Arc<Program<T>>) -> u64 {
-        // Each may hold a file descriptor for its memory image, so even tiny ones must count.
-        program.size.max(MIB) as u64
+        (program.size as u64).max(self.least)
     }
 }
 
@@ -58,11 +60,15 @@ impl<T: Send + 'static> Programs<T> {
     ) -> Self {
         let mut engine_hash = std::hash::DefaultHasher::new();
         linker.engine().precompile_compatibility_hash().hash(&mut engine_hash);
+        // Each holds a file descriptor for its memory image, so even tiny ones must count.
+        let (capacity, files) =
+            (u64::from(limits.cache_mb) * MIB as u64, getrlimit(Resource::Nofile).current);
+        let least = capacity / (files.unwrap_or(u64::MAX) / 4).clamp(1, 16_384);
         // One shard, as an entry must fit its shard and a Python guest is large.
         let options = quick_cache::OptionsBuilder::new()
             .shards(1)
             .estimated_items_capacity(512)
-            .weight_capacity(u64::from(limits.cache_mb) * MIB as u64)
+            .weight_capacity(capacity)
             .build()
             .expect("both capacities are set");
         Self {
@@ -72,7 +78,7 @@ impl<T: Send + 'static> Programs<T> {
             compiling: Semaphore::new(COMPILES_AT_ONCE),
             ready: Cache::with_options(
                 options,
-                BySize,
+                BySize { least },
                 Default::default(),
                 DefaultLifecycle::default(),
             ),

@@ -15,12 +15,11 @@ pub(crate) use home::{Home, create_private, private_folder};
 pub(crate) use query::{Row, Sql, sql};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::Migrator;
-use sqlx::{Any, AnyConnection, AnyPool, Transaction};
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Transaction};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 pub(crate) use vault::{Vault, random};
 
 use crate::Result;
-use crate::error::OrInternal;
 
 static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
@@ -57,7 +56,12 @@ impl Store {
             let options = options.test_before_acquire(false).after_connect(|connection, _| {
                 Box::pin(async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) })
             });
-            (options, if url.contains('?') { url } else { format!("{url}?mode=rwc") })
+            let url = if url.contains('?') { url } else { format!("{url}?mode=rwc") };
+            // The pool would try again until its time is up, and then not say what was wrong.
+            let mut first = AnyConnection::connect(&url).await.map_err(query::failed)?;
+            sqlx::raw_sql(PRAGMAS).execute(&mut first).await.map_err(query::failed)?;
+            first.close().await.map_err(query::failed)?;
+            (options, url)
         } else {
             let postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
             ensure!(postgres, InvalidInput, "a database URL starts with postgres:// or sqlite:");
@@ -72,6 +76,7 @@ impl Store {
             sqlx::Error::PoolTimedOut => {
                 err!(Internal, "cannot reach the database: nothing answers at its host and port")
             }
+
             error => err!(Internal, "cannot reach the database: {error}"),
         })?;
         Ok(Self { pool, in_use, sqlite_writer: sqlite.then(Arc::default) })
@@ -104,6 +109,7 @@ impl Store {
             sqlx::migrate::MigrateError::VersionMissing(_) => {
                 err!(Internal, "a newer skillhost has used this database; upgrade this one")
             }
+            sqlx::migrate::MigrateError::Execute(error) => query::failed(error),
             error => err!(Internal, "cannot prepare the database: {error}"),
         })
     }
@@ -115,7 +121,7 @@ impl Store {
             Some(writer) => (Some(writer.clone().lock_owned().await), "BEGIN IMMEDIATE"),
             None => (None, "BEGIN"),
         };
-        Ok(Tx { inner: self.pool.begin_with(begin).await.or_internal("database")?, _turn: turn })
+        Ok(Tx { inner: self.pool.begin_with(begin).await.map_err(query::failed)?, _turn: turn })
     }
 
     /// Runs one writing statement, and returns how many rows it changed.
@@ -142,7 +148,7 @@ pub(crate) struct Tx {
 
 impl Tx {
     pub async fn commit(self) -> Result<()> {
-        self.inner.commit().await.or_internal("database")
+        self.inner.commit().await.map_err(query::failed)
     }
 
     /// Adds to a counter and returns the sum. Others who touch it wait until this transaction ends.

@@ -72,10 +72,14 @@ impl Sql {
     }
 }
 
-fn failed(error: sqlx::Error) -> crate::Error {
+pub(super) fn failed(error: sqlx::Error) -> crate::Error {
     match error.as_database_error().and_then(|error| error.code()).as_deref() {
         // PostgreSQL's text cannot hold this one character.
         Some("22021") => err!(InvalidInput, "a name or an id holds a NUL character"),
+        // SQLite's CORRUPT and NOTADB.
+        Some("11" | "26") => {
+            err!(Internal, "the database is damaged ({error}); restore a backup into a new home")
+        }
         _ => err!(Internal, "database: {error:#}"),
     }
 }

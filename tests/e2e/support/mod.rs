@@ -5,6 +5,7 @@ mod catalog;
 mod gate;
 mod later;
 mod node;
+mod registry;
 mod server;
 mod skill;
 pub mod wat;
@@ -17,12 +18,13 @@ pub use binary::{Cli, built, repository};
 pub use catalog::{chat_server, completion, everyday, stocked};
 pub use gate::Gate;
 pub use node::Node;
+pub use registry::Registry;
 pub use serde_json::{Value, json};
 pub use server::{Answer, Server};
 pub use skill::Skill;
 pub use skillhost::ErrorCode::*;
 pub use skillhost::{Binding, Call, Caller, Error, ErrorCode, Result, Scope, SkillId};
-pub use world::World;
+pub use world::{World, share_compiled_code};
 
 /// The id that [`Skill::probe`] has unless given another.
 pub const PROBE: &str = "acme/probe";
@@ -37,6 +39,12 @@ pub fn models() -> PathBuf {
 /// Whether the long forms of the tests are wanted, as by `scripts/test --full`.
 pub fn full() -> bool {
     std::env::var_os("SKILLHOST_TEST_FULL").is_some()
+}
+
+/// This process's resident size.
+pub fn resident_mb() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    parse::<f64>(status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap()) / 1024.0
 }
 
 pub fn parse<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
@@ -83,6 +91,12 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
     std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
     std::fs::write(path, content).unwrap();
+}
+
+pub fn edit(path: impl AsRef<Path>, old: &str, new: &str) {
+    let text = std::fs::read_to_string(&path).unwrap();
+    assert!(text.contains(old), "{} has no {old:?}", path.as_ref().display());
+    write(path, text.replace(old, new));
 }
 
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {

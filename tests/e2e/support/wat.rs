@@ -95,7 +95,6 @@ const WASI: &str = "
             resource fields { constructor(); }
             resource future-trailers { subscribe: func() -> pollable; }
         }
-        interface outgoing-handler { use types.{fields}; handle: func(request: fields); }
     }
     world guest {
         import wasi:cli/stdout@0.2.0;
@@ -104,18 +103,23 @@ const WASI: &str = "
         import wasi:random/random@0.2.0;
         import wasi:filesystem/preopens@0.2.0;
         import wasi:sockets/tcp-create-socket@0.2.0;
-        import wasi:http/outgoing-handler@0.2.0;
+        import wasi:http/types@0.2.0;
         import skillhost:skill/kv@0.1.0;
         export skillhost:skill/tool@0.1.0;
     }";
 
 /// A component whose module has these `imports`, from WASI or from `kv`.
 pub fn importing(imports: &str, body: &str) -> Vec<u8> {
+    wrap(::wat::parse_str(format!("(module {})", module(imports, body))).unwrap())
+}
+
+/// Makes a component of a core module that has the tool's exports.
+pub fn wrap(mut module: Vec<u8>) -> Vec<u8> {
     let mut resolve = wit_parser::Resolve::default();
     resolve.push_dir(super::repository().join("wit")).unwrap();
     let package = resolve.push_str("guest.wit", WASI).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    let mut module = ::wat::parse_str(format!("(module {})", module(imports, body))).unwrap();
+
     wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
         .unwrap();
     ComponentEncoder::default().validate(true).module(&module).unwrap().encode().unwrap()

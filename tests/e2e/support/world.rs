@@ -34,11 +34,7 @@ impl World {
         let folder = tempfile::tempdir().unwrap();
         let home = folder.path().join("home");
         write(home.join("config.toml"), config);
-        // Shared, so that each guest is compiled once and not once a test.
-        let compiled = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
-        std::fs::create_dir_all(&compiled).unwrap();
-        std::os::unix::fs::symlink(compiled, home.join("cache")).unwrap();
-
+        share_compiled_code(&home);
         let (database, ahead) = (Self::new_database().await, Arc::new(AtomicI64::new(0)));
         let host = configure(builder(&home, &database, &ahead)).open().await.unwrap();
         let (operator, key) = (host.operator("root"), SigningKey::generate());
@@ -178,6 +174,13 @@ impl World {
             .unwrap()
             .success()
     }
+}
+
+/// So that each guest is compiled once and not once a test.
+pub fn share_compiled_code(home: &Path) {
+    let compiled = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
+    [&compiled, home].iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
+    std::os::unix::fs::symlink(compiled, home.join("cache")).unwrap();
 }
 
 fn builder(home: &Path, database: &Option<String>, ahead: &Arc<AtomicI64>) -> HostBuilder {

@@ -106,7 +106,6 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
                 .transpose()?;
             Value::Null
         }
-        "kv.leak" => json!(std::mem::forget(kv::open()?)),
         "kv.get" => json!(handles.store()?.get::<Value>(text(1))?),
         "kv.set" => json!(handles.store()?.set(text(1), &value(2))?),
         "kv.fill" => json!(handles.store()?.set_bytes(text(1), &filler(2))?),

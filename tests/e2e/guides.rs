@@ -1,0 +1,67 @@
+//! The guides' commands, run as they are written.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::*;
+
+/// Runs the `sh` blocks from the heading `from` up to `until`, in order, and returns what they print.
+fn follow(page: &str, from: &str, until: &str, registry: &str) -> String {
+    let text = std::fs::read_to_string(repository().join(page)).unwrap();
+    let part = text.split_once(from).unwrap().1.split(until).next().unwrap();
+    let script: String =
+        part.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(
+        repository().join("skill-examples"),
+        folder.path().join("skill-examples"),
+    )
+    .unwrap();
+    let (binary, mut shell) = (Cli::new(folder.path()).command(""), Command::new("bash"));
+    let path = format!(
+        "{}:{}",
+        Path::new(Cli::BINARY).parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    shell
+        .args(["-exc", &script.replace("registry.example.com", registry)])
+        .current_dir(&folder)
+        .env("PATH", path);
+    let output = shell
+        .envs(binary.get_envs().map(|(name, value)| (name, value.unwrap_or_default())))
+        .env_remove("SKILLHOST_DATABASE")
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{page}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn page(name: &str, registry: &str) -> String {
+    follow(&format!("docs/{name}.md"), "# ", "\0", registry)
+}
+
+#[test]
+fn the_first_skill() {
+    assert!(follow("README.md", "## A first skill", "\n## ", "").contains("Hello, Ann!"));
+    assert!(page("authors", "").contains("Hello, Ann!"));
+    assert!(page("testing", "").contains("1 passed, 0 failed"));
+}
+
+#[test]
+fn languages() {
+    assert!(page("languages", "").contains("Hello, Ann!"));
+}
+
+#[tokio::test]
+async fn shipping() {
+    assert!(
+        page("shipping", &Registry::start(false).await.address)
+            .contains("Installed acme/hello@0.1.0")
+    );
+}
+
+#[test]
+fn operators() {
+    built("skill-examples/notes");
+    assert!(page("operators", "").contains("Buy milk"));
+}
