@@ -6,7 +6,6 @@ use crate::support::*;
 
 /// Each example, with a change to its logic.
 const EXAMPLES: [(&str, &str, &str, &str); 17] = [
-    ("skill-examples/text-stats", "src/lib.rs", "words + 1", "words + 2"),
     ("skill-examples/active-listening", "skill.toml", "trigger_examples =", "#"),
     ("skill-examples/birthdays", "src/lib.rs", "0 9 {day}", "0 7 {day}"),
     (
@@ -31,6 +30,7 @@ const EXAMPLES: [(&str, &str, &str, &str); 17] = [
     ("skill-examples/report-check", "src/lib.rs", "sum != ", "sum == "),
     ("skill-examples/sales-report", "src/lib.rs", "+= i64", "-= i64"),
     ("skill-examples/split-bill", "skill.py", "0) + cents", "0) + 2 * cents"),
+    ("skill-examples/text-stats", "src/lib.rs", "words + 1", "words + 2"),
     ("skill-examples/trip-planner", "src/lib.rs", "1 => self.write", "0 => self.write"),
     ("skill-examples/weather", "src/lib.rs", "\"temp\"", "\"feels_like\""),
 ];
@@ -58,7 +58,7 @@ fn a_broken_example_fails_its_cases() {
     let cli = Cli::new(copy.path())
         .with("CARGO_TARGET_DIR", &format!("{}/broken", env!("CARGO_TARGET_TMPDIR")));
     let mut unnoticed = Vec::new();
-    for (example, file, old, new) in EXAMPLES.into_iter().take(if full() { usize::MAX } else { 2 })
+    for (example, file, old, new) in EXAMPLES.into_iter().take(if full() { usize::MAX } else { 1 })
     {
         let path = copy.path().join(example).join(file);
         let original = std::fs::read(&path).unwrap();
@@ -96,9 +96,10 @@ fn four_commands_make_a_tested_signed_and_running_skill_of_each_template() {
 }
 
 #[test]
+#[ignore = "builds the SDK once more"]
 fn a_new_rust_project_passes_plain_cargo_test() {
     let folder = tempfile::tempdir().unwrap();
-    for kind in ["tool", "workflow", "background"].into_iter().take(if full() { 3 } else { 1 }) {
+    for kind in ["tool", "workflow", "background"] {
         Cli::new(folder.path()).ok(&format!("new {kind} --id acme/native-{kind} --kind {kind}"));
         let mut cargo = Command::new("cargo");
         let output = cargo

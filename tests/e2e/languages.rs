@@ -26,7 +26,8 @@ async fn fetch_is_held_to_the_rules_of_http() {
     let skill = Skill::background()
         .file("skill.wasm", component)
         .wants(&[&server.permission()])
-        .timeout(20_000);
+        .timeout(20_000)
+        .table("memory_mb = 256");
     world.publish(&skill).await;
     let call = async |tool: &str, input| {
         world.host.call(Call::new(parse(PROBE), input, ann()).tool(tool)).await
