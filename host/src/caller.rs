@@ -93,7 +93,7 @@ impl Caller {
     }
 
     /// Whether others may see the result, whatever scene is claimed.
-    pub(crate) fn in_group(&self) -> bool {
+    pub fn in_group(&self) -> bool {
         self.group.is_some() || self.scene == Some(Scene::GroupChat)
     }
 

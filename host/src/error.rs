@@ -108,6 +108,7 @@ impl Error {
     }
 
     /// A failure to read or write the file at `path`.
+    #[doc(hidden)]
     pub fn file(path: &Path, error: std::io::Error) -> Self {
         let code = match error.kind() {
             std::io::ErrorKind::NotFound => ErrorCode::NotFound,
@@ -138,11 +139,6 @@ impl Error {
     /// The permissions to ask for, after [`ErrorCode::PermissionRequired`].
     pub fn missing_permissions(&self) -> Vec<Permission> {
         self.detail("missing").unwrap_or_default()
-    }
-
-    /// The request to show the user, after [`ErrorCode::ApprovalRequired`].
-    pub fn approval_request(&self) -> Option<crate::ApprovalRequest> {
-        self.detail("request")
     }
 
     /// Whether the same request may succeed later with nothing changed.

@@ -31,9 +31,11 @@ mod error;
 mod gate;
 mod host;
 mod id;
+mod json;
 mod model;
 mod package;
 mod permission;
+mod quiet;
 mod sandbox;
 mod schema;
 mod select;
@@ -46,18 +48,17 @@ mod words;
 mod workflow;
 
 pub use agenda::{
-    Filter, Job, JobStatus, NewSchedule, Notification, NotificationKind, QuietHours, Retry,
-    Schedule,
+    Filter, Job, JobStatus, NewSchedule, Notification, NotificationKind, Retry, Schedule,
 };
 pub use async_trait::async_trait;
-pub use author::{TestOutcome, TestResult, TestSuite, Trial, component_path, componentize};
+pub use author::{TestOutcome, TestResult, TestSuite, Trial};
 pub use background::{Fired, Webhook};
 pub use call::{
-    ApprovalRequest, Artifact, BeforeCall, Call, CallResult, Decision, Interval, PendingCall, Run,
-    RunEnd, RunFilter, RunStatus, Sample, Spent, Stats, Trigger,
+    ApprovalRequest, BeforeCall, Call, CallResult, Decision, Interval, PendingCall, Run, RunEnd,
+    RunFilter, RunStatus, Sample, Spent, Stats, Trigger,
 };
 pub use caller::{Caller, Scene, Scope};
-pub use capability::{Attachment, HostTool};
+pub use capability::{Artifact, Attachment, HostTool, HostToolCall};
 pub use catalog::{
     Allowance, ApiKey, AuditEntry, AuditFilter, Binding, Content, Difference, Encoding,
     Explanation, Grant, GrantTerms, KeyRole, KeyTerms, NewApiKey, OAuth, OPERATOR, PermissionCheck,
@@ -79,6 +80,7 @@ pub use package::{
     Workflow, check,
 };
 pub use permission::{AddressRange, Origin, Permission};
+pub use quiet::QuietHours;
 pub use sandbox::Compiler;
 #[cfg(feature = "embeddings")]
 pub use select::EmbeddingModel;
@@ -86,12 +88,20 @@ pub use select::{
     Candidate, Confusion, Embedder, Evaluation, Offer, Pick, Plan, PlanPrompt, Query, Selection,
     Step, Suggestion, Turn, TurnTool,
 };
-pub use semver::Version;
+pub use semver::{Version, VersionReq};
 pub use settings::{
     BackgroundSettings, Ceilings, CompilerLimits, Concurrency, NotificationSettings, Quotas,
     Retention, SelectionSettings, ServerSettings, Settings,
 };
-pub use text::{check_json_size, is_deceptive, parse_json, read_file, read_limited};
+
 pub use time::{parse_duration, parse_time};
 pub use when::When;
 pub use workflow::{Question, Reply, Session, SessionStatus};
+
+/// What the `skillhost` binary of the same version shares with this crate. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::author::{component_path, componentize};
+    pub use crate::json::{check_json_size, parse_json};
+    pub use crate::text::{is_deceptive, read_file, read_limited};
+}

@@ -15,7 +15,7 @@ import * as hostSystem from "skillhost:skill/system@0.1.0";
 export class Failure extends Error {
   constructor(code, message, retryable = false) {
     super(message);
-    Object.assign(this, { code, retryable });
+    Object.assign(this, { code: String(code), retryable: Boolean(retryable) });
   }
 }
 
@@ -24,7 +24,10 @@ export class Failure extends Error {
 const tools = new Map();
 let flow = null;
 
-const schemas = ({ input = { type: "object" }, output }) => ({ input_schema: input, output_schema: output });
+function schemas({ input = { type: "object" }, output, ...unknown }) {
+  for (const name in unknown) throw new TypeError(`there is no option ${name}`);
+  return { input_schema: input, output_schema: output };
+}
 
 export function tool(name, { description, idempotency, approval, ...rest }, run) {
   if (tools.has(name)) throw new Error(`there are two tools named ${name}`);
@@ -130,7 +133,10 @@ async function enter(work) {
 async function step(name, turn) {
   const state = turn.state ?? {};
   if (!Object.hasOwn(flow.steps, name)) throw new Failure("unknown_step", `the workflow has no step ${name}`);
-  return { ...(await flow.steps[name](state, turn.event.input)), state };
+  const next = await flow.steps[name](state, turn.event.input);
+  if (typeof next?.step === "function") throw new TypeError("give the next step's name, not its function");
+  if (next?.choices?.some((choice) => typeof choice !== "string")) throw new TypeError("choices are strings");
+  return { ...next, state };
 }
 
 export const component = {

@@ -7,6 +7,7 @@ Import all modules at the top of a file. The build takes a snapshot, and a call 
 # mypy: warn_return_any=False
 
 import dataclasses
+import importlib
 import inspect
 import json
 import random
@@ -33,6 +34,10 @@ from wit_world.imports import schedule as _schedule
 from wit_world.imports import skills as _skills
 from wit_world.imports import system as _system
 from wit_world.imports import types as _types
+
+# The standard library would import these on first use.
+for _module in ("_strptime", *(f"encodings.{name}" for name in ("ascii", "cp1252", "latin_1", "utf_8_sig", "utf_16"))):
+    importlib.import_module(_module)
 
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -66,6 +71,8 @@ def tool(function: Any = None, /, **options: str) -> Any:
     about = {"name": function.__name__, "description": inspect.getdoc(function) or "", **options}
     if not about["description"] or function.__name__ in _tools:
         raise TypeError(f"the tool {function.__name__} needs a docstring, and a name of its own")
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"the tool {function.__name__} cannot be `async`")
     _tools[function.__name__] = (function, about)
     return function
 
@@ -130,8 +137,14 @@ def _bytes(content: str | bytes) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
+def _fields(value: Any) -> _Json:
+    if not dataclasses.is_dataclass(value):
+        raise TypeError(f"a {type(value).__name__} has no JSON form")
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
 def _json(value: object) -> str:
-    return json.dumps(value, default=dataclasses.asdict, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return json.dumps(value, default=_fields, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def context() -> _Json:
@@ -285,18 +298,26 @@ def _object(function: Any) -> _Json:
     return {"type": "object", "properties": {name: _schema(kind) for name, kind in kinds.items()}, "required": required}
 
 
+def _holds_dataclass(kind: Any) -> bool:
+    return dataclasses.is_dataclass(kind) or any(map(_holds_dataclass, typing.get_args(kind)))
+
+
 def _schema(kind: Any) -> _Json:
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is Annotated:
         notes = [{"description": note} if isinstance(note, str) else note for note in arguments[1:]]
         return {name: value for part in [_schema(arguments[0]), *notes] for name, value in part.items()}
     if origin in (typing.Union, types.UnionType):
+        if sum(option is not type(None) for option in arguments) > 1 and any(map(_holds_dataclass, arguments)):
+            raise TypeError(f"{kind} is ambiguous as JSON; a dataclass can be in a union with None alone")
         return {"anyOf": [_schema(option) for option in arguments]}
     if origin is Literal:
         return {"enum": list(arguments)}
     if origin is list:
         return {"type": "array", "items": _schema(arguments[0]) if arguments else {}}
     if origin is dict:
+        if arguments and arguments[0] is not str:
+            raise TypeError(f"{kind} has no JSON form, in which keys are str")
         return {"type": "object", "additionalProperties": _schema(arguments[1]) if arguments else {}}
     if dataclasses.is_dataclass(kind):
         return _object(kind)
@@ -381,6 +402,7 @@ class _Describe:
     def workflow(self) -> str:
         if not _workflows:
             return "null"
+        _object(_workflows[0])  # Refuses a state that would not come back from JSON as it was.
         start = _workflows[0].start
         return _json(self._schemas(start, (*typing.get_args(_hints(start).get("return")), Any)[0]))
 

@@ -10,7 +10,6 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Store, StoreCon
 
 #[derive(ComponentType, Lift, Lower, Debug)]
 #[component(record)]
-
 struct Failure {
     code: String,
     message: String,

@@ -24,7 +24,7 @@ pub async fn grants() {
     let (small, large) = (granted(10, 1).await, granted(10_000, 100).await);
     let mut times = [(); 4].map(|()| Vec::new());
     for round in 0..20 {
-        let sides: [(&World, usize, &dyn Fn(usize) -> usize); 4] = [
+        let sides: [(&World, usize, Made<usize>); 4] = [
             (&small, 10, &|n| n % 10),
             (&large, 10_000, &|n| n % 10 * 99_991),
             (&large, 10_000, &|n| n * 2 % 10_000 + 500_000),

@@ -176,8 +176,7 @@ async fn a_worker_that_has_lost_its_lease_can_write_nothing() {
         )
         .await;
     world.queue(json!([["try", "tool", "gate", {}], ["try", "kv.increment", "n", 1]])).await;
-    let other =
-        world.second_host().tool("gate", async |_, _, _| Ok(Value::Null)).open().await.unwrap();
+    let other = world.second_host().tool("gate", async |_| Ok(Value::Null)).open().await.unwrap();
     let take_over = eventually("the other worker takes over", async || {
         world.pass_time(Duration::from_secs(31));
         other.worker().drain().await.unwrap().completed == 1

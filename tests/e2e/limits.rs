@@ -35,7 +35,7 @@ async fn of_capabilities() {
     let world = World::with("", |builder| {
         builder
             .model(skillhost::Model::new(&model.origin, "m").unwrap())
-            .tool("one", async |_, _, _| Ok(json!(1)))
+            .tool("one", async |_| Ok(json!(1)))
     })
     .await;
     let permissions = [
@@ -53,7 +53,7 @@ async fn of_capabilities() {
     world.install(&Skill::background().needs(&permissions).table("[limits]\nfuel = 100_000_000_000\ntimeout_ms = 60_000\nmemory_mb = 256\ntokens = 100_000")).await;
     world.install(&Skill::background().id("acme/other")).await;
     let url = server.url("/");
-    let sizes: [(usize, usize, &dyn Fn(usize) -> Value); 12] = [
+    let sizes: [(usize, usize, Made<Value>); 12] = [
         (512, 1000, &|n| json!(["kv.get", text(n)])),
         (MIB, 50, &|n| json!(["kv.fill", "k", n])),
         (8 * MIB, 10, &|n| json!(["files.fill", "f", n])),
@@ -101,7 +101,7 @@ async fn of_manifests_and_packages() {
         Skill::prebuilt("acme/x", wat::running("")).table(&tools.join("\n"))
     };
     let items = |n, item: &str| Skill::prebuilt("acme/x", wat::component(&item.repeat(n), "", ""));
-    let skills: [(&str, usize, usize, &dyn Fn(usize) -> Skill); 13] = [
+    let skills: [(&str, usize, usize, Made<Skill>); 13] = [
         ("description", 8192, 1000, &|n| prompt().describe(&text(n))),
         ("examples", 200, 100, &|n| prompt().examples(&numbered(n, |n| format!("example {n}")))),
         ("limits", 32, 1000, &|n| list("not_for", numbered(n, |n| format!("a{n}")))),

@@ -159,7 +159,9 @@ async fn consent_to_call_a_skill_shows_what_that_skill_may_do() {
 
 #[tokio::test]
 async fn the_embedders_functions_get_the_caller_and_may_fail() {
-    async fn whoami(skill: SkillId, caller: Caller, input: Value) -> Result<Value> {
+    async fn whoami(
+        skillhost::HostToolCall { skill, caller, input, .. }: skillhost::HostToolCall,
+    ) -> Result<Value> {
         match input.as_str() {
             Some("fail") => Err(Error::failure("no_mailbox", "there is no mailbox", true)),
             Some("panic") => panic!("a bug in the embedder"),

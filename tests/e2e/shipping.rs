@@ -75,17 +75,29 @@ fn install_shows_asks_once_and_takes_secrets() {
     assert_eq!((cli.ok("trust list"), cli.ok("list")), (json!([]), json!([])));
 
     assert!(
-        cli.ok("install x.skill --yes --user bob")["warnings"].to_string().contains("secret set")
+        cli.ok("install x.skill --yes --user ann")["warnings"].to_string().contains("secret set")
     );
-    cli.clone().stdin("Y\r\nthe-token\r\n").ok("install x.skill --user ann");
     let call = |user| {
         cli.json(&format!(
             r#"call {PROBE} --tool run --user {user} --input {{"steps":[["kv.increment","n",1]]}}"#
         ))
     };
+    refused(call("ann"), SecretRequired, "token");
+    cli.ok(&format!("grant {PROBE} kv --scope user:ann --expires 1d"));
+    cli.clone().stdin("Y\r\nthe-token\r\n").ok("install x.skill --user ann");
     assert_eq!(call("ann").unwrap()["output"], json!([1]));
-    refused(call("bob"), SecretRequired, "token");
-    refused(call("cat"), PermissionRequired, "kv");
+    refused(call("bob"), NotFound, PROBE);
+    assert!(cli.ok(&format!("show {PROBE}"))["grants"][1]["expires_at"].is_string());
+    cli.ok(&format!("withdraw {PROBE}@1.0.0"));
+    refused(cli.json("install x.skill --yes --user ann"), Unavailable, "withdrawn");
+}
+
+#[test]
+fn a_refused_install_trusts_no_key() {
+    let lacking = r#"(import "acme:gpu/draw" (instance (export "f" (func))))"#;
+    let (_folder, cli) = packed(Skill::prebuilt("acme/x", wat::component("", "", lacking)));
+    refused(cli.json("install x.skill --yes"), InvalidPackage, "acme:gpu/draw");
+    assert_eq!(cli.ok("trust list"), json!([]));
 }
 
 #[test]
@@ -103,6 +115,12 @@ fn install_takes_a_known_publishers_new_key_only_when_it_is_named() {
         error.message().rsplit(' ').next().unwrap()
     ));
     assert_eq!(cli.ok("load acme/x")["content"], "B\n");
+    assert!(
+        cli.ok("install x.skill --yes")["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("still get 2.0.0")
+    );
     cli.ok("trust revoke acme key.pub");
     refused(cli.json("install x.skill --yes --key key.pub"), Revoked, "revoked");
 }

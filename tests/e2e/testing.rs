@@ -56,6 +56,7 @@ fn a_case_that_checks_nothing_or_is_misspelt_is_refused() {
     for (case, words) in [
         (case("", json!(1), json!({"output": 1})), "name"),
         (case("a", json!(1), json!({})), "under `expect`"),
+        (case("a", json!(1), json!({"avoids": ["x"]})), "only a `message`"),
         (case("a", json!(1), json!({"outptu": 1})), "outptu"),
         (json!({"name": "a", "step": []}), "step"),
         (
@@ -143,4 +144,26 @@ fn watch_builds_and_runs_at_each_save_and_outlives_a_mistake() {
             && seen[2].contains("Hi, world!"),
         "{seen:?}"
     );
+}
+
+#[test]
+fn a_skill_that_is_never_picked_fails_a_case_that_says_it_is() {
+    let skill = Skill::prompt("acme/x", "A")
+        .key("role = 'modifier'")
+        .file("evaluations/trigger-cases.json", r#"{"should_trigger": ["a test"]}"#);
+    assert!(project(skill, json!([])).1.text("test").contains("never picked"));
+}
+
+#[test]
+fn a_misnamed_file_and_a_repeated_key_are_pointed_out() {
+    let (folder, cli) = project(
+        Skill::prompt("acme/x", "A").file("evaluations/trigger_cases.json", "{}"),
+        json!([]),
+    );
+    assert!(cli.text("test").contains("did you mean evaluations/trigger-cases.json"));
+    write(
+        folder.path().join(CASES),
+        r#"{"cases": [{"name": "a", "steps": [{"expect": {"output": 1}, "expect": {"log": ""}}]}]}"#,
+    );
+    refused(cli.json("test"), InvalidInput, "duplicate field `expect`");
 }

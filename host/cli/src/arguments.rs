@@ -154,7 +154,7 @@ pub fn attachment(path: &Path) -> Result<Attachment> {
     named_attachment(
         &path.file_name().unwrap_or_default().to_string_lossy(),
         None,
-        skillhost::read_file(path, Attachment::MAX_TOTAL)?,
+        skillhost::internal::read_file(path, Attachment::MAX_TOTAL)?,
     )
 }
 
@@ -176,13 +176,15 @@ pub fn named_attachment(
 /// `JSON`, `@FILE` or `-`.
 pub fn json(argument: &str, flag: &str) -> Result<Value> {
     let bytes = match argument.strip_prefix('@') {
-        Some(path) => skillhost::read_file(Path::new(path), MAX_JSON)?,
-        None if argument == "-" => {
-            skillhost::read_limited(std::io::stdin(), Path::new("standard input"), MAX_JSON)?
-        }
+        Some(path) => skillhost::internal::read_file(Path::new(path), MAX_JSON)?,
+        None if argument == "-" => skillhost::internal::read_limited(
+            std::io::stdin(),
+            Path::new("standard input"),
+            MAX_JSON,
+        )?,
         None => argument.into(),
     };
-    skillhost::parse_json(&bytes).map_err(|error| match Path::new(argument).is_file() {
+    skillhost::internal::parse_json(&bytes).map_err(|error| match Path::new(argument).is_file() {
         true => invalid(format!("{flag}: to read that file, write @{argument}")),
         false => error.about(flag),
     })
@@ -195,7 +197,7 @@ pub fn secret() -> Result<String> {
         return rpassword::prompt_password("Value (not shown): ")
             .map_err(|error| Error::file(name, error));
     }
-    String::from_utf8(skillhost::read_limited(std::io::stdin(), name, 1 << 20)?)
+    String::from_utf8(skillhost::internal::read_limited(std::io::stdin(), name, 1 << 20)?)
         .map_err(|_| invalid("the value is not UTF-8 text"))
 }
 

@@ -77,7 +77,21 @@ impl Output {
             if let Some(error) = &self.error {
                 json["error"] = json!(error);
             }
-            self.text = format!("{json}\n").into();
+            let escaped = |c: char| {
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}"))
+                    .collect::<String>()
+            };
+            let mut text = String::new();
+            json.to_string().chars().for_each(|c| {
+                if skillhost::internal::is_deceptive(c) {
+                    text += &escaped(c)
+                } else {
+                    text.push(c)
+                }
+            });
+            self.text = (text + "\n").into();
         } else {
             self.notes.iter().for_each(|note| eprintln!("{note}"));
         }
@@ -123,7 +137,7 @@ fn render(error: &Error) -> String {
     ) else {
         return headline;
     };
-    let excerpt = excerpt.replace(skillhost::is_deceptive, " ");
+    let excerpt = excerpt.replace(skillhost::internal::is_deceptive, " ");
     let marker = format!(
         "{}{}",
         " ".repeat(column.min(excerpt.len() + 1) - 1),
@@ -136,7 +150,13 @@ fn render(error: &Error) -> String {
 pub fn escape(text: impl Display) -> String {
     text.to_string()
         .chars()
-        .map(|c| if skillhost::is_deceptive(c) { c.escape_default().to_string() } else { c.into() })
+        .map(|c| {
+            if skillhost::internal::is_deceptive(c) {
+                c.escape_default().to_string()
+            } else {
+                c.into()
+            }
+        })
         .collect()
 }
 

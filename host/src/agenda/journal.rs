@@ -316,13 +316,18 @@ impl Book {
         self.pages.lock().halt.get_or_insert(error).clone()
     }
 
-    async fn flush(&self) -> Result<()> {
-        let flush = async {
-            let mut tx = self.catalog.store.write().await?;
-            self.write(&mut tx).await?;
-            tx.commit().await
+    /// In a task of its own: it takes the lines of all requests in flight, and the guest may drop the one that asked.
+    async fn flush(self: &Arc<Self>) -> Result<()> {
+        let book = self.clone();
+        let flush = async move {
+            let write = async {
+                let mut tx = book.catalog.store.write().await?;
+                book.write(&mut tx).await?;
+                tx.commit().await
+            };
+            write.await.map_err(|error| book.halt(error))
         };
-        flush.await.map_err(|error| self.halt(error))
+        tokio::spawn(flush).await.or_internal("journal")?
     }
 
     async fn write(&self, tx: &mut Tx) -> Result<()> {

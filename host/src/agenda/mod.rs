@@ -3,11 +3,12 @@
 //! This module stores them and runs nothing, so that capabilities can write here while `background`
 //! and `workflow`, which run skills, sit above the call path.
 
+mod firing;
 mod jobs;
 mod journal;
 mod leases;
 mod outbox;
-mod quiet;
+
 mod schedules;
 mod setbacks;
 mod users;
@@ -20,7 +21,7 @@ pub(crate) use jobs::{Order, Overlap};
 pub(crate) use journal::{Effect, Entry, Journal};
 pub(crate) use leases::{Lease, Leased};
 pub use outbox::{Notification, NotificationKind};
-pub use quiet::QuietHours;
+
 pub use schedules::{NewSchedule, Schedule};
 pub use setbacks::Retry;
 pub(crate) use setbacks::Setback;

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::AssertSqlSafe;
 
-use super::{Agenda, Filter, QuietHours, Table, lock_user};
+use super::{Agenda, Filter, Table, lock_user};
+use crate::QuietHours;
 use crate::catalog::Actor;
 use crate::id::new_id;
 use crate::store::{Row, Tx, sql};

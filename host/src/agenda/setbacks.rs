@@ -180,7 +180,10 @@ impl Agenda {
             }
             _ => return Ok(()),
         };
-        let origin = leased.origin.as_ref().filter(|_| !journal::needs_a_person(error));
+        // A skill can make new schedules at will, so all its own count as one.
+        let is_own = leased.order.as_ref().is_some_and(|order| order.is_own);
+        let origin = if is_own { Some(job.skill.as_str()) } else { leased.origin.as_deref() };
+        let origin = origin.filter(|_| !journal::needs_a_person(error));
         let key = request.map_or_else(
             || format!("{} {}", origin.unwrap_or(&job.id), error.code()),
             |request| request.id,

@@ -1,8 +1,12 @@
-//! When each user was last active.
+//! When each user was last active, and their quiet hours.
 
+use serde_json::json;
+
+use super::Agenda;
+use crate::catalog::Actor;
 use crate::store::{Tx, sql};
 use crate::when::INACTIVE_TOPIC;
-use crate::{Caller, Result};
+use crate::{Caller, QuietHours, Result, Scope};
 
 /// Makes others who count this user's sessions, schedules or messages wait until `tx` ends.
 pub(crate) async fn lock_user(tx: &mut Tx, user: &str) -> Result<()> {
@@ -26,4 +30,22 @@ pub(crate) async fn note_activity(tx: &mut Tx, caller: &Caller, at: i64) -> Resu
         "UPDATE schedules SET due_at = $3 WHERE user_id = $1 AND topic || '' = $2 AND due_at IS NULL",
     );
     rearm.bind(caller.user_id()).bind(INACTIVE_TOPIC).bind(at).run(&mut **tx).await.map(drop)
+}
+
+impl Agenda {
+    /// With none, the host's default applies.
+    pub async fn set_quiet_hours(&self, actor: &Actor, hours: Option<&QuietHours>) -> Result<()> {
+        let user = actor.user().unwrap_or_default();
+        let mut edit = self.catalog.edit(actor).await?;
+        let upsert = sql(
+            "INSERT INTO users (user_id, quiet_hours) VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET quiet_hours = $2",
+        );
+        upsert.bind(user).optional_text(hours).run(&mut *edit.tx).await?;
+        let look_again = sql(
+            "UPDATE outbox SET due_at = $2 WHERE user_id = $1 AND status = 'pending' AND attempts = 0",
+        );
+        look_again.bind(user).bind(self.catalog.clock.millis()).run(&mut *edit.tx).await?;
+        edit.commit("quiet-hours", "", Some(&Scope::User(user.into())), json!({"hours": hours}))
+            .await
+    }
 }

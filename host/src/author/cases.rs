@@ -8,8 +8,6 @@ use serde_json::{Map, Value};
 
 use crate::{Caller, Permission, Result, text};
 
-pub(super) const FILE: &str = "evaluations/response-cases.json";
-
 /// What a step can expect.
 const OBSERVED: [&str; 17] = [
     "output",
@@ -98,7 +96,10 @@ impl Cases {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let shape =
             r#"{"cases": [{"name": "…", "steps": [{"input": {…}, "expect": {"output": …}}]}]}"#;
-        let file: Self = text::read_as(text::parse_json(bytes)?, shape)?;
+        let file: Self = crate::json::read_as(crate::json::parse_json(bytes)?, shape)?;
+        // As a value, it has lost all but the last of a repeated key.
+        serde_json::from_str::<Self>(&text::decode(bytes)?)
+            .map_err(|error| err!(InvalidInput, "{error}"))?;
         for (index, case) in file.cases.iter().enumerate() {
             case.check().map_err(|error| error.about(format!("cases[{index}]")))?;
         }
@@ -133,6 +134,13 @@ impl Case {
                 takes_input || step.input.is_empty(),
                 InvalidInput,
                 "only a tool's call or an event has an `input`; a workflow's goes under `start`"
+            );
+            let judges_reply =
+                ["reply", "mentions", "avoids"].iter().any(|name| step.expect.contains_key(*name));
+            ensure!(
+                step.message.is_some() || !judges_reply,
+                InvalidInput,
+                "only a `message` can expect `reply`, `mentions` or `avoids`"
             );
             if let Some(unknown) =
                 step.expect.keys().find(|name| !OBSERVED.contains(&name.as_str()))

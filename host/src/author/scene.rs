@@ -116,6 +116,13 @@ impl Trial {
                 .and_then(|()| std::fs::write(&path, content))
                 .map_err(|error| Error::file(name.as_ref(), error))?;
         }
+        for name in case.secrets.keys() {
+            ensure!(
+                manifest.secrets.contains_key(name),
+                InvalidInput,
+                "the manifest has no secret {name}"
+            );
+        }
         for name in manifest.secrets.keys() {
             if let Some(value) =
                 case.secrets.get(name).map_or(Some("secret-for-tests"), Option::as_deref)

@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::Trial;
-use super::cases::{Case, Cases, FILE};
+use super::cases::{Case, Cases};
 use super::play::Play;
 use super::scene::{Requests, servers};
 use super::trial::Staging;
-use crate::package::{CASES_FILE, TriggerCases};
-use crate::{Compiler, HostBuilder, Model, Package, Result, parse_time};
+use crate::package::{CASES_FILE, RESPONSE_CASES_FILE, TriggerCases};
+use crate::{Compiler, HostBuilder, Model, Package, Result, Role, parse_time};
 
 /// The cases in a package's `evaluations/`.
 #[derive(Debug)]
@@ -66,8 +66,11 @@ impl TestResult {
 impl TestSuite {
     /// `model` answers the cases that talk to a prompt skill. Fails with `invalid_input` if a case is malformed.
     pub fn new(package: Package, compiler: Compiler, model: Option<Model>) -> Result<Self> {
-        let cases =
-            package.file(FILE).map(Cases::parse).transpose().map_err(|error| error.about(FILE))?;
+        let cases = package
+            .file(RESPONSE_CASES_FILE)
+            .map(Cases::parse)
+            .transpose()
+            .map_err(|error| error.about(RESPONSE_CASES_FILE))?;
         Ok(Self { cases: cases.unwrap_or_default(), package, others: Vec::new(), compiler, model })
     }
 
@@ -106,26 +109,29 @@ impl TestSuite {
         trial.host.close().await?;
         let cases =
             self.package.file(CASES_FILE).map(TriggerCases::parse).transpose()?.unwrap_or_default();
-        let kinds = [
-            (
-                cases.should_trigger,
-                "is picked for",
-                "it is not; add a trigger example in such words",
-            ),
-            (
-                cases.should_not_trigger,
-                "is not picked for",
-                "it is; take those words out of its description, examples and keywords",
-            ),
-        ];
+        let is_primary = trial.skill.manifest.role == Role::Primary;
         let mut results = Vec::new();
-        for (texts, verb, fault) in kinds {
-            let fault = |text: &String| {
-                confusions.iter().any(|confusion| confusion.text == *text).then(|| fault.into())
-            };
-            results.extend(
-                texts.iter().map(|text| TestResult::new(format!("{verb} {text:?}"), fault(text))),
-            );
+        for (texts, should) in [(cases.should_trigger, true), (cases.should_not_trigger, false)] {
+            for text in texts {
+                let is_confused = confusions.iter().any(|confusion| {
+                    (&confusion.text, confusion.should_trigger) == (&text, should)
+                });
+                let fault = match (should, is_confused) {
+                    (true, _) if !is_primary => {
+                        Some("a guard or a modifier is bound, and never picked")
+                    }
+                    (true, true) => Some("it is not; add a trigger example in such words"),
+                    (false, true) => Some(
+                        "it is; take those words out of its description, examples and keywords",
+                    ),
+                    (_, false) => None,
+                };
+                let verb = if should { "is" } else { "is not" };
+                results.push(TestResult::new(
+                    format!("{verb} picked for {text:?}"),
+                    fault.map(Into::into),
+                ));
+            }
         }
         Ok(results)
     }
@@ -173,7 +179,7 @@ impl TestSuite {
                 }
             });
             case.tools.clone().into_iter().fold(builder, |builder, (name, output)| {
-                builder.tool(name, move |_, _, _| std::future::ready(Ok(output.clone())))
+                builder.tool(name, move |_| std::future::ready(Ok(output.clone())))
             })
         };
         let trial = Trial::stage(self.package.clone(), staging, configure).await?;

@@ -65,7 +65,7 @@ impl Background<'_> {
             TooLarge,
             "an event's payload may have {MAX_JOB_INPUT} bytes at most"
         );
-        crate::text::check_depth(&payload)?;
+        crate::json::check_depth(&payload)?;
         let Value::Object(payload) = payload else {
             return Err(err!(InvalidInput, "an event's payload must be a JSON object"));
         };

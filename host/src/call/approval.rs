@@ -49,6 +49,13 @@ pub struct ApprovalRequest {
     pub expires_at: Timestamp,
 }
 
+impl crate::Error {
+    /// The request to show the user, after `approval_required`.
+    pub fn approval_request(&self) -> Option<ApprovalRequest> {
+        self.detail("request")
+    }
+}
+
 impl CallPath {
     /// The id of the approval among `offered` that covers this call. Otherwise fails with the request to approve.
     pub(super) async fn find_approval(
@@ -103,7 +110,7 @@ impl CallPath {
         reason: Option<String>,
     ) -> Result<ApprovalRequest> {
         let catalog = self.catalog();
-        text::check_depth(call.input)?;
+        crate::json::check_depth(call.input)?;
         let user = call.caller.user.as_deref();
         let count = sql(
             "SELECT COUNT(*) AS n FROM approvals WHERE skill = $1 AND COALESCE(user_id, '') = $2 AND state = 'pending' AND expires_at > $3",

@@ -1,28 +1,11 @@
 //! Storing and fetching the files that runs make.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::CallPath;
 use crate::capability::Invocation;
 use crate::catalog::Actor;
 use crate::settings::MIB;
 use crate::store::{Row, sql};
-use crate::{Digest, Result, RunId};
-
-/// A file that a run made.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Artifact {
-    /// A file name with no folder, chosen by the skill.
-    pub name: String,
-    /// What the skill says it is.
-    pub media_type: String,
-    /// Fetch it by this.
-    pub digest: Digest,
-    /// In bytes.
-    pub size: u64,
-}
+use crate::{Artifact, Digest, Result, RunId};
 
 impl Artifact {
     fn read(row: &Row) -> Result<Self> {

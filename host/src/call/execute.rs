@@ -9,8 +9,8 @@ use super::nested::Nested;
 use super::{CallPath, CallResult, Ledger, Outer};
 use crate::capability::{Capabilities, Invocation};
 use crate::catalog::ToolSchemas;
+use crate::json::parse_guest_json;
 use crate::sandbox::{Job, Meter};
-use crate::text::parse_guest_json;
 use crate::{ErrorCode, Idempotency, Result};
 
 impl CallPath {

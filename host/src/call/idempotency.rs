@@ -128,7 +128,7 @@ impl CallPath {
                 let too_deep = outcome
                     .as_ref()
                     .ok()
-                    .and_then(|result| crate::text::check_depth(&result.output).err())
+                    .and_then(|result| crate::json::check_depth(&result.output).err())
                     .map(Err);
                 update.bind(claim.id.as_str()).text(claim.run).bind(
                     self.catalog().vault.seal(&claim.id, too_deep.as_ref().unwrap_or(outcome))?,

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use admit::Admission;
 pub use approval::ApprovalRequest;
-pub use artifacts::Artifact;
+
 pub use errand::Spent;
 pub(crate) use errand::{Cap, Errand, Purpose, Verifier};
 pub use hooks::{BeforeCall, Decision, PendingCall};

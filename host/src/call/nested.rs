@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use semver::VersionReq;
 use serde_json::Value;
 
-use super::{Call, CallPath, CallResult, Verifier};
+use super::{Call, CallPath, Verifier};
 use crate::agenda::Journal;
 use crate::capability::{Invocation, Powers, SkillCaller};
 use crate::catalog::Release;
@@ -80,7 +80,7 @@ impl SkillCaller for Nested {
         tool: String,
         input: Value,
         journal: Option<Journal>,
-    ) -> BoxFuture<'_, Result<CallResult>> {
+    ) -> BoxFuture<'_, Result<(Value, Vec<crate::Artifact>)>> {
         Box::pin(async move {
             ensure!(
                 self.depth <= MAX_NESTING,
@@ -108,6 +108,7 @@ impl SkillCaller for Nested {
                     None,
                 )
                 .await
+                .map(|result| (result.output, result.artifacts))
         })
     }
 }

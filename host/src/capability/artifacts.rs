@@ -1,5 +1,7 @@
 //! `skillhost:skill/artifacts`.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use wasmtime::component::Resource;
 
 use super::quota::check_size;
@@ -9,6 +11,20 @@ use crate::{Digest, Permission};
 
 const QUOTA: Quota = Quota { name: "artifacts", operations: 16, bytes: 32 * MIB };
 const MAX_ARTIFACT: usize = 8 * MIB;
+
+/// A file that a run made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// A file name with no folder, chosen by the skill.
+    pub name: String,
+    /// What the skill says it is.
+    pub media_type: String,
+    /// Fetch it by this.
+    pub digest: Digest,
+    /// In bytes.
+    pub size: u64,
+}
 
 pub struct Writer;
 

@@ -11,24 +11,38 @@ use crate::{Caller, Permission, Result, SkillId};
 
 const QUOTA: Quota = Quota { name: "host-tools", operations: 100, bytes: 16 * MIB };
 
+/// A skill's call of a [`HostTool`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct HostToolCall {
+    /// The skill that calls.
+    pub skill: SkillId,
+    /// On whose behalf.
+    pub caller: Caller,
+    /// It comes from the skill: check it.
+    pub input: Value,
+    /// The same for all that a step or a job does, however often it is tried, and under one idempotency key.
+    pub effect_key: String,
+}
+
 /// A function of the embedding server, which skills granted `tool:NAME` may call.
 ///
-/// Any `async fn(SkillId, Caller, Value) -> Result<Value>` is one.
+/// Any `async fn(HostToolCall) -> Result<Value>` is one.
 #[async_trait::async_trait]
 pub trait HostTool: Send + Sync + 'static {
-    /// `input` comes from the skill: check it. The future is dropped if the call ends first.
+    /// The future is dropped if the call ends first.
     /// Report failures with [`Error::failure`](crate::Error::failure); the skill reads the message.
-    async fn call(&self, skill: SkillId, caller: Caller, input: Value) -> Result<Value>;
+    async fn call(&self, call: HostToolCall) -> Result<Value>;
 }
 
 #[async_trait::async_trait]
 impl<F, R> HostTool for F
 where
-    F: Fn(SkillId, Caller, Value) -> R + Send + Sync + 'static,
+    F: Fn(HostToolCall) -> R + Send + Sync + 'static,
     R: Future<Output = Result<Value>> + Send,
 {
-    async fn call(&self, skill: SkillId, caller: Caller, input: Value) -> Result<Value> {
-        self(skill, caller, input).await
+    async fn call(&self, call: HostToolCall) -> Result<Value> {
+        self(call).await
     }
 }
 
@@ -56,9 +70,10 @@ impl Function {
         QUOTA.operation(&call, input.len())?;
         let input = call.parse_argument(input).await?;
         call.begin_effect("call the server's functions")?;
+        let (skill, caller) = (call.manifest().id.clone(), (*call.caller).clone());
         let output = self
             .tool
-            .call(call.manifest().id.clone(), (*call.caller).clone(), input)
+            .call(HostToolCall { skill, caller, input, effect_key: call.effect_key() })
             .await?
             .to_string();
         QUOTA.bytes(&call, output.len()).map_err(crate::Error::after_sending)?;

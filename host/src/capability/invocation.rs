@@ -140,7 +140,7 @@ impl Invocation {
             json.len(),
             self.services.catalog.settings.ceilings.input_kb as usize * KIB,
         )?;
-        text::parse_guest_json(json, ErrorCode::InvalidInput).await
+        crate::json::parse_guest_json(json, ErrorCode::InvalidInput).await
     }
 
     pub(super) fn contacted(&self, origin: &Origin) {

@@ -22,9 +22,10 @@ mod system;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use artifacts::Artifact;
 pub use attachments::Attachment;
 pub(crate) use files::check_path as check_file_path;
-pub use host_tools::HostTool;
+pub use host_tools::{HostTool, HostToolCall};
 pub(crate) use http::StandIn;
 pub(crate) use invocation::{Invocation, Powers};
 use quota::Quota;

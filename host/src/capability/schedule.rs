@@ -13,7 +13,7 @@ use crate::agenda::{Effect, Entry};
 use crate::package::MAX_JOB_INPUT;
 use crate::settings::MIB;
 use crate::when::event_topic;
-use crate::{NewSchedule, Permission, Result, When, text};
+use crate::{NewSchedule, Permission, Result, When};
 
 const QUOTA: Quota = Quota { name: "schedule", operations: 50, bytes: 4 * MIB };
 /// So that a job which schedules itself cannot keep a worker busy.
@@ -41,7 +41,8 @@ async fn set(call: Arc<Invocation>, entry: Entry, name: String, json: String) ->
     admit(&call, &name, json.len()).await?;
     let (catalog, manifest) = (&call.services.catalog, call.manifest());
     let shape = "a `tool`, its `input`, and one of `cron`, `at`, `event`, `state` and `inactive`";
-    let Written { tool, input, when } = text::read_as(call.parse_argument(json).await?, shape)?;
+    let Written { tool, input, when } =
+        crate::json::read_as(call.parse_argument(json).await?, shape)?;
     if let When::Event(event) = &when {
         // An event's payload is the server's data, so review must show who can hear it.
         let topic = event_topic(event)?;

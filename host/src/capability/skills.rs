@@ -10,7 +10,7 @@ use wasmtime::component::Resource;
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
 use crate::agenda::{Effect, Journal};
 use crate::settings::MIB;
-use crate::{Artifact, CallResult, Permission, Result, SkillId};
+use crate::{Artifact, Permission, Result, SkillId};
 
 const QUOTA: Quota = Quota { name: "skills", operations: 32, bytes: 16 * MIB };
 
@@ -24,7 +24,7 @@ pub(crate) trait SkillCaller: Send + Sync {
         tool: String,
         input: Value,
         journal: Option<Journal>,
-    ) -> BoxFuture<'_, Result<CallResult>>;
+    ) -> BoxFuture<'_, Result<(Value, Vec<Artifact>)>>;
 }
 
 #[derive(Clone)]
@@ -51,10 +51,11 @@ impl Skill {
         let input = call.parse_argument(input).await?;
         let path =
             call.skills.as_ref().ok_or_else(|| err!(Denied, "this call cannot call skills"))?;
-        let result = path.call(call.clone(), self.0, range, tool, input, journal).await?;
-        let output = result.output.to_string();
+        let (output, artifacts) =
+            path.call(call.clone(), self.0, range, tool, input, journal).await?;
+        let output = output.to_string();
         QUOTA.bytes(&call, output.len())?;
-        Ok((output, result.artifacts))
+        Ok((output, artifacts))
     }
 }
 

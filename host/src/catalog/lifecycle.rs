@@ -106,8 +106,7 @@ impl Catalog {
     }
 
     /// Undoes `disable`; on a skill that is not disabled, undoes `deprecate`.
-    pub async fn enable(&self, actor: &Actor, id: &SkillId) -> Result<()> {
-        let publisher = id.publisher();
+    pub async fn require_publisher_enabled(&self, publisher: &str) -> Result<()> {
         let disabled =
             Publisher::load(&mut *self.connection().await?, publisher).await?.disabled.is_some();
         ensure!(
@@ -115,6 +114,11 @@ impl Catalog {
             IllegalTransition,
             "all of {publisher} is disabled; run `skillhost enable {publisher}` first"
         );
+        Ok(())
+    }
+
+    pub async fn enable(&self, actor: &Actor, id: &SkillId) -> Result<()> {
+        self.require_publisher_enabled(id.publisher()).await?;
         self.update_skill(actor, id, "enable", "", |skill| {
             drop(skill.disabled.take().or_else(|| skill.deprecated.take()))
         })

@@ -48,8 +48,9 @@ pub struct Evidence {
 
 impl Evidence {
     /// Reads a JSON array of evidence. Fails with `invalid_input`.
+    #[doc(hidden)]
     pub fn list_from_json(value: Value) -> Result<Vec<Self>> {
-        text::read_as(
+        crate::json::read_as(
             value,
             r#"[{"criterion": "…", "kind": "observed", "artifact": "NAME", "digest": "sha256:…"}]"#,
         )

@@ -51,7 +51,7 @@ impl Operator {
     /// skill (`publisher/name`) or of all a disabled publisher's (`publisher`). Schedules stay, without
     /// the firings that they have missed. Returns how many things were dropped.
     ///
-    /// Fails with `illegal_transition` unless it is disabled.
+    /// Fails with `illegal_transition` unless it is disabled, and for a skill while all of its publisher is.
     pub async fn discard_backlog(&self, target: &str) -> Result<u64> {
         let (pattern, disabled) = match target.contains('/') {
             true => (
@@ -63,6 +63,9 @@ impl Operator {
                 "SELECT 1 FROM disabled_publishers WHERE publisher = $1",
             ),
         };
+        if let Some((publisher, _)) = target.split_once('/') {
+            self.catalog().require_publisher_enabled(publisher).await?;
+        }
         while self.host.fire_due().await? {}
         let mut edit = self.catalog().edit(&self.actor).await?;
         let is_disabled = sql(disabled).bind(target).optional(&mut *edit.tx).await?.is_some();

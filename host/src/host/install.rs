@@ -1,7 +1,10 @@
 //! The short way in, for one person: trusting, publishing and granting at one word.
 
 use super::Operator;
-use crate::{GrantTerms, Inspection, Package, PublicKey, PublishOptions, Published, Result, Scope};
+use crate::{
+    GrantTerms, Inspection, Package, PublicKey, PublishOptions, Published, Result, Scope,
+    VersionState,
+};
 
 /// What [`Operator::install`] would do. Show it to the person first.
 #[derive(Debug)]
@@ -74,16 +77,55 @@ impl Operator {
         Ok(Installation { signer: key.id(), is_new_key: true, skill, package, new_key: Some(key) })
     }
 
-    /// Trusts the signer, publishes the version as approved, and grants all that it declares in `scope`.
-    /// Fails as [`publish`](Self::publish) does.
+    /// Trusts the signer, publishes the version as approved and as `scope`'s own, and grants there all that it declares.
+    /// Fails as [`publish`](Self::publish) does, and with `unavailable` if the version was withdrawn or rejected.
     pub async fn install(&self, installation: Installation, scope: &Scope) -> Result<Published> {
-        let Installation { skill: Inspection { manifest, .. }, package, new_key, .. } =
-            installation;
+        let Installation { skill, package, new_key, .. } = installation;
+        let (manifest, options) =
+            (&skill.manifest, PublishOptions { approve: true, owner: Some(scope.clone()) });
         if let Some(key) = &new_key {
+            // First, so that a package that is refused leaves no key trusted.
+            self.catalog().check_publish(&skill, &options).await?;
+            if let Some(component) = manifest.component.as_ref().and_then(|path| package.file(path))
+            {
+                self.host.path.prepare(component.to_vec().into()).await?;
+            }
             self.trust(manifest.id.publisher(), key).await?;
         }
-        let published = self.publish(package, &PublishOptions::approved()).await?;
-        let declared: Vec<_> = manifest.declared().cloned().collect();
-        self.grant(&manifest.id, &declared, scope, &GrantTerms::default()).await.map(|()| published)
+        let mut published = self.publish(package, &options).await?;
+        ensure!(
+            published.state == VersionState::Approved,
+            Unavailable,
+            "this version was {} earlier, and stays so",
+            published.state
+        );
+        if let Err(stop) = self.catalog().require_enabled(&manifest.id).await {
+            published.warnings.push(stop.to_string());
+        }
+        let details = self.show(&manifest.id).await?;
+        if details.manifest.version > manifest.version {
+            published.warnings.push(format!(
+                "callers still get {}; `skillhost withdraw` that, or bind this version",
+                details.manifest.version
+            ));
+        }
+        let earlier = details.grants;
+        for permission in manifest.declared() {
+            let grant = earlier
+                .iter()
+                .find(|grant| grant.scope == *scope && grant.permission == permission.grantable());
+            let terms = grant.map(|grant| GrantTerms {
+                in_groups: grant.in_groups,
+                expires_at: grant.expires_at,
+            });
+            self.grant(
+                &manifest.id,
+                std::slice::from_ref(permission),
+                scope,
+                &terms.unwrap_or_default(),
+            )
+            .await?;
+        }
+        Ok(published)
     }
 }

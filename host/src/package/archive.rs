@@ -20,7 +20,8 @@ pub(super) const MAX_CONTENT: usize = 120 * crate::settings::MIB;
 pub(super) fn check_path(path: &str) -> Result<()> {
     let plain = path.len() <= MAX_PATH
         && !path.contains(|c: char| c.is_control() || c == '\\')
-        && path.split('/').all(|part| !matches!(part, "" | "." | ".."));
+        // A long path is also stored cut short, which must not end in `..` either.
+        && path.split('/').all(|part| !matches!(part, "" | ".") && !part.starts_with(".."));
     ensure!(
         plain,
         InvalidPackage,
@@ -174,4 +175,13 @@ fn difference(actual: &str, listed: &str) -> String {
     present
         .or_else(|| missing().map(|path| format!("{:?} is listed in {SUMS} but missing", text::clip(path, 100))))
         .unwrap_or_else(|| format!("{SUMS} must list each file once, sorted by its path's bytes, as `sha256sum` writes it"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_that_tar_would_cut_short_at_two_dots_is_refused() {
+        let path = |start| format!("references/{}/{start}{}", "a".repeat(86), "b".repeat(120));
+        assert!(super::check_path(&path("..")).is_err() && super::check_path(&path("a.")).is_ok());
+    }
 }

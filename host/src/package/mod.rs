@@ -39,6 +39,7 @@ pub use workflow::Workflow;
 
 use crate::{Digest, Result, SkillId, text};
 
+pub(crate) const RESPONSE_CASES_FILE: &str = "evaluations/response-cases.json";
 const MANIFEST: &str = "skill.toml";
 
 /// A package's files by path, without `SHA256SUMS` and the signatures.
@@ -152,7 +153,20 @@ impl Package {
     /// Checks the manifest, its schemas and the component's imports, and compiles nothing.
     /// Fails with `invalid_manifest` or `invalid_package`.
     pub fn inspect(&self) -> Result<Inspection> {
-        let (manifest, warnings) = resolve::manifest(&self.source()?, &self.files)?;
+        let (manifest, mut warnings) = resolve::manifest(&self.source()?, &self.files)?;
+        let known = [CASES_FILE, RESPONSE_CASES_FILE];
+        for path in self
+            .files
+            .keys()
+            .filter(|path| path.starts_with("evaluations/") && !known.contains(&path.as_str()))
+        {
+            warnings.extend(
+                known
+                    .iter()
+                    .filter(|name| strsim::levenshtein(path, name) <= 3)
+                    .map(|name| format!("{path} is not read; did you mean {name}?")),
+            );
+        }
         Ok(Inspection {
             manifest,
             digest: self.digest(),

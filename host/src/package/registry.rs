@@ -1,9 +1,10 @@
 //! Packages in OCI registries: one layer that is the package, byte for byte.
 
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use docker_credential::{CredentialRetrievalError, DockerCredential};
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::OciManifest;
@@ -24,6 +25,10 @@ impl Package {
     ///
     /// Fails with `denied` if the registry refuses, and `bad_signature` if nobody has signed it.
     pub async fn push(&self, reference: &str) -> Result<String> {
+        bounded(self.upload(reference)).await
+    }
+
+    async fn upload(&self, reference: &str) -> Result<String> {
         ensure!(!self.signatures.is_empty(), BadSignature, "nobody has signed this package");
         ensure!(
             !reference.contains('@'),
@@ -58,6 +63,10 @@ impl Package {
     /// Downloads a package by tag or by digest, and reads it as [`from_bytes`](Self::from_bytes) does. A
     /// registry vouches for nothing: its signature is checked when it is published, as a file's is.
     pub async fn pull(reference: &str) -> Result<Self> {
+        bounded(Self::download(reference)).await
+    }
+
+    async fn download(reference: &str) -> Result<Self> {
         let (client, image, auth) = connect(reference).await?;
         let (manifest, _) =
             client.pull_manifest(&image, &auth).await.map_err(|error| failure(&image, error))?;
@@ -91,6 +100,15 @@ impl Package {
         }
         Self::from_bytes(bytes).map_err(|error| error.about(image))
     }
+}
+
+/// The client times only each read, and panics at some malformed answers.
+async fn bounded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome =
+        tokio::time::timeout(Duration::from_secs(1800), AssertUnwindSafe(work).catch_unwind())
+            .await;
+    let outcome = outcome.map_err(|_| err!(Timeout, "the registry took over 30 minutes"))?;
+    outcome.map_err(|_| err!(Internal, "the registry's answer is malformed"))?
 }
 
 async fn connect(reference: &str) -> Result<(Client, Reference, RegistryAuth)> {
@@ -173,7 +191,9 @@ fn failure(image: &Reference, error: OciDistributionError) -> Error {
             OciErrorCode::NotFound,
         ]) =>
         {
-            err!(NotFound, "the registry has no {image}")
+            let hint =
+                if image.tag() == Some("latest") { "; name a version, as in :1.0.0" } else { "" };
+            err!(NotFound, "the registry has no {image}{hint}")
         }
         DigestError(_) => err!(InvalidPackage, "{image} does not have the digest that it should"),
         _ => err!(Internal, "the registry of {image} failed: {}", text::clip(&cause, 300)),

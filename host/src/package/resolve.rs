@@ -310,7 +310,7 @@ pub(crate) fn is_host_header(name: &HeaderName) -> bool {
 
 pub(super) fn schema(source: &Source, files: &Files, file: &Spanned<FilePath>) -> Result<Value> {
     let read = || {
-        text::parse_json(&files[&path(file)])
+        crate::json::parse_json(&files[&path(file)])
             .and_then(|schema| Schema::compile(&schema).map(|_| schema))
     };
     read().map_err(|error| source.error(file, error.about(path(file))))

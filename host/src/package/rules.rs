@@ -6,7 +6,7 @@ use toml::Spanned;
 
 use super::Files;
 use super::source::Source;
-use crate::{ErrorCode, Result, text, words};
+use crate::{ErrorCode, Result, words};
 
 pub(crate) const CASES_FILE: &str = "evaluations/trigger-cases.json";
 /// How many of a skill's trigger examples count. More would only let it take other skills' messages.
@@ -66,7 +66,7 @@ impl TriggerCases {
                 )
             };
             let cases = Self::deserialize(
-                serde_json::Map::deserialize(text::parse_json(bytes)?).map_err(shape)?,
+                serde_json::Map::deserialize(crate::json::parse_json(bytes)?).map_err(shape)?,
             )
             .map_err(shape)?;
             ensure!(

@@ -9,7 +9,7 @@ use super::resolve::{path, require_object, schema};
 use super::source::Source;
 use super::{Contract, Files, Kind, WORKFLOW_INTERFACE};
 use crate::schema::Schema;
-use crate::{ErrorCode, Result, parse_duration, text};
+use crate::{ErrorCode, Result, parse_duration};
 
 /// A skill's workflow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +68,8 @@ pub(super) fn resolve(
             source.require(workflow.ttl_seconds > 0, ttl, "a session lives a second at least")?;
         }
         if let Some(file) = &written.contract {
-            let contract = text::parse_json(&files[&path(file)]).and_then(Contract::from_json);
+            let contract =
+                crate::json::parse_json(&files[&path(file)]).and_then(Contract::from_json);
             let contract = contract.map_err(|error| source.error(file, error.about(path(file))))?;
             source.require(
                 contract.verifier != fields.id,

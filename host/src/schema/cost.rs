@@ -72,7 +72,7 @@ impl Shape {
                 );
                 shape.weight += *shape.rates.entry(pattern.into()).or_insert_with(|| rate(pattern));
             }
-            shape.weight += own_weight(keywords) + format_rate(keywords);
+            shape.weight += own_weight(keywords) + format_rate(keywords) + comparisons(keywords);
             shape.revisits |= keywords.contains_key("$ref") || rechecks(keywords);
             pending.extend(
                 [&IN_PLACE[..], &PER_ITEM, &PER_PROPERTY]
@@ -115,6 +115,7 @@ impl Walk<'_> {
                 text.len() / 8
                     + text.len() * (self.shape.rate(keywords, "pattern") + format_rate(keywords))
             }
+            Value::Array(_) if comparisons(keywords) > 0 => bulk(value) * comparisons(keywords),
             Value::Array(items) => items.len(),
             Value::Object(properties) => {
                 let rate = self.shape.rate(keywords, "patternProperties");
@@ -164,10 +165,29 @@ impl Walk<'_> {
     }
 }
 
-/// One step, and more for the lists that a check runs through.
+/// One step, and more for the lists and values that a check runs through.
 fn own_weight(keywords: &Map<String, Value>) -> usize {
-    let length = |name| keywords.get(name).and_then(Value::as_array).map_or(0, Vec::len);
-    1 + (length("enum") + length("required")) / 16
+    let operands = ["const", "enum", "required", "dependentRequired", "dependencies"]
+        .into_iter()
+        .filter_map(|name| keywords.get(name));
+    1 + operands.map(bulk).sum::<usize>() / 16
+}
+
+/// The steps for each part of an array whose items must differ, which short arrays check pair by pair.
+fn comparisons(keywords: &Map<String, Value>) -> usize {
+    if keywords.get("uniqueItems") == Some(&Value::Bool(true)) { 4 } else { 0 }
+}
+
+/// How many parts a value has, with long texts counting as several.
+fn bulk(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len() / 64,
+        Value::Array(items) => items.iter().map(bulk).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, field)| name.len() / 64 + bulk(field)).sum()
+        }
+        _ => 0,
+    }
 }
 
 /// The pattern under `pattern`, or those under `patternProperties`.

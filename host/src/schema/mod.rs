@@ -61,7 +61,7 @@ impl Schema {
         size: usize,
         code: ErrorCode,
     ) -> Result<Value> {
-        if size <= text::SMALL_JSON
+        if size <= crate::json::SMALL_JSON
             && self.shape.takes_at_most(QUICK_STEPS, &self.source, &value, size)
         {
             return self.validate(&value, code).map(|()| value);
@@ -166,6 +166,16 @@ mod tests {
                 .message()
                 .contains("64 patterns")
         );
+    }
+
+    #[test]
+    fn comparing_values_is_charged_by_their_size() {
+        let pair = json!([vec![0; 50_000], vec![0; 50_001]]);
+        check(&json!({"uniqueItems": true}), &pair).unwrap();
+        let many = json!({"allOf": vec![json!({"uniqueItems": true}); 1000]});
+        assert_eq!(check(&many, &pair).unwrap_err().code(), ErrorCode::TooLarge);
+        let each = json!({"$defs": {"a": {"const": vec![0; 50_000]}}, "items": {"allOf": vec![json!({"$ref": "#/$defs/a"}); 1000]}});
+        assert_eq!(check(&each, &json!([pair[0]])).unwrap_err().code(), ErrorCode::TooLarge);
     }
 
     #[test]

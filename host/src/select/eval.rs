@@ -89,7 +89,7 @@ impl Selector {
                 if (picked.as_ref() == Some(entry.id())) != should_trigger {
                     evaluation.confusions.push(Confusion {
                         skill: entry.id().clone(),
-                        text: probe.text,
+                        text: texts[place].into(),
                         should_trigger,
                         picked,
                     });

@@ -76,7 +76,7 @@ impl Question {
             (Value::String(_), "yes" | "y" | "true") => Some(true.into()),
             (Value::String(_), "no" | "n" | "false") => Some(false.into()),
             (Value::String(_), _) => {
-                text::parse_guest_json(typed, ErrorCode::InvalidInput).await.ok()
+                crate::json::parse_guest_json(typed, ErrorCode::InvalidInput).await.ok()
             }
             (Value::Number(_) | Value::Bool(_), _) => Some(typed.into()),
             _ => None,

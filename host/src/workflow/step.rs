@@ -117,15 +117,17 @@ impl Workflows {
             TooLarge,
             "a session may make {MAX_ARTIFACTS} artifacts at most"
         );
-        text::check_depth(&result.output)?;
+        crate::json::check_depth(&result.output)?;
         let malformed = |error: crate::Error| {
             error
                 .about(format!("what the step {} returned", session.step))
                 .recode(ErrorCode::InvalidOutput)
         };
-        let Outcome { state, step, next } =
-            text::read_as(result.output, "a `type` of goto, ask, sleep or done, with its fields")
-                .map_err(malformed)?;
+        let Outcome { state, step, next } = crate::json::read_as(
+            result.output,
+            "a `type` of goto, ask, sleep or done, with its fields",
+        )
+        .map_err(malformed)?;
         if step.is_some() || !matches!(next, Next::Done { .. }) {
             id::check_identifier(&text::clip(step.as_deref().unwrap_or_default(), 80))
                 .map_err(|error| malformed(error.about("the next `step`")))?;

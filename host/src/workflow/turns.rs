@@ -16,7 +16,7 @@ use crate::{Caller, ErrorCode, Result, SkillId};
 
 impl Workflows {
     fn check_size(&self, input: &Value) -> Result<usize> {
-        crate::text::check_depth(input)?;
+        crate::json::check_depth(input)?;
         let (size, limit) =
             (input.to_string().len(), self.catalog().settings.ceilings.input_kb as usize * KIB);
         ensure!(size <= limit, TooLarge, "the input has {size} bytes, and the limit is {limit}");

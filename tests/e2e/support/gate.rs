@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
-use skillhost::{Caller, HostTool, Result, SkillId};
+use skillhost::{HostTool, Result};
 use tokio::sync::Semaphore;
 
 use super::{World, eventually};
@@ -52,7 +52,7 @@ impl Gate {
 
 #[skillhost::async_trait]
 impl HostTool for Gate {
-    async fn call(&self, _: SkillId, _: Caller, _: Value) -> Result<Value> {
+    async fn call(&self, _: skillhost::HostToolCall) -> Result<Value> {
         let before = self.arrivals.fetch_add(1, Ordering::SeqCst);
         if let Ok(pass) = self.passes.acquire().await {
             pass.forget();

@@ -26,6 +26,9 @@ pub use skillhost::ErrorCode::*;
 pub use skillhost::{Binding, Call, Caller, Error, ErrorCode, Result, Scope, SkillId};
 pub use world::{World, share_compiled_code};
 
+/// Something in a table of cases that depends on a number.
+pub type Made<'a, T> = &'a dyn Fn(usize) -> T;
+
 /// The id that [`Skill::probe`] has unless given another.
 pub const PROBE: &str = "acme/probe";
 

@@ -204,7 +204,7 @@ impl Secret {
                 let ((id, version), scope) = (maybe_versioned(&target.id)?, target.scope.parse()?);
                 let (value, version) = (arguments::secret()?, version.as_ref());
                 let secret = if oauth {
-                    let grant = serde_json::from_value(skillhost::parse_json(value.as_bytes())?).map_err(|_| crate::invalid("give JSON with the strings token_url, client_id, refresh_token and optionally client_secret"))?;
+                    let grant = serde_json::from_value(skillhost::internal::parse_json(value.as_bytes())?).map_err(|_| crate::invalid("give JSON with the strings token_url, client_id, refresh_token and optionally client_secret"))?;
                     operator.set_oauth(&id, version, &name, &scope, grant).await?
                 } else {
                     operator.set_secret(&id, version, &name, &scope, &value).await?

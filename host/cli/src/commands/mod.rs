@@ -1,6 +1,7 @@
 //! The commands, by who uses them.
 
 mod access;
+mod api_keys;
 mod author;
 mod background;
 mod call;

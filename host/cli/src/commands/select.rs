@@ -156,9 +156,9 @@ fn read_batch(path: &Path) -> Result<Vec<(usize, String)>> {
     }
 
     let bytes = if path == "-" {
-        skillhost::read_limited(std::io::stdin(), path, 256 << 20)
+        skillhost::internal::read_limited(std::io::stdin(), path, 256 << 20)
     } else {
-        skillhost::read_file(path, 256 << 20)
+        skillhost::internal::read_file(path, 256 << 20)
     }?;
     let lines = bytes
         .strip_prefix("\u{feff}".as_bytes())
@@ -166,7 +166,7 @@ fn read_batch(path: &Path) -> Result<Vec<(usize, String)>> {
         .split(|byte| *byte == b'\n')
         .zip(1..);
     let read = |(line, number): (&[u8], usize)| {
-        let parsed = skillhost::parse_json(line)
+        let parsed = skillhost::internal::parse_json(line)
             .and_then(|value| Line::deserialize(value).map_err(|error| invalid(error.to_string())));
         let parsed = parsed
             .map_err(|error| invalid(format!("{error}; each line is like {{\"text\": \"…\"}}")));

@@ -1,20 +1,21 @@
-//! Serving other programs, and the keys that they show.
+//! Serving other programs.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Subcommand;
 use serde_json::json;
-use skillhost::{Error, ErrorCode, Host, KeyTerms, Operator, Result};
+use skillhost::{Error, ErrorCode, Host, Result};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use super::api_keys::ApiKey;
 use super::background::WorkerArgs;
 use super::select::Embeddings;
 use super::{stop_signal, with_host, with_operator};
 use crate::arguments::CallerArgs;
 use crate::mcp::{Mode, Skills};
-use crate::output::{Output, listing, or_blank, time};
+use crate::output::Output;
 use crate::{Context, invalid, server};
 
 #[derive(Subcommand)]
@@ -48,31 +49,6 @@ pub enum Command {
     /// Make, list and revoke the keys for `serve`
     #[command(subcommand)]
     Apikey(ApiKey),
-}
-
-#[derive(Subcommand)]
-pub enum ApiKey {
-    /// Make a key, and print it once. With a user, it acts for that caller alone
-    Create {
-        /// admin, app, mcp, publisher or monitor
-        #[arg(long)]
-        role: String,
-        /// A label
-        #[arg(long, default_value = "", hide_default_value = true)]
-        name: String,
-        /// The one name that a publisher's key uploads under [default: that of its first upload]
-        #[arg(long, value_name = "NAME")]
-        publisher: Option<String>,
-        #[command(flatten)]
-        caller: Box<CallerArgs>,
-    },
-    /// List the keys, without their secrets
-    List,
-    /// Stop a key on every node
-    Revoke {
-        #[arg(value_name = "ID|KEY")]
-        key: String,
-    },
 }
 
 impl Command {
@@ -209,41 +185,4 @@ fn client_config(
     }
     let config = json!({"mcpServers": {"skillhost": entry}});
     Ok(Output::new(&config, format!("{config:#}")))
-}
-
-impl ApiKey {
-    async fn run(self, operator: &Operator) -> Result<Output> {
-        Ok(match self {
-            Self::Create { role, name, publisher, caller } => {
-                let mut terms = KeyTerms::new(role.parse()?);
-                (terms.name, terms.publisher, terms.caller) = (name, publisher, caller.caller()?);
-                let made = operator.create_api_key(terms).await?;
-                Output::new(&made, &made.key)
-                    .note(format!("This is the key {}. It cannot be shown again.", made.about.id))
-            }
-            Self::List => listing(
-                &operator.api_keys().await?,
-                "There is no API key.",
-                ["ID", "ROLE", "NAME", "FOR", "CREATED", "REVOKED"],
-                |key| {
-                    let whom = key
-                        .publisher
-                        .clone()
-                        .unwrap_or_else(|| super::views::fields(&json!(key.caller)));
-                    [
-                        key.id.clone(),
-                        key.role.to_string(),
-                        key.name.clone(),
-                        whom,
-                        time(key.created_at),
-                        or_blank(key.revoked_at.map(time)),
-                    ]
-                },
-            ),
-            Self::Revoke { key } => {
-                let key = operator.revoke_api_key(&key).await?;
-                Output::new(&key, format!("Revoked {}.", key.id))
-            }
-        })
-    }
 }

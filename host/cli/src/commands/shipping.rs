@@ -10,7 +10,7 @@ use skillhost::{
 };
 
 use super::author::require_replaceable;
-use super::trial::secret_variable;
+
 use super::{replace_file, views, with_operator};
 use crate::output::{Output, escape_lines};
 use crate::progress::Progress;
@@ -37,8 +37,7 @@ pub enum Command {
     },
     /// Show a skill's signer and permissions, ask once, and then trust, publish and grant it
     ///
-    /// A folder is built, and signed with the home's own key. Each secret is taken from a variable such
-    /// as SKILLHOST_SECRET_API_KEY, or asked for.
+    /// A folder is built, and signed with the home's own key.
     Install(InstallArgs),
 }
 
@@ -49,10 +48,10 @@ pub struct InstallArgs {
     /// The key that must have signed it. A known publisher's new key needs this
     #[arg(long, value_name = "FILE.pub|KEY-ID")]
     key: Option<String>,
-    /// Do not ask
+    /// Ask nothing, not even for secrets
     #[arg(long, short)]
     yes: bool,
-    /// Grant for this user alone, and store the secrets as theirs [default: for everyone]
+    /// Install it for this user alone [default: for everyone]
     #[arg(long, value_name = "ID")]
     user: Option<String>,
 }
@@ -141,15 +140,11 @@ impl InstallArgs {
             let has_value = stored
                 .iter()
                 .any(|it| (&it.name, &it.scope, &it.origin) == (name, &scope, &secret.origin));
-            let value = match std::env::var(secret_variable(name)) {
-                Ok(value) => value,
-                Err(_) if has_value => continue,
-                Err(_) if self.yes => String::new(),
-                Err(_) => ask(
-                    &format!("The secret {name}, for {} (empty to skip): ", secret.origin),
-                    true,
-                )?,
-            };
+            if has_value {
+                continue;
+            }
+            let question = format!("The secret {name}, for {} (empty to skip): ", secret.origin);
+            let value = if self.yes { String::new() } else { ask(&question, true)? };
             if value.is_empty() {
                 warnings.push(format!("the secret {name} has no value; `skillhost secret set {id} {name} --scope {scope}` gives it one"));
             } else {

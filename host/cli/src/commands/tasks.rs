@@ -80,7 +80,7 @@ pub enum Command {
 }
 
 fn read<T>(path: &Path, parse: fn(serde_json::Value) -> Result<T>) -> Result<T> {
-    skillhost::parse_json(&skillhost::read_file(path, 8 << 20)?)
+    skillhost::internal::parse_json(&skillhost::internal::read_file(path, 8 << 20)?)
         .and_then(parse)
         .map_err(|error| error.about(path.display()))
 }

@@ -164,6 +164,6 @@ fn with_fix(error: Error) -> Error {
     }
 }
 
-pub fn secret_variable(name: &str) -> String {
+fn secret_variable(name: &str) -> String {
     format!("SKILLHOST_SECRET_{}", name.to_uppercase().replace('-', "_"))
 }

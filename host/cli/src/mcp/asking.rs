@@ -101,8 +101,7 @@ impl Skills {
             (true, Need::Approval(request)) => drop(self.user().approve(&request).await?),
             (true, Need::Consent(skill, missing)) => {
                 let mut terms = GrantTerms::default();
-                terms.in_groups = self.caller.group.is_some()
-                    || self.caller.scene == Some(skillhost::Scene::GroupChat);
+                terms.in_groups = self.caller.in_group();
                 self.user().consent(&skill, &missing, &terms).await?;
             }
             (false, need) => {

@@ -85,5 +85,5 @@ pub fn compile(folder: &Path) -> Result<Vec<u8>> {
             "cargo built no .wasm file; Cargo.toml needs `crate-type = [\"cdylib\"]` under [lib]",
         )
     })?;
-    skillhost::read_file(&module, Package::MAX_SIZE)
+    skillhost::internal::read_file(&module, Package::MAX_SIZE)
 }

@@ -36,9 +36,9 @@ impl Language {
     /// The file that marks a project, and the endings of those that go into its component.
     fn files(self) -> (&'static str, &'static [&'static str]) {
         match self {
-            Self::Rust => ("Cargo.toml", &[".rs", "Cargo.toml"]),
-            Self::Python => ("skill.py", &[".py"]),
-            Self::Js => ("skill.js", &[".js", ".mjs", ".ts", "package.json"]),
+            Self::Rust => ("Cargo.toml", &[".rs", ".txt", ".json", "Cargo.toml", "Cargo.lock"]),
+            Self::Python => ("skill.py", &[".py", ".txt", ".json"]),
+            Self::Js => ("skill.js", &[".js", ".mjs", ".ts", ".json"]),
         }
     }
 
@@ -59,7 +59,7 @@ fn failed(message: impl Into<String>) -> Error {
 fn source(folder: &Path) -> Result<Option<(Language, PathBuf)>> {
     let language =
         Language::ALL.into_iter().find(|language| folder.join(language.files().0).exists());
-    Ok(language.zip(skillhost::component_path(folder)?))
+    Ok(language.zip(skillhost::internal::component_path(folder)?))
 }
 
 /// Writes the skill's component, if it has source for one.
@@ -67,12 +67,12 @@ pub fn build(folder: &Path) -> Result<()> {
     let Some((language, path)) = source(folder)? else { return Ok(()) };
     language.toolchain(folder)?;
     let component = if language == Language::Rust {
-        skillhost::componentize(&cargo::compile(folder)?)
+        skillhost::internal::componentize(&cargo::compile(folder)?)
             .map_err(|error| error.about("is skillhost_sdk used in src/lib.rs?"))?
     } else {
         let built = script::compile(language, folder)?;
         let _progress = Progress::start("Reading the tools");
-        skillhost::componentize(&built)?
+        skillhost::internal::componentize(&built)?
     };
     crate::commands::replace_file(&path, &component)
 }
@@ -100,7 +100,11 @@ pub fn saved(folder: &Path, endings: &[&str]) -> Vec<(SystemTime, PathBuf)> {
 /// Whether the component is missing, or older than its source.
 pub fn is_stale(folder: &Path) -> Result<bool> {
     let Some((language, path)) = source(folder)? else { return Ok(false) };
-    let newest = saved(folder, language.files().1).into_iter().map(|(time, _)| time).max();
+    let newest = saved(folder, language.files().1)
+        .into_iter()
+        .filter(|(_, path)| !path.starts_with(folder.join("evaluations")))
+        .map(|(time, _)| time)
+        .max();
     Ok(path.metadata().and_then(|about| about.modified()).ok() < newest)
 }
 

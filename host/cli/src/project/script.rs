@@ -98,5 +98,5 @@ pub fn compile(language: Language, folder: &Path) -> Result<Vec<u8>> {
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         return Err(failed(format!("the skill does not load:\n{}", escape_lines(said.trim()))));
     }
-    skillhost::read_file(&scratch.path().join("out.wasm"), Package::MAX_SIZE)
+    skillhost::internal::read_file(&scratch.path().join("out.wasm"), Package::MAX_SIZE)
 }

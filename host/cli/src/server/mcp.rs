@@ -133,7 +133,7 @@ async fn serve(server: &Server, request: Request, mode: Mode) -> Response {
         let endpoint =
             server.mcp.of(&server.admit(&request).await?, credential(&request)?, mode)?;
         let body = server.read_body(body, server.settings().body_kb as usize * 1024).await?;
-        skillhost::check_json_size(&body)?;
+        skillhost::internal::check_json_size(&body)?;
         let opens_session = || {
             serde_json::from_slice::<serde_json::Value>(&body)
                 .is_ok_and(|message| message["method"] == "initialize")

@@ -29,7 +29,7 @@ pub(in crate::capability) fn link(
     linker: &mut Linker<Guest<Capabilities>>,
 ) -> wasmtime::Result<()> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
-    // wasmtime would keep a method or an authority of any length, once for each handle.
+    // wasmtime would keep a method, an authority or a path of any length, once for each handle.
     let mut types = linker.allow_shadowing(true).instance("wasi:http/types@0.2.12")?;
     types.func_wrap(
         "[method]outgoing-request.set-method",
@@ -44,6 +44,17 @@ pub(in crate::capability) fn link(
             let fits = authority.as_ref().is_none_or(|text| text.len() <= MAX_URL);
             Ok((if fits {
                 store.data_mut().http().set_authority(request, authority)?
+            } else {
+                Err(())
+            },))
+        },
+    )?;
+    types.func_wrap(
+        "[method]outgoing-request.set-path-with-query",
+        |mut store: Store, (request, path): (Resource<OutgoingRequest>, Option<String>)| {
+            let fits = path.as_ref().is_none_or(|text| text.len() <= MAX_URL);
+            Ok((if fits {
+                store.data_mut().http().set_path_with_query(request, path)?
             } else {
                 Err(())
             },))

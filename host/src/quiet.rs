@@ -5,13 +5,9 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use jiff::civil::Time;
-use serde_json::json;
 
-use super::Agenda;
-use crate::catalog::Actor;
-use crate::store::sql;
 use crate::time::zone;
-use crate::{Error, Result, Scope, text};
+use crate::{Error, Result, text};
 
 /// A part of each day, written `22:00-07:00` or `22:00-07:00 Europe/Oslo`. With no zone it is in the
 /// caller's. `off`, or the same time twice, means none.
@@ -24,7 +20,7 @@ pub struct QuietHours {
 
 impl QuietHours {
     /// When they are over, if `now` is within them.
-    pub(super) fn end_after(&self, now: Timestamp, callers_tz: Option<&str>) -> Option<Timestamp> {
+    pub(crate) fn end_after(&self, now: Timestamp, callers_tz: Option<&str>) -> Option<Timestamp> {
         let zone = zone(self.tz.as_deref().or(callers_tz)).ok()?;
         let local = zone.to_datetime(now);
         let (begun, not_over) = (local.time() >= self.start, local.time() < self.end);
@@ -66,24 +62,6 @@ impl fmt::Display for QuietHours {
 }
 
 serialize_as_text!(QuietHours);
-
-impl Agenda {
-    /// With none, the host's default applies.
-    pub async fn set_quiet_hours(&self, actor: &Actor, hours: Option<&QuietHours>) -> Result<()> {
-        let user = actor.user().unwrap_or_default();
-        let mut edit = self.catalog.edit(actor).await?;
-        let upsert = sql(
-            "INSERT INTO users (user_id, quiet_hours) VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET quiet_hours = $2",
-        );
-        upsert.bind(user).optional_text(hours).run(&mut *edit.tx).await?;
-        let look_again = sql(
-            "UPDATE outbox SET due_at = $2 WHERE user_id = $1 AND status = 'pending' AND attempts = 0",
-        );
-        look_again.bind(user).bind(self.catalog.clock.millis()).run(&mut *edit.tx).await?;
-        edit.commit("quiet-hours", "", Some(&Scope::User(user.into())), json!({"hours": hours}))
-            .await
-    }
-}
 
 #[cfg(test)]
 mod tests {

@@ -1,0 +1,132 @@
+//! Turning schedules into jobs.
+
+use serde_json::{Map, Value, json};
+use sqlx::AssertSqlSafe;
+
+use super::schedules::{SCHEDULES, Stored};
+use super::{Agenda, BATCH, Order, Overlap};
+use crate::catalog::Release;
+use crate::store::{Row, Tx, sql};
+use crate::when::STATE_TOPIC;
+use crate::{Caller, Result, SkillId, When};
+
+impl Agenda {
+    fn read_order(&self, row: &Row) -> Result<(String, SkillId, Order)> {
+        Ok((
+            row.get("id")?,
+            row.parse("skill")?,
+            self.catalog.vault.open_column::<Stored>(row, "sealed")?.order,
+        ))
+    }
+
+    /// Turns some of the schedules that are due into jobs, and says whether there were any.
+    pub async fn fire_schedules(&self) -> Result<bool> {
+        let (store, now) = (&self.catalog.store, self.catalog.clock.now());
+        if SCHEDULES.due(&self.catalog).await?.is_empty() {
+            return Ok(false);
+        }
+        let mut tx = store.write().await?;
+        let due = format!("SELECT *, (SELECT seen_at FROM users WHERE users.user_id = schedules.user_id) AS seen_at
+            FROM schedules WHERE due_at <= $1 ORDER BY due_at LIMIT {BATCH} {}", store.skip_locked());
+        let rows = sql(AssertSqlSafe(due)).bind(now.as_millisecond()).rows(&mut *tx).await?;
+        for row in &rows {
+            let (id, skill, order) = self.read_order(row)?;
+            let active_at =
+                row.get::<Option<i64>>("seen_at")?.unwrap_or_default().max(row.get("created_at")?);
+            let not_yet = order
+                .when
+                .silence_ms()?
+                .map(|silence| active_at.saturating_add(silence))
+                .filter(|end| *end > now.as_millisecond());
+            let is_left_out = not_yet.is_none()
+                && self.enqueue(&mut tx, &skill, &order, &id, Overlap::Skip).await?.is_none();
+            let next = match order.when {
+                // It has no next slot, so it waits for room in the queue.
+                When::At(_) if is_left_out => sql("UPDATE schedules SET due_at = $2 WHERE id = $1")
+                    .bind(id)
+                    .bind(now.as_millisecond() + 60_000),
+                When::At(_) => sql("DELETE FROM schedules WHERE id = $1").bind(id),
+                _ => sql("UPDATE schedules SET due_at = $2 WHERE id = $1")
+                    .bind(id)
+                    .bind(not_yet.or(order.when.again(now, order.caller.tz.as_deref()))),
+            };
+            next.run(&mut *tx).await?;
+        }
+        tx.commit().await?;
+        Ok(!rows.is_empty())
+    }
+
+    /// Queues a job for each schedule that listens to `topic`: the user's, or with none those of
+    /// everyone within the caller's other scopes.
+    /// Returns each one's id, or nothing where the queue was full.
+    pub async fn fire_subscribers(
+        &self,
+        topic: &str,
+        caller: &Caller,
+        payload: &Map<String, Value>,
+    ) -> Result<Vec<Option<String>>> {
+        let (mut jobs, mut last) = (Vec::new(), String::new());
+        loop {
+            // With a user, their own index is the narrower one.
+            let query = match caller.user.as_deref() {
+                Some(user) => sql("SELECT * FROM schedules WHERE topic || '' = $1 AND id > $2 AND user_id = $4 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH).bind(user),
+                None => sql("SELECT * FROM schedules WHERE topic = $1 AND id > $2 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH),
+            };
+            let listeners = query.all(&self.catalog.store.pool, |row| self.read_order(row)).await?;
+            if listeners.is_empty() {
+                return Ok(jobs);
+            }
+            let mut tx = self.catalog.store.write().await?;
+            for (id, skill, order) in listeners {
+                let is_within =
+                    || caller.scopes().all(|scope| order.caller.scopes().any(|own| own == scope));
+                let hears =
+                    if caller.user.is_some() { order.may_hear(caller) } else { is_within() };
+                if hears {
+                    jobs.push(
+                        self.enqueue(&mut tx, &skill, &order.with(payload), &id, Overlap::Allow)
+                            .await?,
+                    );
+                }
+                last = id;
+            }
+            tx.commit().await?;
+        }
+    }
+
+    /// Queues the jobs that a change of `key` sets off, in the transaction of that change. The manifest's
+    /// own triggers fire only if they are `granted`.
+    pub async fn fire_state(
+        &self,
+        tx: &mut Tx,
+        release: &Release,
+        granted: bool,
+        caller: &Caller,
+        key: &str,
+    ) -> Result<()> {
+        let skill = &release.manifest.id;
+        let query =
+            sql("SELECT * FROM schedules WHERE user_id = $1 AND skill = $2 AND topic || '' = $3")
+                .bind(caller.user_id())
+                .text(skill)
+                .bind(STATE_TOPIC);
+        let stored = query.all(&mut **tx, |row| self.read_order(row)).await?.into_iter();
+        let stored =
+            stored.filter(|(_, _, order)| order.may_hear(caller)).map(|(id, _, order)| (id, order));
+        let declared = release.manifest.triggers.iter().enumerate().filter(|_| granted);
+        let declared = declared.filter_map(|(place, trigger)| {
+            Some((format!("{skill}#{place}"), Order::declared(trigger, caller).ok()?))
+        });
+        let payload = Map::from_iter([("key".into(), key.into())]);
+        for (origin, order) in stored.chain(declared).collect::<Vec<_>>() {
+            if matches!(&order.when, When::State(prefix) if key.starts_with(prefix)) {
+                let origin = format!(
+                    "{origin}/{}",
+                    self.catalog.vault.hash("state", &[&json!(order.caller).to_string(), key])
+                );
+                self.enqueue(tx, skill, &order.with(&payload), &origin, Overlap::Merge).await?;
+            }
+        }
+        Ok(())
+    }
+}
