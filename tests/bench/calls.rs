@@ -46,6 +46,21 @@ pub fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
     [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1e6)
 }
 
+/// How many calls these many threads make a second.
+fn bare_flat_out(bare: &Bare, threads: usize) -> f64 {
+    let (start, text) = (Instant::now(), input().to_string());
+    let work = || {
+        std::iter::repeat_with(|| bare.call("stats", &text))
+            .take_while(|_| start.elapsed() < SPAN)
+            .count()
+    };
+    let calls: usize = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+    });
+    calls as f64 / start.elapsed().as_secs_f64()
+}
+
 /// How many calls these many tasks make, and how many a second.
 pub async fn flat_out(world: &World, tasks: usize) -> (usize, f64) {
     let start = Instant::now();
@@ -77,7 +92,8 @@ fn confine(cores: &CpuSet) {
 }
 
 pub async fn on_more_cores() {
-    let ((world, _), all, mut rates) = (world().await, sched_getaffinity(None).unwrap(), [0.0; 2]);
+    let ((world, bare), all, mut rates) =
+        (world().await, sched_getaffinity(None).unwrap(), [[0.0; 2]; 2]);
     for cores in [1, 2].repeat(3) {
         let mut some = CpuSet::new();
         (0..CpuSet::MAX_CPU)
@@ -85,15 +101,14 @@ pub async fn on_more_cores() {
             .take(cores)
             .for_each(|core| some.set(core));
         confine(&some);
-        rates[cores - 1] += flat_out(&world, cores).await.1 / 3.0;
+        rates[0][cores - 1] += bare_flat_out(&bare, cores) / 3.0;
+        rates[1][cores - 1] += flat_out(&world, cores).await.1 / 3.0;
     }
     confine(&all);
-    println!(
-        "\nCalls a second: {:.0} on one core, {:.0} on two, {:.2}×",
-        rates[0],
-        rates[1],
-        rates[1] / rates[0]
-    );
+    println!("\n{:<16}{:>10}{:>10}", "Calls a second", "one core", "two");
+    for (name, [one, two]) in ["bare wasmtime", "Host::call"].iter().zip(rates) {
+        println!("{name:<16}{one:>10.0}{two:>10.0}{:>8.2}×", two / one);
+    }
 }
 
 pub async fn against_bare() {
@@ -117,22 +132,7 @@ pub async fn against_bare() {
         world.operator.runs(&Default::default()).await.unwrap();
     }
 
-    let start = Instant::now();
-    let work = || {
-        std::iter::repeat_with(|| bare.call("stats", &text))
-            .take_while(|_| start.elapsed() < SPAN)
-            .count()
-    };
-    let bare_calls: usize = std::thread::scope(|scope| {
-        (0..cores)
-            .map(|_| scope.spawn(work))
-            .collect::<Vec<_>>()
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .sum()
-    });
-    let bare_rate = bare_calls as f64 / start.elapsed().as_secs_f64();
-
+    let bare_rate = bare_flat_out(&bare, cores);
     let (hosted_calls, hosted_rate) = flat_out(&world, cores).await;
     let recorded = world.operator.stats(None, None).await.unwrap()[0].completed as usize;
     assert_eq!(recorded, 1 + hosted.len() + hosted_calls);

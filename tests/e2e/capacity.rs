@@ -135,3 +135,16 @@ async fn closing_waits_for_calls_in_flight_and_refuses_new_ones() {
     running.await.unwrap().unwrap();
     assert_eq!(world.cli().ok("runs")[0]["status"], "completed");
 }
+
+#[tokio::test]
+async fn a_loop_of_short_calls_lets_other_tasks_run() {
+    let world = World::new().await;
+    world.publish(&Skill::prebuilt("acme/x", wat::running(""))).await;
+    let call = || world.host.call(Call::new(parse("acme/x"), json!({}), ann()));
+    call().await.unwrap();
+    let other = tokio::spawn(async {});
+    for _ in 0..100 {
+        call().await.unwrap();
+    }
+    assert!(other.is_finished());
+}

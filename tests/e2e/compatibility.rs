@@ -15,7 +15,7 @@ fn releases() -> Vec<tempfile::TempDir> {
         let folder = tempfile::tempdir().unwrap();
         assert!(
             Command::new("tar")
-                .arg("-xzf")
+                .arg("-xf")
                 .arg(archive)
                 .current_dir(&folder)
                 .status()

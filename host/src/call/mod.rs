@@ -82,6 +82,11 @@ impl CallPath {
     }
 
     pub async fn call(self: &Arc<Self>, call: Call) -> Result<CallResult> {
+        // A short call never waits, so a loop of them would keep its thread from other tasks, such as the one that
+        // writes records. Tokio's budget of 128 then lasts about a millisecond.
+        for _ in 0..4 {
+            tokio::task::coop::consume_budget().await;
+        }
         self.run(call, None, None).await
     }
 

@@ -11,12 +11,14 @@ fn main() -> Result<(), extism::Error> {
     for line in std::io::stdin().lines() {
         let round: Value = serde_json::from_str(&line?)?;
         let [tool, input] = ["tool", "input"].map(|name| round[name].as_str().unwrap());
-        let [calls, skills] = ["calls", "skills"].map(|name| round[name].as_u64().unwrap() as usize);
+        let [calls, skills] =
+            ["calls", "skills"].map(|name| round[name].as_u64().unwrap() as usize);
         while plugins.len() < skills {
             let compiled = CompiledPlugin::new(PluginBuilder::new(guest.clone()))?;
             plugins.push((Plugin::new_from_compiled(&compiled)?, compiled));
         }
-        let (is_shared, mut nanoseconds, mut output) = (round["shared"] == true, Vec::new(), String::new());
+        let (is_shared, mut nanoseconds, mut output) =
+            (round["shared"] == true, Vec::new(), String::new());
         for _ in 0..calls {
             turn += 1;
             let ((shared, compiled), start) = (&mut plugins[turn % skills], Instant::now());
