@@ -47,7 +47,7 @@ async fn goes_on(release: &Path, home: &Path, database: Option<String>) {
     };
     let host = open(0).await.unwrap();
     let work = host.operator("root").work();
-    host.authenticate(parse::<Value>(&read("api-key.json"))["secret"].as_str().unwrap())
+    host.authenticate(parse::<Value>(&read("api-key.json"))["key"].as_str().unwrap())
         .await
         .unwrap();
     let repeat = call("notes", "remember", json!({"text": "Buy milk"})).idempotency_key("first");

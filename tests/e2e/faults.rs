@@ -202,6 +202,15 @@ async fn a_clock_that_jumps_about_fires_a_schedule_once_for_each_time_and_ends_n
     tokio::join!(world.step(json!(["repeat", 50, "kv.get", "n"])), jump).0.unwrap();
 }
 
+#[tokio::test]
+async fn a_session_takes_its_reply_after_the_clock_has_gone_back() {
+    let world = World::new().await;
+    world.install(&Skill::probe()).await;
+    let session = world.start(json!([["ask", "?"]])).await;
+    world.set_time("2020-01-01T00:00Z");
+    assert_eq!(world.reply(&session, json!(1)).await.unwrap().output, Some(json!([1])));
+}
+
 #[test]
 fn twenty_commands_at_once_on_one_home_all_count() {
     let (folder, cli) = home();

@@ -129,8 +129,9 @@ impl Workflows {
         let mut tx = catalog.store.write().await?;
         let mut progress = self.lock(&mut tx, None, &id).await?;
         require_waiting(&progress.session)?;
+        // A question from the future means that the clock has gone back, and times say nothing.
         let is_late = progress.session.steps != seen.steps
-            || matches!(progress.pending, Pending::Answer { asked_at } if sent_at < asked_at);
+            || matches!(progress.pending, Pending::Answer { asked_at } if sent_at < asked_at && asked_at <= catalog.clock.now());
         ensure!(!is_late, Conflict, "another reply came first, and the session has moved on");
         if let Some(answer) = answer {
             progress.answered = progress.session.ask.take();
