@@ -82,16 +82,18 @@ impl WasiHttpHooks for Capabilities {
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
         let call = self.call.clone();
         let position = call.journal.as_ref().map(|journal| journal.reserve());
-        let task = Task::spawn(&call.services.runtime, forward(call.clone(), position, request));
+        let task = Task::spawn(&self.call.services.runtime, async move {
+            // The body outlives the noting of a refusal, as a guest may crash the moment that it closes.
+            let (head, mut frames) = request.into_parts();
+            forward(call.clone(), position, head, &mut frames)
+                .await
+                .inspect_err(|error| call.refuse_mutely(error.clone()))
+        });
         Box::new(async move {
-            let response = task.join().await.map_err(|error| {
-                let reason = match error.code() {
-                    ErrorCode::SkillFailed => WasiError::ConnectionTerminated,
-                    ErrorCode::InvalidInput => WasiError::HttpRequestUriInvalid,
-                    _ => WasiError::HttpRequestDenied,
-                };
-                call.refuse_mutely(error);
-                reason
+            let response = task.join().await.map_err(|error| match error.code() {
+                ErrorCode::SkillFailed => WasiError::ConnectionTerminated,
+                ErrorCode::InvalidInput => WasiError::HttpRequestUriInvalid,
+                _ => WasiError::HttpRequestDenied,
             })?;
             Ok((respond(response)?, Box::new(async { Ok(()) }) as Pending<()>))
         })
@@ -101,10 +103,11 @@ impl WasiHttpHooks for Capabilities {
 async fn forward(
     call: Arc<Invocation>,
     position: Option<String>,
-    request: http::Request<WasiBody>,
+    head: http::request::Parts,
+    frames: &mut WasiBody,
 ) -> Result<Response> {
     GATHERING.operation(&call, 0)?;
-    let ((head, mut frames), mut body) = (request.into_parts(), Vec::new());
+    let mut body = Vec::new();
     while let Some(frame) = frames.frame().await {
         let data = frame
             .map_err(|_| err!(InvalidInput, "the request's body is cut short"))?
