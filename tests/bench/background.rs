@@ -77,17 +77,10 @@ async fn idle(world: &World) -> (f64, f64) {
     let before = busy_ns();
     tokio::time::sleep(Duration::from_secs(10)).await;
     let share = (busy_ns() - before) / 1e10;
-    let resident: f64 = parse(
-        read("status")
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:"))
-            .unwrap()
-            .trim_end_matches("kB")
-            .trim(),
-    );
+    let resident = resident_mb(worker.id());
     worker.kill().unwrap();
     worker.wait().unwrap();
-    (resident / 1024.0, share)
+    (resident, share)
 }
 
 pub async fn waiting() {

@@ -34,6 +34,12 @@ fn request() -> Call {
     Call::new(parse(ID), input(), ann())
 }
 
+pub fn time<T>(work: impl FnOnce() -> T) -> Duration {
+    let start = Instant::now();
+    std::hint::black_box(work());
+    start.elapsed()
+}
+
 pub async fn timed(host: &Host, call: Call) -> Duration {
     let start = Instant::now();
     host.call(call).await.unwrap();
@@ -120,11 +126,7 @@ pub async fn against_bare() {
     );
     let (mut alone, mut hosted) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        alone.extend((0..CALLS_PER_ROUND).map(|_| {
-            let start = Instant::now();
-            bare.call("stats", &text);
-            start.elapsed()
-        }));
+        alone.extend((0..CALLS_PER_ROUND).map(|_| time(|| bare.call("stats", &text))));
         for _ in 0..CALLS_PER_ROUND {
             hosted.push(timed(&host, request()).await);
         }

@@ -56,8 +56,10 @@ pub async fn grants() {
 }
 
 pub async fn memory() {
-    let (world, before) =
-        (World::with("compiler.cache_mb = 64", |builder| builder).await, resident_mb());
+    let (world, before) = (
+        World::with("compiler.cache_mb = 64", |builder| builder).await,
+        resident_mb(std::process::id()),
+    );
     publish_many(&world).await;
     for n in 0..SKILLS {
         world
@@ -73,7 +75,7 @@ pub async fn memory() {
     println!(
         "\nCalling {} MB of compiled code under a budget of 64 MB added {:.0} MB of resident size",
         code >> 20,
-        resident_mb() - before
+        resident_mb(std::process::id()) - before
     );
 
     let ((world, _), mut calls) = (calls::world().await, 0);
@@ -82,7 +84,7 @@ pub async fn memory() {
         while calls < million * 1_000_000 {
             calls += calls::flat_out(&world, 2).await.0;
         }
-        print!(" {:.0}", resident_mb());
+        print!(" {:.0}", resident_mb(std::process::id()));
     }
     println!();
 }

@@ -2,12 +2,12 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use skillhost::Digest;
 
 use crate::bare::Bare;
-use crate::calls::{percentiles, timed};
+use crate::calls::{percentiles, time, timed};
 use crate::support::*;
 
 #[allow(dead_code, reason = "only the computing is run natively")]
@@ -65,12 +65,6 @@ impl Extism {
             .map(|time| Duration::from_nanos(time.as_u64().unwrap()))
             .collect()
     }
-}
-
-fn time<T>(work: impl FnOnce() -> T) -> Duration {
-    let start = Instant::now();
-    std::hint::black_box(work());
-    start.elapsed()
 }
 
 pub async fn compare() {

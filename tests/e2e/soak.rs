@@ -68,7 +68,7 @@ async fn good_calls_all_succeed_beside_hostile_ones_and_nothing_leaks() {
         for _ in 0..5000 {
             tokio::time::sleep(Duration::from_millis(10)).await;
             least = [
-                least[0].min(resident_mb()),
+                least[0].min(resident_mb(std::process::id())),
                 least[1].min(std::fs::read_dir("/proc/self/fd").unwrap().count() as f64),
             ];
         }

@@ -77,21 +77,7 @@ impl Output {
             if let Some(error) = &self.error {
                 json["error"] = json!(error);
             }
-            let escaped = |c: char| {
-                c.encode_utf16(&mut [0; 2])
-                    .iter()
-                    .map(|unit| format!("\\u{unit:04x}"))
-                    .collect::<String>()
-            };
-            let mut text = String::new();
-            json.to_string().chars().for_each(|c| {
-                if skillhost::internal::is_deceptive(c) {
-                    text += &escaped(c)
-                } else {
-                    text.push(c)
-                }
-            });
-            self.text = (text + "\n").into();
+            self.text = json_line(json).into();
         } else {
             self.notes.iter().for_each(|note| eprintln!("{note}"));
         }
@@ -244,4 +230,17 @@ pub fn time(time: Timestamp) -> String {
 
 pub fn milliseconds(microseconds: u64) -> String {
     format!("{:.2} ms", microseconds as f64 / 1000.0)
+}
+
+/// serde_json leaves some characters as they are that can drive or deceive a terminal.
+fn json_line(json: &Value) -> String {
+    let mut line = String::new();
+    for c in json.to_string().chars() {
+        if skillhost::internal::is_deceptive(c) {
+            line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            line.push(c);
+        }
+    }
+    line + "\n"
 }

@@ -105,7 +105,6 @@ impl Catalog {
         .await
     }
 
-    /// Undoes `disable`; on a skill that is not disabled, undoes `deprecate`.
     pub async fn require_publisher_enabled(&self, publisher: &str) -> Result<()> {
         let disabled =
             Publisher::load(&mut *self.connection().await?, publisher).await?.disabled.is_some();
@@ -117,6 +116,7 @@ impl Catalog {
         Ok(())
     }
 
+    /// Undoes `disable`; on a skill that is not disabled, undoes `deprecate`.
     pub async fn enable(&self, actor: &Actor, id: &SkillId) -> Result<()> {
         self.require_publisher_enabled(id.publisher()).await?;
         self.update_skill(actor, id, "enable", "", |skill| {

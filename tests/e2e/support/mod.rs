@@ -44,9 +44,9 @@ pub fn full() -> bool {
     std::env::var_os("SKILLHOST_TEST_FULL").is_some()
 }
 
-/// This process's resident size.
-pub fn resident_mb() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+/// The resident size of the process with this id.
+pub fn resident_mb(process: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
     parse::<f64>(status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap()) / 1024.0
 }
 

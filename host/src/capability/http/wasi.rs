@@ -7,7 +7,7 @@ use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::bindings::http::types::{HostOutgoingRequest, Method, OutgoingRequest};
 use wasmtime_wasi_http::{
-    Error as WasiError, RequestOptions, WasiBody, WasiHttpHooks, WasiHttpView,
+    Error as WasiError, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
 };
 
 use super::{MAX_BODY, MAX_URL, QUOTA, Request, Response, exchange};
@@ -24,6 +24,11 @@ const GATHERING: Quota = Quota { name: "wasi:http", ..QUOTA };
 
 type Pending<T> = Box<dyn Future<Output = Result<T, WasiError>> + Send>;
 type Store<'a> = StoreContextMut<'a, Guest<Capabilities>>;
+type SetText = fn(
+    &mut WasiHttpCtxView,
+    Resource<OutgoingRequest>,
+    Option<String>,
+) -> wasmtime::Result<Result<(), ()>>;
 
 pub(in crate::capability) fn link(
     linker: &mut Linker<Guest<Capabilities>>,
@@ -38,28 +43,26 @@ pub(in crate::capability) fn link(
             Ok((if fits { store.data_mut().http().set_method(request, method)? } else { Err(()) },))
         },
     )?;
-    types.func_wrap(
-        "[method]outgoing-request.set-authority",
-        |mut store: Store, (request, authority): (Resource<OutgoingRequest>, Option<String>)| {
-            let fits = authority.as_ref().is_none_or(|text| text.len() <= MAX_URL);
-            Ok((if fits {
-                store.data_mut().http().set_authority(request, authority)?
-            } else {
-                Err(())
-            },))
-        },
-    )?;
-    types.func_wrap(
-        "[method]outgoing-request.set-path-with-query",
-        |mut store: Store, (request, path): (Resource<OutgoingRequest>, Option<String>)| {
-            let fits = path.as_ref().is_none_or(|text| text.len() <= MAX_URL);
-            Ok((if fits {
-                store.data_mut().http().set_path_with_query(request, path)?
-            } else {
-                Err(())
-            },))
-        },
-    )?;
+    let setters: [(&str, SetText); 2] = [
+        ("set-authority", |http, request, text| http.set_authority(request, text)),
+        ("set-path-with-query", |http, request, text| http.set_path_with_query(request, text)),
+    ];
+    for (name, set) in setters {
+        types.func_wrap(
+            &format!("[method]outgoing-request.{name}"),
+            move |mut store: Store,
+                  (request, text): (Resource<OutgoingRequest>, Option<String>)| {
+                let fits = text.as_ref().is_none_or(|text| text.len() <= MAX_URL);
+                Ok(
+                    (if fits {
+                        set(&mut store.data_mut().http(), request, text)?
+                    } else {
+                        Err(())
+                    },),
+                )
+            },
+        )?;
+    }
     Ok(())
 }
 
