@@ -9,6 +9,8 @@ from pathlib import Path
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>|<h[34] class="code-header">(.*?)</h[34]>', re.DOTALL)
 # These follow from the rest, and change with the compiler and the dependencies.
 DERIVED = re.compile(r'id="(?:deref-methods|synthetic-implementations|blanket-implementations)')
+# Programs rely on these two all the same.
+NOT_THREAD_SAFE = re.compile(r'!<a class="trait"[^>]*>(Send|Sync)</a>')
 
 
 def declarations(page: str) -> Iterator[str]:
@@ -19,6 +21,7 @@ def declarations(page: str) -> Iterator[str]:
             text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup.replace("</div>", " "))).split())
             if text.startswith(kept) and "StructuralPartialEq" not in text:
                 yield text.replace("( ", "(").replace(", )", ")")
+    yield from (f"not {marker}" for marker in NOT_THREAD_SAFE.findall(page))
 
 
 folder = Path(sys.argv[1])

@@ -38,7 +38,7 @@ async fn main() -> Result<()> {
 
 /// Skills' words reach a terminal here, so they must not hold its control characters.
 async fn say(screen: &Screen, text: &str) -> Result<()> {
-    let line = text.replace(skillhost::internal::is_deceptive, " ") + "\n";
+    let line = text.replace(char::is_control, " ") + "\n";
     Ok(screen.lock().await.write_all(line.as_bytes()).await?)
 }
 

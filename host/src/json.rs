@@ -1,5 +1,10 @@
 //! Reading JSON within limits.
 
+use std::collections::HashSet;
+
+use serde::de::{
+    Deserialize, DeserializeOwned, Deserializer, Error as _, MapAccess, SeqAccess, Visitor,
+};
 use serde_json::Value;
 
 use crate::error::OrInternal;
@@ -8,10 +13,68 @@ use crate::{Error, ErrorCode, Result};
 
 /// Reads JSON from a file's bytes, as the host does: a byte order mark is ignored.
 ///
-/// Fails with `invalid_input`, naming the line and column.
+/// Fails with `invalid_input`, naming the line and column, also for a key that an object has twice.
 pub fn parse_json(bytes: &[u8]) -> Result<Value> {
-    serde_json::from_str(&decode(bytes)?)
-        .map_err(|error| err!(InvalidInput, "not valid JSON: {error}"))
+    let text = decode(bytes)?;
+    from_json(text.as_bytes()).map_err(|error| err!(InvalidInput, "not valid JSON: {error}"))
+}
+
+/// As `serde_json::from_slice`, but it refuses a key that an object has twice.
+pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(json).and_then(|DistinctKeys| serde_json::from_slice(json))
+}
+
+/// Any JSON in which no object repeats a key. A [`Value`] would keep the last and say nothing.
+struct DistinctKeys;
+
+impl<'de> Deserialize<'de> for DistinctKeys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($method:ident($($type:ty)?)),+) => {$(
+        fn $method<E>(self $(, _: $type)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )+};
+}
+
+impl<'de> Visitor<'de> for DistinctKeys {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("JSON")
+    }
+
+    accept!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(Self) = items.next_element()? {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
+        let mut keys = HashSet::new();
+        while let Some(key) = fields.next_key::<String>()? {
+            if let Some(key) = keys.replace(key) {
+                return Err(A::Error::custom(format!(
+                    "the key {:?} is given twice",
+                    clip(&key, 60)
+                )));
+            }
+            fields.next_value::<Self>()?;
+        }
+        Ok(self)
+    }
 }
 
 /// JSON text of up to this many bytes is quick to handle on an async thread.
@@ -21,6 +84,9 @@ const MAX_OBJECTS: usize = 100_000;
 
 /// Fails with `too_large` for JSON text that would take far more memory to parse than its length suggests.
 pub fn check_json_size(json: &[u8]) -> Result<()> {
+    if memchr::memchr_iter(b'{', json).count() <= MAX_OBJECTS {
+        return Ok(());
+    }
     let (mut objects, mut in_string, mut escaped) = (0, false, false);
     for &byte in json {
         objects += usize::from(byte == b'{' && !in_string);
@@ -63,7 +129,7 @@ pub(crate) fn check_depth(value: &Value) -> Result<()> {
 }
 
 /// `value` as a `T`. Fails with `invalid_input`, naming the cause and the `shape` to write.
-pub(crate) fn read_as<T: serde::de::DeserializeOwned>(value: Value, shape: &str) -> Result<T> {
+pub(crate) fn read_as<T: DeserializeOwned>(value: Value, shape: &str) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let cause = error.to_string();
         let hint = if cause.ends_with('?') { String::new() } else { format!("; write {shape}") };

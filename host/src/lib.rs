@@ -21,6 +21,7 @@
 mod macros;
 
 mod agenda;
+mod approval;
 mod author;
 mod background;
 mod call;
@@ -50,12 +51,13 @@ mod workflow;
 pub use agenda::{
     Filter, Job, JobStatus, NewSchedule, Notification, NotificationKind, Retry, Schedule,
 };
+pub use approval::ApprovalRequest;
+#[doc(no_inline)]
 pub use async_trait::async_trait;
-pub use author::{TestOutcome, TestResult, TestSuite, Trial};
 pub use background::{Fired, Webhook};
 pub use call::{
-    ApprovalRequest, BeforeCall, Call, CallResult, Decision, Interval, PendingCall, Run, RunEnd,
-    RunFilter, RunStatus, Sample, Spent, Stats, Trigger,
+    BeforeCall, Call, CallResult, Decision, Interval, PendingCall, Run, RunEnd, RunFilter,
+    RunStatus, Sample, Spent, Stats, Trigger,
 };
 pub use caller::{Caller, Scene, Scope};
 pub use capability::{Artifact, Attachment, HostTool, HostToolCall};
@@ -72,6 +74,7 @@ pub use host::{
     RunDetails, User, Work, Worked, Worker,
 };
 pub use id::{Digest, RunId, SkillId};
+#[doc(no_inline)]
 pub use jiff::Timestamp;
 pub use model::{Message, Model};
 pub use package::{
@@ -88,20 +91,22 @@ pub use select::{
     Candidate, Confusion, Embedder, Evaluation, Offer, Pick, Plan, PlanPrompt, Query, Selection,
     Step, Suggestion, Turn, TurnTool,
 };
+#[doc(no_inline)]
 pub use semver::{Version, VersionReq};
 pub use settings::{
     BackgroundSettings, Ceilings, CompilerLimits, Concurrency, NotificationSettings, Quotas,
     Retention, SelectionSettings, ServerSettings, Settings,
 };
-
-pub use time::{parse_duration, parse_time};
 pub use when::When;
 pub use workflow::{Question, Reply, Session, SessionStatus};
 
 /// What the `skillhost` binary of the same version shares with this crate. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::author::{component_path, componentize};
-    pub use crate::json::{check_json_size, parse_json};
+    pub use crate::author::{
+        TestOutcome, TestResult, TestSuite, Trial, component_path, componentize,
+    };
+    pub use crate::json::{check_json_size, from_json, parse_json};
     pub use crate::text::{is_deceptive, read_file, read_limited};
+    pub use crate::time::{parse_duration, parse_time};
 }

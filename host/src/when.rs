@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::time::millis;
-use crate::{Result, parse_duration, text};
+use crate::time::{millis, parse_duration};
+use crate::{Result, text};
 
 /// When a tool is run in the background. In JSON it is one field, as in `{"cron": "0 9 * * MON"}`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -106,6 +106,8 @@ async fn pages_hold_each_item_once() {
     for _ in 0..6 {
         world.start(json!([])).await;
     }
+    // Reading them writes the batch of records, which the server's process could not see yet.
+    assert_eq!(world.runs().await.len(), 6);
     let (node, admin) = world.serve(Admin).await;
     for listing in ["skills", "sessions", "runs", "audit", "stats"] {
         let whole = node.get(&admin, &format!("/v1/{listing}")).await["items"].take();
@@ -116,7 +118,7 @@ async fn pages_hold_each_item_once() {
             let Some(next) = page["next"].as_str() else { break };
             cursor = format!("&cursor={next}");
         }
-        assert!(!items.is_empty());
+        assert!(!items.is_empty(), "{listing}");
         assert_eq!(json!(items), whole, "{listing}");
     }
 }
@@ -144,6 +146,9 @@ async fn failures_have_their_status_and_are_counted_and_logged() {
             .0,
         200
     );
+    let repeated = r#"{"tool": "run", "input": {"steps": [], "steps": []}}"#;
+    let (status, body) = node.send_bytes(&admin, CALL, repeated).await;
+    assert!(status == 400 && body.to_string().contains("given twice"), "{body}");
 
     assert_eq!(node.refusal(&admin, "GET /v1/turn", Value::Null).await, "405 not_found");
     assert_eq!(
@@ -152,7 +157,7 @@ async fn failures_have_their_status_and_are_counted_and_logged() {
     );
     let metrics = node.get(&admin, "/metrics").await;
     for line in [
-        r#"skillhost_http_requests_total{route="POST /v1/skills/{publisher}/{name}/call",status="400"} 3"#,
+        r#"skillhost_http_requests_total{route="POST /v1/skills/{publisher}/{name}/call",status="400"} 4"#,
         r#"skillhost_calls_total{skill="acme/probe",status="failed",error="trap"} 1"#,
         "skillhost_free_places 64",
     ] {

@@ -80,7 +80,7 @@ async fn a_restore_overwrites_nothing_and_takes_no_damaged_backup() {
     let path = world.folder.path().join("all.tar");
     world.operator.backup(&path, true).await.unwrap();
     world.step(json!(["kv.set", "a", "newer"])).await.unwrap();
-    refused(world.cli().json("restore all.tar"), Conflict, "in use");
+    refused(world.cli().json("restore all.tar"), Conflict, "not empty");
     assert_eq!(world.step(json!(["kv.get", "a"])).await.unwrap(), "newer");
 
     let (whole, fresh) = (
@@ -116,7 +116,17 @@ async fn a_backup_without_keys_opens_its_secrets_only_with_the_master_key() {
         Internal,
         "master.key",
     );
-    std::fs::copy(world.home().join("master.key"), world.folder.path().join("fresh/master.key"))
-        .unwrap();
+    refused(fresh.json("backup keyless.tar"), Internal, "master.key");
+    fresh.ok("backup keyless.tar --without-keys");
+    let key = world.folder.path().join("fresh/master.key");
+    std::fs::copy(world.home().join("master.key"), &key).unwrap();
     fresh.ok(&call);
+
+    let elsewhere = world.folder.path().join("elsewhere.key");
+    std::fs::rename(key, &elsewhere).unwrap();
+    write(
+        world.folder.path().join("fresh/config.toml"),
+        format!("master_key_file = {elsewhere:?}"),
+    );
+    assert!(fresh.text("backup apart.tar").contains("keep your `master_key_file`"));
 }

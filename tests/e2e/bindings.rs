@@ -55,6 +55,8 @@ async fn a_config_is_checked_and_reaches_the_guest() {
         ))
         .await;
     refused(world.step(json!(["context"])).await, Unavailable, "--config");
+    let deep = (0..100).fold(json!({}), |inner, _| json!({"n": inner}));
+    refused(world.operator.bind(&id, &Scope::System, &configured(deep)).await, TooLarge, "nested");
     refused(
         world.operator.bind(&id, &Scope::System, &configured(json!({"n": "one"}))).await,
         InvalidInput,

@@ -26,6 +26,7 @@ async fn a_hundred_calls_with_room_for_four_wait_or_are_busy_and_leave_all_place
     });
     let open_once_full = async {
         eventually("the rest are turned away", async || world.runs().await.len() == 77).await;
+        gate.reached_by(3).await;
         assert_eq!(gate.arrivals(), 3, "one skill gets three of four places");
         gate.open();
     };

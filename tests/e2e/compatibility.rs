@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use skillhost::{
-    Compiler, Filter, Host, Package, PublicKey, PublishOptions, Reply, SessionStatus, SigningKey,
-    Timestamp,
+    Compiler, Filter, Host, HostBuilder, Package, PublicKey, PublishOptions, Reply, SessionStatus,
+    SigningKey, Timestamp,
 };
 
 use crate::support::*;
@@ -33,18 +33,36 @@ fn call(skill: &str, tool: &str, input: Value) -> Call {
     Call::new(parse(&format!("examples/{skill}")), input, ann()).tool(tool)
 }
 
-async fn goes_on(release: &Path, home: &Path, database: Option<String>) {
+/// The job waits for an approval, halfway through its effects, and repeats none of them.
+async fn finishes_its_job(host: &Host, server: &Server) {
+    let operator = host.operator("root");
+    operator.approve(&operator.approvals().await.unwrap()[0].id).await.unwrap();
+    host.emit("ping", json!({}), &ann()).await.unwrap();
+    assert_eq!(host.worker().drain().await.unwrap().completed, 2);
+    let messages = host.take_notifications(100).await.unwrap();
+    for text in ["begun", "ended", "pong"] {
+        assert_eq!(messages.iter().filter(|message| message.text == text).count(), 1, "{text}");
+    }
+
+    let steps = json!([["kv.get", "n"], ["files.read", "f"], ["http", "GET", server.url("/")]]);
+    let output = host.call(script("acme/outer", ann(), steps)).await.unwrap().output;
+    assert_eq!((&output[0], &output[1]), (&json!(1), &json!("kept")));
+    assert!(server.last().contains("x-token: kept"));
+}
+
+/// A host whose clock stands `days` after the release was stored. On the real one, all would have expired.
+fn builder(release: &Path, home: &Path, database: Option<&str>, days: i64) -> HostBuilder {
+    let stored: Timestamp = parse(std::fs::read_to_string(release.join("time")).unwrap().trim());
+    let now = Timestamp::from_second(stored.as_second() + days * 86_400).unwrap();
+    let builder =
+        Host::builder(home).compiler(Compiler::Process(Cli::BINARY.into())).clock(move || now);
+    database.into_iter().fold(builder, HostBuilder::database)
+}
+
+async fn goes_on(release: &Path, home: &Path, database: Option<&str>, server: &Server) {
     let read = |name| std::fs::read_to_string(release.join(name)).unwrap();
     share_compiled_code(home);
-    let open = |days: i64| {
-        let now = Timestamp::from_second(
-            parse::<Timestamp>(read("time").trim()).as_second() + days * 86_400,
-        )
-        .unwrap();
-        let builder =
-            Host::builder(home).compiler(Compiler::Process(Cli::BINARY.into())).clock(move || now);
-        database.iter().fold(builder, skillhost::HostBuilder::database).open()
-    };
+    let open = |days| builder(release, home, database, days).open();
     let host = open(0).await.unwrap();
     let work = host.operator("root").work();
     host.authenticate(parse::<Value>(&read("api-key.json"))["key"].as_str().unwrap())
@@ -56,7 +74,12 @@ async fn goes_on(release: &Path, home: &Path, database: Option<String>) {
         host.call(call("notes", "find", json!({}))).await.unwrap().output[0]["text"],
         "Buy milk"
     );
-    assert_eq!(host.operator("root").secrets(None, None).await.unwrap()[0].name, "api_key");
+    let find = |user| {
+        host.call(Call::new(parse("examples/notes"), json!({}), Caller::user(user)).tool("find"))
+    };
+    refused(find("bob").await, Unavailable, "turned off");
+    refused(find("cy").await, OverBudget, "examples/notes");
+    finishes_its_job(&host, server).await;
 
     let sessions = work.sessions(&Filter::default()).await.unwrap();
     assert_eq!(sessions.len(), 2);
@@ -84,13 +107,16 @@ async fn goes_on(release: &Path, home: &Path, database: Option<String>) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_released_home_and_its_backup_go_on_where_they_stopped() {
+    // The stored secret is tied to this origin.
+    let server = Server::start_at("127.77.0.1:7711", |_, _| Answer::ok("1")).await;
     for release in releases() {
         let (folder, database) = (release.path(), World::new_database().await);
-        goes_on(folder, &folder.join("home"), None).await;
-        let cli =
-            database.iter().fold(Cli::new(folder), |cli, url| cli.with("SKILLHOST_DATABASE", url));
-        cli.ok("--home restored restore backup.tar");
-        goes_on(folder, &folder.join("restored"), database).await;
+        goes_on(folder, &folder.join("home"), None, &server).await;
+        let (home, database) = (folder.join("restored"), database.as_deref());
+        let backup = folder.join("backup.tar");
+        let host = builder(folder, &home, database, 0).restore(&backup, "root").await.unwrap();
+        host.close().await.unwrap();
+        goes_on(folder, &home, database, &server).await;
     }
 }
 

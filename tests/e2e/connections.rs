@@ -49,6 +49,52 @@ async fn a_body_over_the_limit_is_refused_before_it_is_read() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn large_bodies_share_one_gigabyte_and_leave_room_for_small_ones() {
+    let (_world, node, key) = node_with("body_kb = 102_400").await;
+    let body = vec![b'x'; 100 << 20];
+    let head = format!("connection: close\r\ncontent-length: {}\r\n\r\n", body.len());
+    // Each holds back its last byte until all have begun.
+    let turned_away = async |clients: usize| {
+        let (mut streams, mut count) = (Vec::new(), 0);
+        for _ in 0..clients {
+            let mut stream = TcpStream::connect(&node.address).await.unwrap();
+            stream.write_all(post("/v1/select", &key, &head).as_bytes()).await.unwrap();
+            let _ = stream.write_all(&body[1..]).await;
+            streams.push(stream);
+        }
+        node.ok(&key, "POST /v1/select", json!({"text": "Hi", "caller": {"user": "ann"}})).await;
+        for mut stream in streams {
+            let mut answer = String::new();
+            let _ = stream.write_all(b"x").await;
+            let _ = stream.read_to_string(&mut answer).await;
+            count += usize::from(answer.contains("too much at once"));
+        }
+        count
+    };
+    assert!(turned_away(30).await >= 20);
+    assert_eq!(turned_away(10).await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_key_has_a_thousand_mcp_sessions() {
+    let (world, node, key) = node_with("").await;
+    let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {
+        "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}});
+    let open = async |key: &str| {
+        let request = node.request(key, "POST /mcp").header("content-type", "application/json");
+        let request = request.header("accept", "application/json, text/event-stream");
+        request.body(hello.to_string()).send().await.unwrap()
+    };
+    let first = open(&key).await.headers()["mcp-session-id"].clone();
+    for n in 1..2000 {
+        assert_eq!(open(&key).await.status(), if n < 1000 { 200 } else { 429 }, "{n}");
+    }
+    assert_eq!(open(&world.api_key(Admin).await).await.status(), 200);
+    node.request(&key, "DELETE /mcp").header("mcp-session-id", first).send().await.unwrap();
+    assert_eq!(open(&key).await.status(), 200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn slow_clients_are_cut_off_and_give_up_their_places() {
     let (_world, node, key) = node_with("client_timeout_seconds = 1\nconnections = 2").await;
     let (silent, no_head, no_body, health) = tokio::join!(

@@ -4,7 +4,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::process::Command;
 use std::time::Duration;
 
-use skillhost::{Compiler, PublishOptions, When};
+use skillhost::{Compiler, JobStatus, NewSchedule, PublishOptions, When};
 use sqlx::{AnyConnection, Connection};
 
 use crate::support::*;
@@ -16,7 +16,7 @@ fn home() -> (tempfile::TempDir, Cli) {
     let folder = tempfile::tempdir().unwrap();
     let cli = Cli::new(folder.path());
     Skill::probe()
-        .needs(&["kv", "files:read", "files:write"])
+        .needs(&["kv", "notify", "files:read", "files:write"])
         .write_to(&folder.path().join("probe"));
     share_compiled_code(&folder.path().join("home"));
     cli.ok("install probe --yes");
@@ -33,19 +33,7 @@ fn count(by: u32) -> String {
 
 /// Runs the command where no file can grow beyond 256 KiB, and returns its error.
 fn on_a_full_disk(cli: &Cli, line: &str) -> Error {
-    let (binary, mut shell) = (cli.command(line), Command::new("sh"));
-    shell
-        .args(["-c", r#"trap "" XFSZ; ulimit -f 512; exec "$0" "$@" --json"#, Cli::BINARY])
-        .args(binary.get_args());
-    let output = shell
-        .current_dir(&cli.folder)
-        .env("SKILLHOST_HOME", "home")
-        .env_remove("SKILLHOST_DATABASE")
-        .output()
-        .unwrap();
-    assert_eq!(output.status.code(), Some(1), "{line}: {output:?}");
-    serde_json::from_value(serde_json::from_slice::<Value>(&output.stdout).unwrap()["error"].take())
-        .unwrap()
+    cli.restricted(r#"trap "" XFSZ; ulimit -f 512"#, line)
 }
 
 #[test]
@@ -92,7 +80,8 @@ async fn a_locked_database_is_waited_for_and_then_named() {
             .unwrap();
     sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut other).await.unwrap();
     assert_eq!(cli.ok("list")[0]["id"], PROBE);
-    refused(cli.json(&format!("disable {PROBE}")), Internal, "locked");
+    refused(cli.json("backup all.tar"), Internal, "keeps the database locked");
+    assert!(!folder.path().join("all.tar").exists());
     let waiting = cli.spawn(&count(1));
     tokio::time::sleep(Duration::from_secs(1)).await;
     other.close().await.unwrap();
@@ -121,8 +110,96 @@ fn a_damaged_database_is_named_and_left_alone_and_a_backup_restores_it() {
         }
         assert!(std::fs::read(&path).unwrap() == damaged);
     }
+    write(&path, "");
+    refused(cli.json("list"), Internal, "is empty; restore a backup");
     cli.ok("--home new restore all.tar");
     assert_eq!(cli.ok(&format!("--home new {}", count(1)))["output"], json!([2]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_to_one_table_is_found_by_doctor_and_by_a_backup() {
+    let (folder, cli) = home();
+    cli.ok(&count(1));
+    let path = folder.path().join("home/skillhost.db");
+    sqlx::any::install_default_drivers();
+    let mut other = AnyConnection::connect(&format!("sqlite:{}", path.display())).await.unwrap();
+    let root = sqlx::query_scalar("SELECT rootpage FROM sqlite_master WHERE name = 'kv'");
+    let page: i64 = root.fetch_one(&mut other).await.unwrap();
+    other.close().await.unwrap();
+    let file = std::fs::File::options().write(true).open(&path).unwrap();
+    file.write_all_at(&[0xAB; 4096], (page as u64 - 1) * 4096).unwrap();
+    cli.ok("list");
+    for line in ["doctor", "backup all.tar"] {
+        refused(cli.json(line), Internal, "restore a backup");
+    }
+}
+
+#[tokio::test]
+async fn one_damaged_schedule_or_notification_holds_up_no_other() {
+    let world = World::new().await;
+    world.set_time("2030-01-01T12:00Z");
+    world.install(&Skill::background().needs(&["kv", "notify"])).await;
+    for when in [When::Cron("0 9 * * *".into()), When::Event("ping".into()), When::State("".into())]
+    {
+        let damaged = world.schedule(when.clone(), ann(), json!([["notify", "lost"]])).await;
+        world.damage("schedules", &damaged.unwrap().id).await;
+        world.schedule(when, ann(), json!([["notify", "sound"]])).await.unwrap();
+    }
+    // The clock is corrected first.
+    for (time, jobs) in [("2029-01-01T12:00Z", 0), ("2029-01-02T09:01Z", 1)] {
+        world.set_time(time);
+        assert_eq!(world.drain().await.completed, jobs, "{time}");
+    }
+    world.host.emit("ping", json!({}), &ann()).await.unwrap();
+    world.step(json!(["kv.set", "k", 1])).await.unwrap();
+    assert_eq!(world.drain().await.completed, 2);
+
+    let first = world.host.take_notifications(1).await.unwrap().remove(0);
+    world.damage("outbox", &first.id).await;
+    world.pass_time(Duration::from_mins(2));
+    assert_eq!(world.deliver().await, ["sound"; 2]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_names_what_it_sets_aside_and_does_the_rest() {
+    let world = World::new().await;
+    world.install(&Skill::background()).await;
+    let damaged = world.queue(json!([])).await;
+    world.damage("schedules", &damaged.id).await;
+    world.queue(json!([])).await;
+    let output = world.cli().output("worker --once");
+    assert!(output.status.success());
+    assert!(String::from_utf8(output.stderr).unwrap().contains(&damaged.id));
+    assert_eq!(world.last_job().await.status, JobStatus::Completed);
+}
+
+#[test]
+fn a_missing_key_is_not_taken_for_damage() {
+    let (folder, cli) = home();
+    cli.ok(&call(json!(["notify", "kept"])));
+    let (key, aside) = (folder.path().join("home/master.key"), folder.path().join("aside"));
+    std::fs::rename(&key, &aside).unwrap();
+    refused(cli.json("outbox take"), Internal, "master.key");
+    std::fs::rename(&aside, &key).unwrap();
+    assert!(cli.text("outbox take").contains("kept"));
+}
+
+#[tokio::test]
+async fn the_schedule_of_a_damaged_job_fires_again() {
+    let world = World::new().await;
+    world.set_time("2030-01-01T12:00Z");
+    world.install(&Skill::background()).await;
+    let mut new = NewSchedule::new(parse(PROBE), When::Cron("0 9 * * *".into()), ann());
+    (new.tool, new.input) = (Some("approved".into()), json!({"steps": []}));
+    world.host.schedule(new).await.unwrap();
+    world.pass_time(DAY);
+    assert_eq!(world.drain().await.unfinished, 1);
+    world.damage("jobs", &world.last_job().await.id).await;
+    // Its request for approval lapses, which makes it due.
+    world.pass_time(30 * DAY);
+    world.drain().await;
+    world.pass_time(DAY);
+    assert_eq!(world.drain().await.unfinished, 1);
 }
 
 #[tokio::test]
@@ -182,24 +259,35 @@ async fn a_clock_that_jumps_back_neither_voids_a_new_grant_nor_revives_an_old_on
 }
 
 #[tokio::test]
-async fn a_clock_that_jumps_about_fires_a_schedule_once_for_each_time_and_ends_no_call() {
+async fn a_clock_that_jumps_about_fires_each_slot_once_and_follows_a_correction() {
     let world = World::new().await;
     world.set_time("2030-01-01T12:00Z");
-    world.install(&Skill::background().needs(&["kv"])).await;
-    let steps = json!([["kv.increment", "n", 1]]);
+    let steps = json!([["kv.open", "shared"], ["kv.increment", "n", 1]]);
+    let trigger = format!("[[triggers]]\ncron = '0 9 * * *'\ntool = 'run'\ninput.steps = {steps}");
+    world.install(&Skill::background().needs(&["kv:shared", "schedule"]).table(&trigger)).await;
     world.schedule(When::Cron("0 9 * * *".into()), ann(), steps).await.unwrap();
-    for (time, fired) in [
+    for (time, slots) in [
         ("2030-01-02T09:01Z", 1),
         ("2030-01-02T08:00Z", 1),
         ("2030-01-02T09:02Z", 1),
         ("2031-01-01T09:01Z", 2),
+        ("2030-01-02T10:00Z", 2),
+        ("2030-01-03T09:01Z", 3),
     ] {
         world.set_time(time);
         world.drain().await;
-        assert_eq!(world.step(json!(["kv.get", "n"])).await.unwrap(), fired, "{time}");
+        let read =
+            world.run(PROBE, ann(), json!([["kv.open", "shared"], ["kv.get", "n"]])).await.unwrap();
+        assert_eq!(read[1], 2 * slots, "{time}");
     }
-    let jump = async { world.pass_time(365 * DAY) };
-    tokio::join!(world.step(json!(["repeat", 50, "kv.get", "n"])), jump).0.unwrap();
+}
+
+#[tokio::test]
+async fn a_clock_that_jumps_ends_no_running_call() {
+    let (world, gate) = Gate::world("").await;
+    world.install(&Skill::probe().needs(&["kv", "tool:gate"])).await;
+    let call = world.run(PROBE, ann(), json!([["tool", "gate"], ["kv.increment", "n", 1]]));
+    assert_eq!(gate.interrupt(call, async { world.pass_time(365 * DAY) }).await.unwrap()[1], 1);
 }
 
 #[tokio::test]

@@ -117,7 +117,13 @@ async fn a_job_waits_for_approval_and_dies_if_none_comes() {
 async fn disabling_holds_jobs_sessions_and_the_outbox_until_they_are_resumed_or_discarded() {
     for (target, discard) in [(PROBE, false), (PROBE, true), ("acme", false), ("acme", true)] {
         let world = world("").await;
-        refused(world.operator.discard_backlog(target).await, IllegalTransition, "not disabled");
+        let enable = async |discard| match (target, discard) {
+            (PROBE, false) => world.operator.enable(&parse(PROBE)).await,
+            (PROBE, true) => world.operator.enable_discarding_backlog(&parse(PROBE)).await,
+            (_, false) => world.operator.enable_publisher("acme").await,
+            (_, true) => world.operator.enable_publisher_discarding_backlog("acme").await,
+        };
+        refused(enable(true).await, IllegalTransition, "not disabled");
         let (asleep, asked) = (
             world.start(json!([["notify", "early"], ["sleep", 0]])).await,
             world.start(json!([["ask", "?"]])).await,
@@ -135,13 +141,7 @@ async fn disabling_holds_jobs_sessions_and_the_outbox_until_they_are_resumed_or_
         assert!(world.deliver().await.is_empty());
         refused(world.reply(&asked, json!(1)).await, Unavailable, "disabled");
 
-        if discard {
-            assert_eq!(world.operator.discard_backlog(target).await.unwrap(), 4);
-        }
-        match target {
-            PROBE => world.operator.enable(&parse(PROBE)).await.unwrap(),
-            _ => world.operator.enable_publisher("acme").await.unwrap(),
-        }
+        enable(discard).await.unwrap();
         world.drain().await;
         let outcome = (
             world.deliver().await.len(),

@@ -215,13 +215,23 @@ async fn wasi_random_bytes_are_the_same_in_a_second_run() {
 
 #[tokio::test]
 async fn a_journal_is_bounded() {
-    let world = World::new().await;
-    world.install(&Skill::probe().timeout(60_000)).await;
-    refused(
-        world.start(json!([["repeat", 50_001, "now"]])).await.failure.map_or(Ok(()), Err),
-        TooLarge,
-        "50000 host calls",
-    );
+    let (world, server) =
+        (World::new().await, Server::start(|_, _| Answer::ok("x".repeat(1 << 20))).await);
+    let probe = Skill::probe().needs(&["files:read", "files:write", &server.permission()]);
+    world.install(&probe.timeout(60_000)).await;
+    let step = async |steps| world.start(steps).await.failure.map_or(Ok(()), Err);
+    step(json!([["repeat", 49_990, "now"]])).await.unwrap();
+    refused(step(json!([["repeat", 50_001, "now"]])).await, TooLarge, "50000 host calls");
+    // From two capabilities, since each has a quota of its own.
+    let reading = |megabytes: u32| {
+        json!([
+            ["files.fill", "f", 1 << 20],
+            ["repeat", 60, "files.read", "f"],
+            ["repeat", megabytes - 60, "http", "GET", server.origin]
+        ])
+    };
+    step(reading(63)).await.unwrap();
+    refused(step(reading(90)).await, TooLarge, "bytes of answers");
 }
 
 #[tokio::test]

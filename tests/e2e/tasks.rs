@@ -374,6 +374,30 @@ async fn a_workflow_under_a_contract_completes_only_through_the_gate() {
 }
 
 #[tokio::test]
+async fn one_damaged_session_or_task_is_named_and_keeps_no_other_from_ending() {
+    let world = world().await;
+    under_contract(&world, json!({"seconds": 600})).await;
+    let asleep = world.start(json!([["sleep", 1000]])).await;
+    world.damage("sessions", &asleep.id).await;
+    let start = async || world.start(json!([["ask", "?"]])).await;
+    let (damaged, with_damaged_task) = (start().await, start().await);
+    let task = with_damaged_task.task.unwrap();
+    world.damage("sessions", &damaged.id).await;
+    world.damage("tasks", &task).await;
+    refused(world.work().session(&damaged.id).await, Internal, &format!("damaged ({}", damaged.id));
+    refused(world.work().task(&task).await, Internal, &format!("damaged ({task}"));
+
+    world.pass_time(Duration::from_hours(24 * 365));
+    world.drain().await;
+    let (mut failed, mut stopped) = (Filter::default(), Filter::default());
+    (failed.status, stopped.status) = (Some(SessionStatus::Failed), Some(Stopped));
+    assert_eq!(world.work().sessions(&failed).await.unwrap()[0].id, with_damaged_task.id);
+    assert_eq!(world.work().tasks(&stopped).await.unwrap().len(), 2);
+    // The damaged session that asked is no longer taken to wait for an answer.
+    world.select("hello").await;
+}
+
+#[tokio::test]
 async fn a_workflow_that_spends_its_budget_fails() {
     let world = world().await;
     under_contract(&world, json!({"fuel": 2_000_000})).await;

@@ -165,5 +165,5 @@ fn a_misnamed_file_and_a_repeated_key_are_pointed_out() {
         folder.path().join(CASES),
         r#"{"cases": [{"name": "a", "steps": [{"expect": {"output": 1}, "expect": {"log": ""}}]}]}"#,
     );
-    refused(cli.json("test"), InvalidInput, "duplicate field `expect`");
+    refused(cli.json("test"), InvalidInput, r#"the key "expect" is given twice at line 1"#);
 }

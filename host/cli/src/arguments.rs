@@ -250,9 +250,9 @@ fn moment(
     tz: Option<&str>,
     from_now: impl FnOnce(std::time::Duration) -> Option<Timestamp>,
 ) -> Result<Timestamp> {
-    match skillhost::parse_duration(argument) {
+    match skillhost::internal::parse_duration(argument) {
         Ok(span) => from_now(span).ok_or_else(|| invalid(format!("{argument} is too far away"))),
-        Err(_) => skillhost::parse_time(argument, tz).map_err(|error| {
+        Err(_) => skillhost::internal::parse_time(argument, tz).map_err(|error| {
             invalid(format!("{error}; or give a length of time, such as 90m or 7d"))
         }),
     }

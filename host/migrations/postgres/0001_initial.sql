@@ -253,6 +253,7 @@ CREATE INDEX triggers_by_due ON triggers (due_at);
 CREATE INDEX triggers_by_topic ON triggers (topic);
 
 -- `name_hash` stands for the name and the owner of a schedule that a skill has made.
+-- `reckoned_at` is the time from which `due_at` was worked out.
 CREATE TABLE schedules (
     id TEXT COLLATE "C" PRIMARY KEY,
     skill TEXT COLLATE "C" NOT NULL,
@@ -260,6 +261,7 @@ CREATE TABLE schedules (
     name_hash TEXT COLLATE "C" UNIQUE,
     topic TEXT COLLATE "C",
     due_at BIGINT,
+    reckoned_at BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
     sealed BYTEA NOT NULL
 );

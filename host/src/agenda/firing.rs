@@ -19,6 +19,14 @@ impl Agenda {
         ))
     }
 
+    async fn sound_order(
+        &self,
+        tx: &mut Tx,
+        row: &Row,
+    ) -> Result<Option<(String, SkillId, Order)>> {
+        SCHEDULES.unless_damaged(tx, row, self.read_order(row)).await
+    }
+
     /// Turns some of the schedules that are due into jobs, and says whether there were any.
     pub async fn fire_schedules(&self) -> Result<bool> {
         let (store, now) = (&self.catalog.store, self.catalog.clock.now());
@@ -30,7 +38,7 @@ impl Agenda {
             FROM schedules WHERE due_at <= $1 ORDER BY due_at LIMIT {BATCH} {}", store.skip_locked());
         let rows = sql(AssertSqlSafe(due)).bind(now.as_millisecond()).rows(&mut *tx).await?;
         for row in &rows {
-            let (id, skill, order) = self.read_order(row)?;
+            let Some((id, skill, order)) = self.sound_order(&mut tx, row).await? else { continue };
             let active_at =
                 row.get::<Option<i64>>("seen_at")?.unwrap_or_default().max(row.get("created_at")?);
             let not_yet = order
@@ -46,14 +54,40 @@ impl Agenda {
                     .bind(id)
                     .bind(now.as_millisecond() + 60_000),
                 When::At(_) => sql("DELETE FROM schedules WHERE id = $1").bind(id),
-                _ => sql("UPDATE schedules SET due_at = $2 WHERE id = $1")
+                _ => sql("UPDATE schedules SET due_at = $2, reckoned_at = $3 WHERE id = $1")
                     .bind(id)
-                    .bind(not_yet.or(order.when.again(now, order.caller.tz.as_deref()))),
+                    .bind(not_yet.or(order.when.again(now, order.caller.tz.as_deref())))
+                    .bind(now.as_millisecond()),
             };
             next.run(&mut *tx).await?;
         }
         tx.commit().await?;
         Ok(!rows.is_empty())
+    }
+
+    /// Works out afresh the next slots that were reckoned from a time after `wrong_after`.
+    pub async fn rewind_schedules(&self, wrong_after: i64) -> Result<()> {
+        let (store, now) = (&self.catalog.store, self.catalog.clock.now());
+        loop {
+            let ahead =
+                sql("SELECT * FROM schedules WHERE reckoned_at > $1 AND topic IS NULL LIMIT $2");
+            let rows = ahead.bind(wrong_after).number(BATCH).rows(&store.pool).await?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            let mut tx = store.write().await?;
+            for row in &rows {
+                let order = self.sound_order(&mut tx, row).await?.map(|(_, _, order)| order);
+                sql("UPDATE schedules SET due_at = COALESCE($2, due_at), reckoned_at = $3 WHERE id = $1 AND reckoned_at > $4")
+                    .bind(row.get::<String>("id")?)
+                    .bind(order.and_then(|order| order.when.again(now, order.caller.tz.as_deref())))
+                    .bind(now.as_millisecond().min(wrong_after))
+                    .bind(wrong_after)
+                    .run(&mut *tx)
+                    .await?;
+            }
+            tx.commit().await?;
+        }
     }
 
     /// Queues a job for each schedule that listens to `topic`: the user's, or with none those of
@@ -72,12 +106,16 @@ impl Agenda {
                 Some(user) => sql("SELECT * FROM schedules WHERE topic || '' = $1 AND id > $2 AND user_id = $4 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH).bind(user),
                 None => sql("SELECT * FROM schedules WHERE topic = $1 AND id > $2 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH),
             };
-            let listeners = query.all(&self.catalog.store.pool, |row| self.read_order(row)).await?;
+            let listeners = query.rows(&self.catalog.store.pool).await?;
             if listeners.is_empty() {
                 return Ok(jobs);
             }
             let mut tx = self.catalog.store.write().await?;
-            for (id, skill, order) in listeners {
+            for row in &listeners {
+                last = row.get("id")?;
+                let Some((id, skill, order)) = self.sound_order(&mut tx, row).await? else {
+                    continue;
+                };
                 let is_within =
                     || caller.scopes().all(|scope| order.caller.scopes().any(|own| own == scope));
                 let hears =
@@ -88,7 +126,6 @@ impl Agenda {
                             .await?,
                     );
                 }
-                last = id;
             }
             tx.commit().await?;
         }
@@ -110,9 +147,12 @@ impl Agenda {
                 .bind(caller.user_id())
                 .text(skill)
                 .bind(STATE_TOPIC);
-        let stored = query.all(&mut **tx, |row| self.read_order(row)).await?.into_iter();
-        let stored =
-            stored.filter(|(_, _, order)| order.may_hear(caller)).map(|(id, _, order)| (id, order));
+        let mut stored = Vec::new();
+        for row in query.rows(&mut **tx).await? {
+            let sound = self.sound_order(tx, &row).await?;
+            stored.extend(sound.map(|(id, _, order)| (id, order)));
+        }
+        let stored = stored.into_iter().filter(|(_, order)| order.may_hear(caller));
         let declared = release.manifest.triggers.iter().enumerate().filter(|_| granted);
         let declared = declared.filter_map(|(place, trigger)| {
             Some((format!("{skill}#{place}"), Order::declared(trigger, caller).ok()?))

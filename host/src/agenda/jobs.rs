@@ -197,6 +197,14 @@ impl Agenda {
         super::journal::clear(tx, id).await
     }
 
+    /// Ends a job that cannot run for `damage` to its row or its session's. Left open, it would keep its
+    /// schedule from firing again.
+    pub async fn set_aside_job(&self, id: &str, damage: &Error) -> Result<()> {
+        tracing::error!(error = %damage, "a job is set aside");
+        let update = "UPDATE jobs SET status = 'dead', expires_at = $2, node = NULL, fence = NULL, due_at = NULL WHERE id = $1";
+        self.catalog.store.execute(sql(update).bind(id).bind(self.job_expiry())).await.map(drop)
+    }
+
     /// For a session that has no step to run.
     pub async fn remove_job(&self, tx: &mut Tx, id: &str) -> Result<()> {
         sql("DELETE FROM jobs WHERE id = $1").bind(id).run(&mut **tx).await?;

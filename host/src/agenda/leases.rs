@@ -16,7 +16,7 @@ use super::setbacks::Problem;
 use super::{Agenda, Job, Order};
 use crate::catalog::EDITS;
 use crate::id::new_id;
-use crate::store::{Home, Row, Tx, private_folder, sql};
+use crate::store::{Home, Row, Tx, Vault, private_folder, sql};
 use crate::{Error, Result, SkillId};
 
 /// This process, to others.
@@ -149,12 +149,17 @@ impl Agenda {
         let mut tx = store.write().await?;
         let rows = update.rows(&mut *tx).await?;
         tx.commit().await?;
-        let readable = |row| {
-            self.read_leased(row)
-                .inspect_err(|error| tracing::error!(%error, "cannot read a job"))
-                .ok()
-        };
-        Ok(rows.iter().filter_map(readable).collect())
+        let mut taken = Vec::new();
+        for row in &rows {
+            match self.read_leased(row) {
+                Ok(leased) => taken.push(leased),
+                Err(error) if Vault::is_damage(&error) => {
+                    self.set_aside_job(&row.get::<String>("id")?, &error).await?;
+                }
+                Err(error) => tracing::error!(%error, "cannot read a job"),
+            }
+        }
+        Ok(taken)
     }
 
     /// Makes a session's job and takes it, or takes the one that is there unless it is running or dead.

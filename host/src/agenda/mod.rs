@@ -14,6 +14,7 @@ mod setbacks;
 mod users;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 pub use jobs::{Job, JobStatus};
@@ -29,7 +30,7 @@ use sqlx::AssertSqlSafe;
 pub(crate) use users::{lock_user, note_activity};
 
 use crate::catalog::{Actor, Catalog};
-use crate::store::{Home, Row, Sql, Tx, sql};
+use crate::store::{Home, Row, Sql, Tx, Vault, sql};
 use crate::{Error, Result, SkillId, text};
 
 /// How many rows one transaction works through, so that other writers get their turn.
@@ -38,6 +39,8 @@ pub(crate) const BATCH: usize = 200;
 pub(crate) struct Agenda {
     pub catalog: Arc<Catalog>,
     node: leases::Node,
+    /// The time of the last look for what is due. Before the first, the clock may have shown any.
+    pub looked_at: AtomicI64,
 }
 
 /// Which sessions, tasks, schedules, jobs or notifications to list, newest first.
@@ -136,11 +139,30 @@ impl Table {
         )));
         query.bind(catalog.clock.millis()).all(&catalog.store.pool, |row| row.get("id")).await
     }
+
+    /// What was `read` from `row`. A damaged row is logged and is due no more, or it would stay first in line
+    /// and hold up all the others.
+    pub async fn unless_damaged<T>(
+        self,
+        tx: &mut Tx,
+        row: &Row,
+        read: Result<T>,
+    ) -> Result<Option<T>> {
+        match read {
+            Err(error) if Vault::is_damage(&error) => {
+                tracing::error!(%error, "a {} is set aside", self.noun);
+                let update = format!("UPDATE {} SET due_at = NULL WHERE id = $1", self.name);
+                sql(AssertSqlSafe(update)).bind(row.get::<String>("id")?).run(&mut **tx).await?;
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
+    }
 }
 
 impl Agenda {
     pub fn new(catalog: Arc<Catalog>, home: &Home) -> Self {
-        Self { catalog, node: leases::Node::new(home) }
+        Self { catalog, node: leases::Node::new(home), looked_at: i64::MAX.into() }
     }
 
     /// The pause after so many failures in a row. Up to a quarter is added at random, so that what

@@ -174,7 +174,7 @@ impl Agenda {
         );
         let sealed =
             self.catalog.vault.seal(&id, &Stored { name: name.map(String::from), order })?;
-        let insert = "INSERT INTO schedules (id, skill, user_id, name_hash, topic, due_at, created_at, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *";
+        let insert = "INSERT INTO schedules (id, skill, user_id, name_hash, topic, due_at, reckoned_at, created_at, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $8) RETURNING *";
         let insert = sql(insert)
             .bind(id)
             .text(skill)

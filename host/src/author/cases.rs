@@ -97,9 +97,6 @@ impl Cases {
         let shape =
             r#"{"cases": [{"name": "…", "steps": [{"input": {…}, "expect": {"output": …}}]}]}"#;
         let file: Self = crate::json::read_as(crate::json::parse_json(bytes)?, shape)?;
-        // As a value, it has lost all but the last of a repeated key.
-        serde_json::from_str::<Self>(&text::decode(bytes)?)
-            .map_err(|error| err!(InvalidInput, "{error}"))?;
         for (index, case) in file.cases.iter().enumerate() {
             case.check().map_err(|error| error.about(format!("cases[{index}]")))?;
         }

@@ -8,9 +8,9 @@ use super::Trial;
 use super::cases::Step;
 use super::matching::difference;
 use super::scene::Requests;
+use crate::time::parse_duration;
 use crate::{
     Artifact, Attachment, Call, Caller, Error, Filter, JobStatus, Message, Model, Result, Session,
-    parse_duration,
 };
 
 const MAX_REPLY_TOKENS: u64 = 1000;

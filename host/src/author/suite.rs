@@ -13,7 +13,8 @@ use super::play::Play;
 use super::scene::{Requests, servers};
 use super::trial::Staging;
 use crate::package::{CASES_FILE, RESPONSE_CASES_FILE, TriggerCases};
-use crate::{Compiler, HostBuilder, Model, Package, Result, Role, parse_time};
+use crate::time::parse_time;
+use crate::{Compiler, HostBuilder, Model, Package, Result, Role};
 
 /// The cases in a package's `evaluations/`.
 #[derive(Debug)]

@@ -3,6 +3,8 @@
 //! A manifest's trigger fires for a caller only if that version is the one they get and `schedule` is
 //! granted. Otherwise nothing happens and nobody is told, since nobody asked for it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
@@ -15,6 +17,9 @@ use crate::package::MAX_JOB_INPUT;
 use crate::store::{Row, sql};
 use crate::when::event_topic;
 use crate::{Caller, DeclaredTrigger, ErrorCode, Permission, Result, SkillId};
+
+/// A clock that goes back by less repeats no cron slot. One that goes back by more was wrong, and slots follow the new time.
+const CORRECTION_MS: i64 = 3 * 3_600_000;
 
 /// What an event set off.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -99,8 +104,41 @@ impl Background<'_> {
         })
     }
 
-    /// Fires some of the manifests' triggers that are due, and says whether there were any.
-    pub async fn fire_declared(&self) -> Result<bool> {
+    /// Queues the jobs of some schedules and triggers that are due, and says whether there were any.
+    pub async fn fire_due(&self) -> Result<bool> {
+        let (agenda, now) = (self.agenda(), self.path.catalog().clock.millis());
+        if agenda.looked_at.load(Relaxed) > now + CORRECTION_MS {
+            agenda.rewind_schedules(now + CORRECTION_MS).await?;
+            self.rewind_declared(now + CORRECTION_MS).await?;
+        }
+        agenda.looked_at.store(now, Relaxed);
+        Ok(agenda.fire_schedules().await? | self.fire_declared().await?)
+    }
+
+    /// For a cron trigger, `swept_to` is the time from which its next slot was worked out.
+    async fn rewind_declared(&self, wrong_after: i64) -> Result<()> {
+        let catalog = self.path.catalog();
+        let ahead = sql(
+            "SELECT * FROM triggers WHERE swept_to > $1 AND topic IS NULL AND due_at IS NOT NULL",
+        );
+        for row in ahead.bind(wrong_after).rows(&catalog.store.pool).await? {
+            catalog.catch_up().await?;
+            let Declared { skill, version, place, trigger } = self.declared(&row).await?;
+            let (now, mut tx) = (catalog.clock.now(), catalog.store.write().await?);
+            sql("UPDATE triggers SET due_at = COALESCE($4, due_at), swept_to = $5 WHERE skill = $1 AND version = $2 AND place = $3")
+                .text(skill)
+                .text(version)
+                .number(place)
+                .bind(trigger.when.again(now, trigger.tz.as_deref()))
+                .bind(now.as_millisecond())
+                .run(&mut *tx)
+                .await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
+    async fn fire_declared(&self) -> Result<bool> {
         let catalog = self.path.catalog();
         let due = sql("SELECT * FROM triggers WHERE due_at <= $1 ORDER BY due_at LIMIT $2")
             .bind(catalog.clock.millis())
@@ -125,7 +163,7 @@ impl Background<'_> {
                 (
                     vec![nobody],
                     trigger.when.again(catalog.clock.now(), trigger.tz.as_deref()),
-                    swept_to,
+                    catalog.clock.millis(),
                 )
             }
         };

@@ -5,56 +5,17 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use semver::Version;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{CallPath, PendingCall};
 use crate::catalog::{Actor, Awaited};
 use crate::store::{Row, Tx, random, sql};
 use crate::time::timestamp;
-use crate::{Call, Result, Scope, SkillId, text};
+use crate::{ApprovalRequest, Call, Result, Scope, text};
 
 const SUMMARY: usize = 120;
 /// For one user and skill. A model that asks in a loop must not fill the database.
 const MAX_PENDING: u64 = 100;
-
-/// A call that waits for approval.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct ApprovalRequest {
-    /// Approve this, then repeat the call with it.
-    pub id: String,
-    /// One line for a button, written by the host from the input. It may leave things out.
-    pub summary: String,
-    /// Why a hook or a guard asked; absent if the tool always does.
-    pub reason: Option<String>,
-    /// The skill.
-    pub skill: SkillId,
-    /// The version.
-    #[schemars(with = "String")]
-    pub version: Version,
-    /// The tool.
-    pub tool: String,
-    /// The whole input.
-    pub input: Value,
-    /// The names of the call's attachments.
-    pub attachments: Vec<String>,
-    /// Who may approve it, beside admins.
-    pub user: Option<String>,
-    /// By when it must be approved and used.
-    #[schemars(with = "String")]
-    pub expires_at: Timestamp,
-}
-
-impl crate::Error {
-    /// The request to show the user, after `approval_required`.
-    pub fn approval_request(&self) -> Option<ApprovalRequest> {
-        self.detail("request")
-    }
-}
 
 impl CallPath {
     /// The id of the approval among `offered` that covers this call. Otherwise fails with the request to approve.

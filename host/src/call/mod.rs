@@ -20,8 +20,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use admit::Admission;
-pub use approval::ApprovalRequest;
-
 pub use errand::Spent;
 pub(crate) use errand::{Cap, Errand, Purpose, Verifier};
 pub use hooks::{BeforeCall, Decision, PendingCall};

@@ -25,6 +25,13 @@ pub struct HostToolCall {
     pub effect_key: String,
 }
 
+impl HostToolCall {
+    /// For testing a tool, with an empty `effect_key`.
+    pub fn new(skill: SkillId, caller: Caller, input: Value) -> Self {
+        Self { skill, caller, input, effect_key: String::new() }
+    }
+}
+
 /// A function of the embedding server, which skills granted `tool:NAME` may call.
 ///
 /// Any `async fn(HostToolCall) -> Result<Value>` is one.

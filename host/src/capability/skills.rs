@@ -10,7 +10,7 @@ use wasmtime::component::Resource;
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
 use crate::agenda::{Effect, Journal};
 use crate::settings::MIB;
-use crate::{Artifact, Permission, Result, SkillId};
+use crate::{Artifact, Digest, Permission, Result, SkillId};
 
 const QUOTA: Quota = Quota { name: "skills", operations: 32, bytes: 16 * MIB };
 
@@ -27,6 +27,9 @@ pub(crate) trait SkillCaller: Send + Sync {
     ) -> BoxFuture<'_, Result<(Value, Vec<Artifact>)>>;
 }
 
+/// An artifact's name, media type, digest and size. Journals hold it by position, so it must not grow as [`Artifact`] may.
+type Made = (String, String, Digest, u64);
+
 #[derive(Clone)]
 pub struct Skill(SkillId);
 
@@ -41,7 +44,7 @@ impl Skill {
         tool: String,
         input: String,
         journal: Option<Journal>,
-    ) -> Result<(String, Vec<Artifact>)> {
+    ) -> Result<(String, Vec<Made>)> {
         self.authorize(&call).await?;
         QUOTA.operation(&call, input.len())?;
         let range = call.manifest().declared().find_map(|permission| match permission {
@@ -55,7 +58,8 @@ impl Skill {
             path.call(call.clone(), self.0, range, tool, input, journal).await?;
         let output = output.to_string();
         QUOTA.bytes(&call, output.len())?;
-        Ok((output, artifacts))
+        let made = artifacts.into_iter().map(|it| (it.name, it.media_type, it.digest, it.size));
+        Ok((output, made.collect()))
     }
 }
 
@@ -79,7 +83,13 @@ impl bindings::skills::HostSkill for Capabilities {
         let reply = self
             .answer(entry, Effect::Repeatable, |call| skill.call(call, tool, input, journal))
             .await?;
-        Ok(reply.map(|(output, artifacts)| {
+        Ok(reply.map(|(output, made)| {
+            let artifacts = made.into_iter().map(|(name, media_type, digest, size)| Artifact {
+                name,
+                media_type,
+                digest,
+                size,
+            });
             self.call.trace.lock().nested_artifacts.extend(artifacts);
             output
         }))

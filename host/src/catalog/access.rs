@@ -48,24 +48,36 @@ impl Catalog {
     async fn load_terms(&self, skill: &SkillId, scope: &Scope) -> Result<Arc<Terms>> {
         let query = |text: &'static str| sql(text).text(skill).text(scope);
         let connection = &mut *self.connection().await?;
-        let binding = query("SELECT * FROM bindings WHERE skill = $1 AND scope = $2")
-            .optional(&mut *connection)
-            .await?;
-        Ok(Arc::new(Terms {
-            scope: scope.clone(),
-            role: binding.as_ref().map_or(Ok(None), |row| row.optional_parse("role"))?,
-            binding: binding.as_ref().map(Binding::read).transpose()?,
-            grants: query("SELECT * FROM grants WHERE skill = $1 AND scope = $2")
-                .all(&mut *connection, Grant::read)
-                .await?,
-            secrets: query("SELECT * FROM secrets WHERE skill = $1 AND scope = $2")
+        // A user's first call waits for this, and most scopes hold only grants or nothing. So one query reads the grants, and
+        // counts the rest.
+        let rows = query("SELECT grants.*, others FROM (SELECT (SELECT COUNT(*) FROM bindings WHERE skill = $1 AND scope = $2)
+            + (SELECT COUNT(*) FROM secrets WHERE skill = $1 AND scope = $2)
+            + (SELECT COUNT(*) FROM allowances WHERE skill = $1 AND scope = $2) AS others) AS counted
+            LEFT JOIN grants ON skill = $1 AND scope = $2");
+        let (role, binding, grants, secrets, allowance) = Default::default();
+        let mut terms = Terms { scope: scope.clone(), role, binding, grants, secrets, allowance };
+        let mut has_others = false;
+        for row in rows.rows(&mut *connection).await? {
+            has_others = row.flag("others")?;
+            if row.get::<Option<String>>("permission")?.is_some() {
+                terms.grants.push(Grant::read(&row)?);
+            }
+        }
+        if has_others {
+            let binding = query("SELECT * FROM bindings WHERE skill = $1 AND scope = $2");
+            if let Some(row) = binding.optional(&mut *connection).await? {
+                (terms.role, terms.binding) =
+                    (row.optional_parse("role")?, Some(Binding::read(&row)?));
+            }
+            terms.secrets = query("SELECT * FROM secrets WHERE skill = $1 AND scope = $2")
                 .all(&mut *connection, StoredSecret::read)
-                .await?,
-            allowance: query("SELECT * FROM allowances WHERE skill = $1 AND scope = $2")
+                .await?;
+            terms.allowance = query("SELECT * FROM allowances WHERE skill = $1 AND scope = $2")
                 .all(connection, Allowance::read)
                 .await?
-                .pop(),
-        }))
+                .pop();
+        }
+        Ok(Arc::new(terms))
     }
 }
 

@@ -78,7 +78,7 @@ pub struct ApiKey {
 }
 
 /// A key as it is made.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NewApiKey {
     /// The secret, which cannot be shown again.
@@ -86,6 +86,12 @@ pub struct NewApiKey {
     /// The rest.
     #[serde(flatten)]
     pub about: ApiKey,
+}
+
+impl std::fmt::Debug for NewApiKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("NewApiKey").field("about", &self.about).finish_non_exhaustive()
+    }
 }
 
 impl ApiKey {

@@ -119,6 +119,7 @@ impl Catalog {
         scope.check()?;
         if let Some(config) = &binding.config {
             ensure!(config.is_object(), InvalidInput, "a config is a JSON object");
+            crate::json::check_depth(config)?;
             ensure!(
                 config.to_string().len() <= MAX_CONFIG,
                 TooLarge,

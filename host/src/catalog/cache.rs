@@ -1,5 +1,6 @@
 //! Bounded caches that never keep a value older than the last invalidation.
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -64,11 +65,12 @@ impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
         Self { entries: quick_cache::sync::Cache::new(capacity), epoch: RwLock::new(0) }
     }
 
-    pub async fn get<F: Future<Output = Result<V>>>(
-        &self,
-        key: &K,
-        load: impl FnOnce() -> F,
-    ) -> Result<V> {
+    pub async fn get<Q, F>(&self, key: &Q, load: impl FnOnce() -> F) -> Result<V>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        F: Future<Output = Result<V>>,
+    {
         if let Some(value) = self.entries.get(key) {
             return Ok(value);
         }
@@ -77,7 +79,7 @@ impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
         let value = Box::pin(load()).await?;
         let epoch = self.epoch.read();
         if *epoch == started {
-            self.entries.insert(key.clone(), value.clone());
+            self.entries.insert(key.to_owned(), value.clone());
         }
         Ok(value)
     }

@@ -44,7 +44,7 @@ pub struct Taken {
 #[non_exhaustive]
 pub struct Difference {
     /// `permissions`, `secrets`, `triggers`, `limits`, `imports`, `tools`, `workflow`, `settings` or `files`.
-    pub section: &'static str,
+    pub section: String,
     /// The permission, limit, function, tool's field, setting or file.
     pub name: String,
     /// Absent if it was added.
@@ -94,7 +94,7 @@ impl Catalog {
         let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let changes = keys.into_iter().filter(|key| before.get(key) != after.get(key)).map(|key| {
             Difference {
-                section: SECTIONS[key.0],
+                section: SECTIONS[key.0].into(),
                 name: key.1.clone(),
                 before: before.get(key).cloned(),
                 after: after.get(key).cloned(),

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sqlx::{Any, Executor};
 
 use super::skill::Skill;
 use super::{Actor, Catalog, Change, OAuth, Tokens};
@@ -128,13 +129,7 @@ impl Catalog {
         );
 
         // Otherwise a home with the wrong key would leave values that no one key opens.
-        for existing in
-            sql("SELECT * FROM secrets LIMIT 1").all(&mut *edit.tx, StoredSecret::read).await?
-        {
-            self.reveal(&existing).map_err(|error| {
-                error.and("put that one in place, or remove the secrets that it holds".into())
-            })?;
-        }
+        self.check_master_key(&mut *edit.tx).await?;
         let info = SecretInfo {
             skill: id.clone(),
             name: name.into(),
@@ -190,6 +185,18 @@ impl Catalog {
             .optional_text(scope)
             .all(&self.store.pool, SecretInfo::read)
             .await
+    }
+
+    /// Fails unless this home's master key opens what is stored. Where nodes share no key, only
+    /// the secrets themselves can tell.
+    pub async fn check_master_key(&self, on: impl Executor<'_, Database = Any>) -> Result<()> {
+        self.vault.check_key()?;
+        for existing in sql("SELECT * FROM secrets LIMIT 1").all(on, StoredSecret::read).await? {
+            self.reveal(&existing).map_err(|error| {
+                error.and("put that one in place, or remove the secrets that it holds".into())
+            })?;
+        }
+        Ok(())
     }
 
     pub fn reveal(&self, secret: &StoredSecret) -> Result<SecretValue> {

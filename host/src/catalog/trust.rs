@@ -102,7 +102,7 @@ impl Catalog {
     pub(super) async fn publisher(&self, name: &str) -> Result<Arc<Publisher>> {
         let load =
             || async { Ok(Arc::new(Publisher::load(&mut *self.connection().await?, name).await?)) };
-        self.caches.publishers.get(&name.to_owned(), load).await
+        self.caches.publishers.get(name, load).await
     }
 
     /// Also restores a key that was revoked.

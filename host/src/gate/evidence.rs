@@ -47,6 +47,18 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    /// With no artifact, run or note. Set those as needed.
+    pub fn new(criterion: impl Into<String>, kind: EvidenceKind) -> Self {
+        Self {
+            criterion: criterion.into(),
+            kind,
+            artifact: None,
+            digest: None,
+            run: None,
+            note: None,
+        }
+    }
+
     /// Reads a JSON array of evidence. Fails with `invalid_input`.
     #[doc(hidden)]
     pub fn list_from_json(value: Value) -> Result<Vec<Self>> {

@@ -50,6 +50,11 @@ impl Gate {
         self.read(&TASKS.lock(tx, actor, id).await?)
     }
 
+    async fn lock_unless_damaged(&self, tx: &mut Tx, id: &str) -> Result<Option<Case>> {
+        let row = TASKS.lock(tx, None, id).await?;
+        TASKS.unless_damaged(tx, &row, self.read(&row)).await
+    }
+
     async fn save(&self, tx: &mut Tx, case: &mut Case) -> Result<Task> {
         let catalog = self.catalog();
         case.settle(catalog.clock.millis())?;
@@ -193,10 +198,11 @@ impl Gate {
 
     /// For a session that ends without completing its task.
     pub async fn stop(&self, tx: &mut Tx, id: &str, reason: String) -> Result<()> {
-        let mut case = match self.lock(tx, None, id).await {
-            Err(error) if error.code() == crate::ErrorCode::NotFound => return Ok(()),
+        let case = match self.lock_unless_damaged(tx, id).await {
+            Err(error) if error.code() == crate::ErrorCode::NotFound => None,
             case => case?,
         };
+        let Some(mut case) = case else { return Ok(()) };
         case.stop(reason)?;
         self.save(tx, &mut case).await.map(drop)
     }
@@ -206,8 +212,9 @@ impl Gate {
         let due = TASKS.due(self.catalog()).await?;
         for id in &due {
             let mut tx = self.catalog().store.write().await?;
-            let mut case = self.lock(&mut tx, None, id).await?;
-            self.save(&mut tx, &mut case).await?;
+            if let Some(mut case) = self.lock_unless_damaged(&mut tx, id).await? {
+                self.save(&mut tx, &mut case).await?;
+            }
             tx.commit().await?;
         }
         Ok(!due.is_empty())

@@ -47,31 +47,33 @@ impl Operator {
         })
     }
 
-    /// Cancels the held jobs and sessions, and deletes the undelivered notifications, of a disabled
-    /// skill (`publisher/name`) or of all a disabled publisher's (`publisher`). Schedules stay, without
-    /// the firings that they have missed. Returns how many things were dropped.
+    /// Like [`enable`](Self::enable), but first cancels the jobs and sessions that were held, and deletes the undelivered
+    /// notifications. Schedules stay, without the firings that they have missed.
     ///
-    /// Fails with `illegal_transition` unless it is disabled, and for a skill while all of its publisher is.
-    pub async fn discard_backlog(&self, target: &str) -> Result<u64> {
-        let (pattern, disabled) = match target.contains('/') {
-            true => (
-                target.parse::<SkillId>()?.to_string(),
-                "SELECT 1 FROM skills WHERE skill = $1 AND disabled IS NOT NULL",
-            ),
-            false => (
-                id::check_name(target).map(|()| format!("{target}/%"))?,
-                "SELECT 1 FROM disabled_publishers WHERE publisher = $1",
-            ),
-        };
-        if let Some((publisher, _)) = target.split_once('/') {
-            self.catalog().require_publisher_enabled(publisher).await?;
-        }
-        while self.host.fire_due().await? {}
+    /// Also fails with `illegal_transition` unless the skill is disabled.
+    pub async fn enable_discarding_backlog(&self, skill: &SkillId) -> Result<()> {
+        self.catalog().require_publisher_enabled(skill.publisher()).await?;
+        let disabled = "SELECT 1 FROM skills WHERE skill = $1 AND disabled IS NOT NULL";
+        self.discard(skill.as_str(), disabled, skill.as_str()).await?;
+        self.enable(skill).await
+    }
+
+    /// Like [`enable_discarding_backlog`](Self::enable_discarding_backlog), for a disabled publisher.
+    pub async fn enable_publisher_discarding_backlog(&self, publisher: &str) -> Result<()> {
+        id::check_name(publisher)?;
+        let disabled = "SELECT 1 FROM disabled_publishers WHERE publisher = $1";
+        self.discard(publisher, disabled, &format!("{publisher}/%")).await?;
+        self.enable_publisher(publisher).await
+    }
+
+    /// Drops what is held for the skills like `pattern`, if the query `disabled` finds `target`.
+    async fn discard(&self, target: &str, disabled: &'static str, pattern: &str) -> Result<()> {
+        while self.host.background().fire_due().await? {}
         let mut edit = self.catalog().edit(&self.actor).await?;
         let is_disabled = sql(disabled).bind(target).optional(&mut *edit.tx).await?.is_some();
         ensure!(is_disabled, IllegalTransition, "{target} is not disabled, so it has no backlog");
 
-        let open = |statement: &'static str| sql(statement).bind(pattern.as_str());
+        let open = |statement: &'static str| sql(statement).bind(pattern);
         let sessions: Vec<String> =
             open("SELECT id FROM sessions WHERE skill LIKE $1 AND expires_at IS NULL")
                 .all(&mut *edit.tx, |row| row.get("id"))
@@ -95,7 +97,6 @@ impl Operator {
             None,
             json!({"sessions": sessions.len(), "jobs": jobs.len(), "notifications": messages}),
         )
-        .await?;
-        Ok((sessions.len() + jobs.len()) as u64 + messages)
+        .await
     }
 }

@@ -24,7 +24,7 @@ impl Operator {
     /// Copies the whole database into an unused one, such as PostgreSQL. The home folder goes on holding
     /// keys and files, and its own database stays but is opened no more. Stop all other hosts first, and start them on the new one.
     ///
-    /// Fails with `conflict` if the target is in use, or another process has the home's database open.
+    /// Fails with `conflict` if the target is not empty, or another process has the home's database open.
     pub async fn copy_database(&self, url: &str) -> Result<()> {
         let in_use = &self.catalog().store.in_use;
         ensure!(
@@ -59,7 +59,10 @@ impl Operator {
     /// instant, while the host goes on serving.
     ///
     /// With `keys`, whoever has the file can read the secrets in it. Without, a restore needs the
-    /// home's `master.key` put in place by hand. Fails with `conflict` if `path` exists.
+    /// home's `master.key` put in place by hand. A `master_key_file` is never included.
+    ///
+    /// Fails with `conflict` if `path` exists, and with `keys` also if the master key is missing or
+    /// does not open the secrets.
     pub async fn backup(&self, path: &Path, keys: bool) -> Result<()> {
         ensure!(
             !path.exists(),
@@ -67,6 +70,10 @@ impl Operator {
             "{} exists, and a backup overwrites nothing",
             path.display()
         );
+        if keys {
+            self.catalog().check_master_key(&self.catalog().store.pool).await?;
+        }
+        self.note("backup").await?;
         let (home, rows) = (self.host.path.services.home.clone(), self.rows().await?);
         let path = path.to_owned();
         let write = move || {
@@ -74,8 +81,7 @@ impl Operator {
                 write_archive(file, rows, &home, keys).map_err(|error| Error::file(&path, error))
             })
         };
-        tokio::task::spawn_blocking(write).await.or_internal("writing the backup")??;
-        self.note("backup").await
+        tokio::task::spawn_blocking(write).await.or_internal("writing the backup")?
     }
 }
 

@@ -134,7 +134,7 @@ impl HostBuilder {
     /// Fills an unused home and database from a backup, and opens the host. The backup may come from
     /// the other kind of database. `operator` is recorded as having done it.
     ///
-    /// Fails with `conflict` if the database is in use, and `invalid_input` if the backup is damaged.
+    /// Fails with `conflict` if the database is not empty, and `invalid_input` if the backup is damaged.
     pub async fn restore(self, backup: &Path, operator: &str) -> Result<Host> {
         backup::restore(&Home::open(&self.home)?, self.database.as_deref(), backup).await?;
         let host = self.open().await?;

@@ -1,8 +1,9 @@
 //! The short way in, for one person: trusting, publishing and granting at one word.
 
 use super::Operator;
+use crate::text::shell_word;
 use crate::{
-    GrantTerms, Inspection, Package, PublicKey, PublishOptions, Published, Result, Scope,
+    GrantTerms, Inspection, Package, PublicKey, PublishOptions, Published, Result, Role, Scope,
     VersionState,
 };
 
@@ -63,10 +64,11 @@ impl Operator {
                 new_key: None,
             });
         }
-        let key = given.or_else(|| package.signers().find(|key| is_wanted(&key.id())).cloned()).ok_or_else(|| match &wanted {
-   Some(id) => err!(BadSignature, "the package carries no valid signature with the key {id}; give the key's file"),
-   None => err!(Untrusted, "the package carries no public key that signed it; get the author's, and pass it with --key"),
-  })?;
+        let key = given.or_else(|| package.signers().find(|key| is_wanted(&key.id())).cloned());
+        let key = key.ok_or_else(|| match &wanted {
+            Some(id) => err!(BadSignature, "the package carries no valid signature with the key {id}; give the key's file"),
+            None => err!(Untrusted, "the package carries no public key that signed it; get the author's, and pass it with --key"),
+        })?;
         package.verify(&key)?;
         ensure!(
             known.is_empty() || wanted.is_some(),
@@ -108,6 +110,10 @@ impl Operator {
                 "callers still get {}; `skillhost withdraw` that, or bind this version",
                 details.manifest.version
             ));
+        }
+        if !manifest.enabled_by_default || manifest.role != Role::Primary {
+            let fix = format!("`skillhost bind {} --scope {}`", manifest.id, shell_word(scope));
+            published.warnings.push(format!("it applies only where it is bound; see {fix}"));
         }
         let earlier = details.grants;
         for permission in manifest.declared() {

@@ -114,14 +114,23 @@ impl Host {
         self.catalog().vault.check_key().and(self.catalog().catch_up().await)
     }
 
+    /// As [`ready`](Self::ready), but it also reads the whole of a SQLite database for damage.
+    #[doc(hidden)]
+    pub async fn examine(&self) -> Result<()> {
+        self.ready().await?;
+        self.catalog().store.check_pages().await
+    }
+
     /// Waits until the catalog has changed since the number `seen`, through this host or another, and
     /// returns the new number. With none, it returns the present one at once.
+    #[doc(hidden)]
     pub async fn revision_after(&self, seen: Option<u64>) -> u64 {
         let mut revisions = self.catalog().revisions();
         revisions.wait_for(|revision| Some(*revision) != seen).await.map_or(0, |revision| *revision)
     }
 
     /// How many more calls could start now without waiting.
+    #[doc(hidden)]
     pub fn free_places(&self) -> usize {
         self.path.sandbox.places.free()
     }

@@ -40,6 +40,7 @@ impl Host {
 
     /// A stand-in for an API key, such as a browser can keep in a cookie. It ends after `life`, or with the key,
     /// and cannot be had for another ticket. Fails with `unauthenticated`.
+    #[doc(hidden)]
     pub async fn ticket(&self, key: &str, life: Duration) -> Result<String> {
         let catalog = self.catalog();
         catalog.api_key(key).await?;
@@ -129,6 +130,7 @@ impl Principal {
     }
 
     /// For an app that serves all users, and so may read all their notifications.
+    #[doc(hidden)]
     pub fn whole_host(&self) -> Result<&Host> {
         self.require(KeyRole::App)?;
         ensure!(self.key.caller.scopes().count() == 1, Denied, "this key acts for one caller only");

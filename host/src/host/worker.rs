@@ -130,7 +130,7 @@ impl Worker {
                 // One that fails holds up neither the others nor the jobs.
                 let sweeps = [
                     agenda.take_over_from_departed().await.map(|()| false),
-                    self.host.fire_due().await,
+                    self.host.background().fire_due().await,
                     workflows.expire_due().await,
                     workflows.gate.settle_due().await,
                 ];
@@ -164,11 +164,6 @@ impl Worker {
 }
 
 impl Host {
-    /// Queues the jobs of some triggers that are due, and says whether there were any.
-    pub(super) async fn fire_due(&self) -> Result<bool> {
-        Ok(self.agenda().fire_schedules().await? | self.background().fire_declared().await?)
-    }
-
     async fn do_job(self, leased: Leased) -> Result<Done> {
         let _in_flight = self.path.hold_open();
         match &leased.order {

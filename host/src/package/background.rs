@@ -43,7 +43,7 @@ pub(super) fn resolve(source: &Source, manifest: &Manifest) -> Result<Vec<Declar
 
 fn check(written: &TriggerFields, manifest: &Manifest) -> Result<DeclaredTrigger> {
     let TriggerFields { cron, at, event, state, inactive, tz, tool, input } = written.clone();
-    let at = at.map(|date| crate::parse_time(&date.0, tz.as_deref())).transpose()?;
+    let at = at.map(|date| crate::time::parse_time(&date.0, tz.as_deref())).transpose()?;
     let given = [
         cron.map(When::Cron),
         at.map(When::At),

@@ -147,7 +147,7 @@ pub(super) struct Date(pub Timestamp);
 
 impl<'de> Deserialize<'de> for Date {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::parse_time(&DateText::deserialize(deserializer)?.0, None)
+        crate::time::parse_time(&DateText::deserialize(deserializer)?.0, None)
             .map(Self)
             .map_err(D::Error::custom)
     }

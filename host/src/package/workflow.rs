@@ -9,7 +9,8 @@ use super::resolve::{path, require_object, schema};
 use super::source::Source;
 use super::{Contract, Files, Kind, WORKFLOW_INTERFACE};
 use crate::schema::Schema;
-use crate::{ErrorCode, Result, parse_duration};
+use crate::time::parse_duration;
+use crate::{ErrorCode, Result};
 
 /// A skill's workflow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

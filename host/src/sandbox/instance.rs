@@ -1,7 +1,10 @@
 //! One instance: its store, its limits, and what its traps mean.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Poll;
 
+use futures_util::FutureExt;
 use wasmtime::component::{ComponentType, Lift, ResourceTable, ResourceTableError};
 use wasmtime::{CallHook, CallHookHandler, ResourceLimiter, Store, StoreContextMut, Trap};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
@@ -129,26 +132,35 @@ fn classify(error: &wasmtime::Error, meter: &Meter) -> Error {
 /// thread for seconds between two fuel yields, by asking the host to copy megabytes in a loop.
 struct Watch;
 
-#[async_trait::async_trait]
+type Waiting<'a> = Pin<Box<dyn Future<Output = wasmtime::Result<()>> + Send + 'a>>;
+
+// Without `async_trait`, which would allocate for each of the dozen events of even the shortest call.
 impl<T: Send + 'static> CallHookHandler<Guest<T>> for Watch {
-    async fn handle_call_event(
-        &self,
-        mut store: StoreContextMut<'_, Guest<T>>,
+    fn handle_call_event<'hook: 'wait, 'store: 'wait, 'wait>(
+        &'hook self,
+        store: StoreContextMut<'store, Guest<T>>,
         event: CallHook,
-    ) -> wasmtime::Result<()> {
-        if !matches!(event, CallHook::CallingHost | CallHook::ReturningFromHost) {
-            return Ok(());
+    ) -> Waiting<'wait> {
+        match must_yield(store, event) {
+            Ok(false) => Box::pin(std::future::poll_fn(|_| Poll::Ready(Ok(())))),
+            Ok(true) => Box::pin(tokio::task::yield_now().map(Ok)),
+            Err(error) => Box::pin(std::future::ready(Err(error))),
         }
-        if let Some(fuel) = store.data().limiter.0.reconcile(store.get_fuel()?) {
-            store.set_fuel(fuel)?;
-        }
-        if matches!(event, CallHook::ReturningFromHost)
-            && store.data().limiter.0.slice() > MAX_SLICE
-        {
-            tokio::task::yield_now().await;
-        }
-        Ok(())
     }
+}
+
+/// Also brings the meter and the store's fuel into line.
+fn must_yield<T>(
+    mut store: StoreContextMut<'_, Guest<T>>,
+    event: CallHook,
+) -> wasmtime::Result<bool> {
+    if !matches!(event, CallHook::CallingHost | CallHook::ReturningFromHost) {
+        return Ok(false);
+    }
+    if let Some(fuel) = store.data().limiter.0.reconcile(store.get_fuel()?) {
+        store.set_fuel(fuel)?;
+    }
+    Ok(matches!(event, CallHook::ReturningFromHost) && store.data().limiter.0.slice() > MAX_SLICE)
 }
 
 /// One ceiling over all memories and tables. Passing it ends the call: a guest that was merely told

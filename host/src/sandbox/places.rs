@@ -17,7 +17,6 @@ pub(crate) struct Place {
     _permits: [OwnedSemaphorePermit; 2],
 }
 
-#[derive(Clone)]
 struct Share {
     places: Arc<Semaphore>,
     queue: Arc<Semaphore>,
@@ -48,16 +47,16 @@ impl Places {
     }
 
     pub async fn take(&self, skill: &SkillId) -> Result<Place> {
-        let own = self.share(skill);
+        let own = || self.share(skill, |share| &share.places);
         if let (Ok(first), Ok(second)) =
-            (own.places.clone().try_acquire_owned(), self.all.places.clone().try_acquire_owned())
+            (own().try_acquire_owned(), self.all.places.clone().try_acquire_owned())
         {
             return Ok(Place { _permits: [first, second] });
         }
         let _spot = self.join_queue(skill)?;
         let wait = async {
             Some([
-                own.places.clone().acquire_owned().await.ok()?,
+                own().acquire_owned().await.ok()?,
                 self.all.places.clone().acquire_owned().await.ok()?,
             ])
         };
@@ -74,7 +73,7 @@ impl Places {
     /// Counts a waiting call against the queue's bounds, until the result is dropped.
     pub fn join_queue(&self, skill: &SkillId) -> Result<[OwnedSemaphorePermit; 2]> {
         match (
-            self.share(skill).queue.try_acquire_owned(),
+            self.share(skill, |share| &share.queue).try_acquire_owned(),
             self.all.queue.clone().try_acquire_owned(),
         ) {
             (Ok(own), Ok(any)) => Ok([own, any]),
@@ -87,12 +86,12 @@ impl Places {
         self.all.places.available_permits()
     }
 
-    fn share(&self, skill: &SkillId) -> Share {
+    fn share(&self, skill: &SkillId, part: fn(&Share) -> &Arc<Semaphore>) -> Arc<Semaphore> {
         if let Some(share) = self.by_skill.read().get(skill) {
-            return share.clone();
+            return part(share).clone();
         }
         let new = || Share::new((self.limits.calls * 3 / 4).max(1), self.limits.queue.div_ceil(2));
-        self.by_skill.write().entry(skill.clone()).or_insert_with(new).clone()
+        part(self.by_skill.write().entry(skill.clone()).or_insert_with(new)).clone()
     }
 }
 

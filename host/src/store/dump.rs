@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Column, Row as _, ValueRef};
 
-use super::{Home, Store, sql};
+use super::{Home, Store, query, sql};
 use crate::error::OrInternal;
 use crate::{Result, text};
 
-/// Tables that a host fills by merely starting, and that do not make a database "in use".
+/// Tables that a host fills by merely starting, and with which a database still counts as empty.
 const BOOKKEEPING: [&str; 2] = ["counters", "installation"];
 
 #[derive(Serialize, Deserialize)]
@@ -53,10 +53,10 @@ pub(crate) async fn dump(store: &Store, out: &mut (impl Write + Send)) -> Result
     line(serde_json::json!(Header { schema: store.newest_schema() }))?;
     let begin =
         if store.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
-    let mut tx = store.pool.begin_with(begin).await.or_internal("database")?;
+    let mut tx = store.pool.begin_with(begin).await.map_err(query::failed)?;
     for table in tables(store, &mut tx).await? {
         let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(&mut *tx);
-        while let Some(row) = rows.try_next().await.or_internal("database")? {
+        while let Some(row) = rows.try_next().await.map_err(query::failed)? {
             line(serde_json::json!([table, cells(&row).or_internal("database")?]))?;
         }
     }
@@ -112,7 +112,7 @@ pub(crate) async fn load(
         ensure!(
             unused,
             Conflict,
-            "this database is in use, and skillhost overwrites nothing; give a new home or an empty database"
+            "this database is not empty, and skillhost overwrites nothing; give a new home or an empty database"
         );
     }
     for line in lines {

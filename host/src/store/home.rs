@@ -48,6 +48,14 @@ impl Home {
 
     pub(super) fn database_url(&self) -> Result<String> {
         let path = self.path("skillhost.db");
+        // SQLite would take an emptied file for a new database. The key is made after the tables.
+        ensure!(
+            !(self.path(Self::MASTER_KEY).exists()
+                && path.metadata().is_ok_and(|file| file.len() == 0)),
+            Internal,
+            "{} is empty; restore a backup into a new home, or delete the file to start afresh",
+            path.display()
+        );
         // SQLite would create it readable by all. It gives its log files the same mode as this one.
         if !path.exists() {
             let _ = create_private(&path, |_| Ok(()));

@@ -132,6 +132,16 @@ impl Store {
         Ok(changed)
     }
 
+    /// Reads every page of a SQLite database, and fails if one is damaged.
+    pub async fn check_pages(&self) -> Result<()> {
+        if !self.is_sqlite() {
+            return Ok(());
+        }
+        let finding: String =
+            sql("PRAGMA quick_check(1)").one(&self.pool).await?.get("quick_check")?;
+        if finding == "ok" { Ok(()) } else { Err(query::damaged(finding.replace('\n', " "))) }
+    }
+
     /// Makes deleted rows leave SQLite's write-ahead log too.
     pub async fn purge_log(&self) -> Result<()> {
         if self.is_sqlite() {

@@ -10,11 +10,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::Sha256;
 
-use super::{Home, Row, Store, create_private, sql};
+use super::{Home, Row, Store, create_private, query, sql};
 use crate::error::OrInternal;
 use crate::{Digest, Error, Result, text};
 
 const NONCE: usize = 24;
+const DAMAGED: &str = "damaged";
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
@@ -110,10 +111,17 @@ impl Vault {
 
     /// A column that was sealed for its row's `id`. SQL's null reads as JSON's.
     pub fn open_column<T: DeserializeOwned>(&self, row: &Row, column: &str) -> Result<T> {
-        match row.get::<Option<Vec<u8>>>(column)? {
-            Some(sealed) => self.open_sealed(&row.get::<String>("id")?, &sealed),
-            None => read(b"null"),
-        }
+        let Some(sealed) = row.get::<Option<Vec<u8>>>(column)? else { return read(b"null") };
+        let id: String = row.get("id")?;
+        read(&self.open_bytes(&id, &sealed).map_err(|error| match self.key_fits {
+            true => query::damaged(format!("{id} does not decrypt")).with(DAMAGED, id.as_str()),
+            false => error,
+        })?)
+    }
+
+    /// Whether `error` is of a row that the right key does not open, and so no later try will.
+    pub fn is_damage(error: &Error) -> bool {
+        error.details().contains_key(DAMAGED)
     }
 
     /// A hash of `parts`, different for each `purpose`.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::{Pending, Progress, SessionStatus, Workflows};
 use crate::agenda::{Lease, Leased, Setback};
 use crate::catalog::{Awaited, EDITS};
+use crate::store::Vault;
 use crate::{Error, Result};
 
 /// After this long a worker puts a session back in the queue, so that others get their turn.
@@ -15,7 +16,12 @@ impl Workflows {
     pub async fn drive(&self, mut leased: Leased, attended: bool) -> Result<()> {
         let (lease, started) = (leased.lease.clone(), Instant::now());
         let moves = async {
-            let mut progress = self.find(None, &lease.job).await?;
+            let mut progress = match self.find(None, &lease.job).await {
+                Err(error) if Vault::is_damage(&error) => {
+                    return self.agenda().set_aside_job(&lease.job, &error).await;
+                }
+                found => found?,
+            };
             while !progress.session.status.has_ended() {
                 progress = match Box::pin(self.advance(&progress, &leased)).await {
                     Ok(next) => next,

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::Mutex;
 
 use serde_json::Value;
-use skillhost::Result;
+use skillhost::{Error, Result};
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
@@ -69,6 +69,18 @@ impl Cli {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         command
+    }
+
+    /// The error of a command that runs after `restrictions`, which are lines for a shell.
+    pub fn restricted(&self, restrictions: &str, line: &str) -> Error {
+        let (binary, mut shell) = (self.command(line), Command::new("sh"));
+        shell.args(["-c", &format!(r#"{restrictions}; exec "$0" "$@" --json"#), Self::BINARY]);
+        shell.args(binary.get_args()).current_dir(&self.folder);
+        let output =
+            shell.env("SKILLHOST_HOME", "home").env_remove("SKILLHOST_DATABASE").output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{line}: {output:?}");
+        let mut answer: Value = serde_json::from_slice(&output.stdout).unwrap();
+        serde_json::from_value(answer["error"].take()).unwrap()
     }
 
     pub fn spawn(&self, line: &str) -> Child {

@@ -43,9 +43,16 @@ struct State {
 impl Server {
     /// `answer` gets each request's head and body.
     pub async fn start(answer: impl Fn(&str, &[u8]) -> Answer + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (port, state, answer) =
-            (listener.local_addr().unwrap().port(), Arc::<State>::default(), Arc::new(answer));
+        Self::start_at("127.0.0.1:0", answer).await
+    }
+
+    pub async fn start_at(
+        address: &str,
+        answer: impl Fn(&str, &[u8]) -> Answer + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind(address).await.unwrap();
+        let (address, state, answer) =
+            (listener.local_addr().unwrap(), Arc::<State>::default(), Arc::new(answer));
         let shared = state.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -57,7 +64,7 @@ impl Server {
                 });
             }
         });
-        Self { origin: format!("http://127.0.0.1:{port}"), port, state }
+        Self { origin: format!("http://{address}"), port: address.port(), state }
     }
 
     /// Answers each request with its own head.

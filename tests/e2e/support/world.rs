@@ -84,6 +84,11 @@ impl World {
         .await;
     }
 
+    /// Spoils the encrypted content of one row.
+    pub async fn damage(&self, table: &str, id: &str) {
+        self.sql(&format!("UPDATE {table} SET sealed = substr(sealed, 2) WHERE id = '{id}'")).await;
+    }
+
     pub fn pass_time(&self, span: Duration) {
         self.ahead.fetch_add(span.as_millis() as i64, Ordering::SeqCst);
     }

@@ -177,7 +177,7 @@ impl Command {
             Self::Budget { target, cooldown, calls, fuel, tokens, per, unlimited: _, remove } => {
                 let (id, scope) = target.parse()?;
                 let millis = |text: &str| {
-                    skillhost::parse_duration(text).map(|span| span.as_millis() as u64)
+                    skillhost::internal::parse_duration(text).map(|span| span.as_millis() as u64)
                 };
                 let mut allowance = Allowance::default();
                 (allowance.cooldown_ms, allowance.period_ms) =

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde_json::json;
 use skillhost::Result;
 
-use super::{with_host, with_operator};
+use super::{with_home, with_host, with_operator};
 use crate::Context;
 use crate::output::Output;
 
@@ -53,17 +53,17 @@ impl Command {
                 with_operator(context, async |operator| operator.prune().await.map(deleted)).await
             }
             Self::Backup { file, without_keys } => {
-                let keys = if without_keys {
-                    "Keep master.key and import.key too: a restore needs them"
-                } else {
-                    "It holds the key to all secrets, so guard it"
-                };
-                let done = Output::new(
-                    json!({"path": file}),
-                    format!("Wrote {}. {keys}.", file.display()),
-                );
-                with_operator(context, async |operator| {
-                    operator.backup(&file, !without_keys).await.map(|()| done)
+                with_home(context, async |host| {
+                    host.operator(context.actor()).backup(&file, !without_keys).await?;
+                    let keys = if without_keys {
+                        "Keep the master key and import.key too: a restore needs them"
+                    } else if host.settings().master_key_file.is_some() {
+                        "Guard it, and keep your `master_key_file` too: a restore needs it"
+                    } else {
+                        "It holds the key to all secrets, so guard it"
+                    };
+                    let text = format!("Wrote {}. {keys}.", file.display());
+                    Ok(Output::new(json!({"path": file}), text))
                 })
                 .await
             }

@@ -44,6 +44,6 @@ async fn home(context: &Context) -> Result<String> {
     if context.require_home().is_err() {
         return Ok(format!("{} will be made on first use", path.display()));
     }
-    with_home(context, async |host| host.ready().await.map(|()| Output::silent())).await?;
+    with_home(context, async |host| host.examine().await.map(|()| Output::silent())).await?;
     Ok(format!("{}: its settings, database and master key are in order", path.display()))
 }

@@ -116,12 +116,11 @@ impl Command {
                 format!("Disabled {target}.")
             }
             Self::Enable { target, discard_backlog } => {
-                if discard_backlog {
-                    operator.discard_backlog(&target).await?;
-                }
-                match target.contains('/') {
-                    true => operator.enable(&target.parse()?).await?,
-                    false => operator.enable_publisher(&target).await?,
+                match (target.contains('/'), discard_backlog) {
+                    (true, false) => operator.enable(&target.parse()?).await?,
+                    (true, true) => operator.enable_discarding_backlog(&target.parse()?).await?,
+                    (false, false) => operator.enable_publisher(&target).await?,
+                    (false, true) => operator.enable_publisher_discarding_backlog(&target).await?,
                 }
                 format!("Enabled {target}.")
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use skillhost::{
-    Error, ErrorCode, Installation, Manifest, Operator, Package, PublicKey, Result, Role, Scope,
+    Error, ErrorCode, Installation, Manifest, Operator, Package, PublicKey, Result, Scope,
 };
 
 use super::author::require_replaceable;
@@ -151,10 +151,6 @@ impl InstallArgs {
                 operator.set_secret(id, Some(version), name, &scope, &value).await?;
             }
         }
-        let is_off = !manifest.enabled_by_default || manifest.role != Role::Primary;
-        warnings.extend(is_off.then(|| {
-            format!("it applies only where it is bound; see `skillhost bind {id} --scope {scope}`")
-        }));
         let granted: Vec<_> = manifest.declared().collect();
         let value = json!({"id": id, "version": version, "digest": published.digest, "signer": signer, "granted": granted, "warnings": warnings});
         Ok(Output::new(value, format!("Installed {id}@{version}.")).warnings(warnings))
@@ -164,8 +160,12 @@ impl InstallArgs {
 fn summary(plan: &Installation, scope: &Scope) -> String {
     let manifest = &plan.skill.manifest;
     let trust = if plan.is_new_key { "new here, and will be trusted" } else { "trusted" };
+    let owner = match scope {
+        Scope::System => String::new(),
+        _ => format!(" The skill will belong to {scope} alone, for good."),
+    };
     format!(
-        "{}@{}\n{}\nIt is signed by the key {}, which is {trust} for {}.\nAll of its permissions will be granted for {scope}.",
+        "{}@{}\n{}\nIt is signed by the key {}, which is {trust} for {}.\nAll of its permissions will be granted for {scope}.{owner}",
         manifest.id,
         manifest.version,
         views::manifest(manifest),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use clap::Args;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus};
 use serde_json::json;
-use skillhost::{Error, ErrorCode, Limits, Manifest, Result, TestOutcome, TestResult, TestSuite};
+use skillhost::internal::{TestOutcome, TestResult, TestSuite};
+use skillhost::{Error, ErrorCode, Limits, Manifest, Result};
 
 use super::{replace_file, until_interrupted};
 use crate::output::{Output, escape, table};

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use skillhost::{Call, Caller, Error, ErrorCode, Kind, Result, Session, Trial};
+use skillhost::internal::Trial;
+use skillhost::{Call, Caller, Error, ErrorCode, Kind, Result, Session};
 
 use super::{call, sessions, stop_signal, until_interrupted, with_host};
 use crate::arguments::{self, CallArgs};

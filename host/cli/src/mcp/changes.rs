@@ -27,13 +27,19 @@ impl Changes {
     /// The watching ends with the last to hold this.
     fn share(&self, host: &Host, caller: &Arc<Caller>) -> Arc<watch::Receiver<()>> {
         let mut current = self.0.lock();
-        current.upgrade().unwrap_or_else(|| {
-   let ((sender, receiver), host, caller) = (watch::channel(()), host.clone(), caller.clone());
-   tokio::spawn(async move { tokio::select! { () = watch_offers(&host, &caller, &sender) => {}, () = sender.closed() => {} } });
-   let shared = Arc::new(receiver);
-   *current = Arc::downgrade(&shared);
-   shared
-  })
+        if let Some(shared) = current.upgrade() {
+            return shared;
+        }
+        let ((sender, receiver), host, caller) = (watch::channel(()), host.clone(), caller.clone());
+        tokio::spawn(async move {
+            tokio::select! {
+                () = watch_offers(&host, &caller, &sender) => {}
+                () = sender.closed() => {}
+            }
+        });
+        let shared = Arc::new(receiver);
+        *current = Arc::downgrade(&shared);
+        shared
     }
 }
 

@@ -208,7 +208,7 @@ async fn input<I: Input>(request: &Parts, json: Option<Bytes>) -> Result<I> {
     let parse = move || {
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
         skillhost::internal::check_json_size(json)?;
-        serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+        skillhost::internal::from_json(if json.is_empty() { b"{}" } else { json })
             .map_err(|error| invalid(format!("the body: {error:.300}", error = error.to_string())))
     };
     if is_quick {

@@ -178,7 +178,10 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
         }
         "skill" => skills::open(text(1))?.call(text(2), &json!({"steps": value(3)}))?,
         "model" => {
-            let completion = model::complete(&[(text(1), text(2))], number(3) as u32)?;
+            let completion = model::complete(
+                &vec![(text(1), text(2)); number(4).max(1) as usize],
+                number(3) as u32,
+            )?;
             json!([completion.text, completion.tokens])
         }
         "tool" => host_tools::open(text(1))?.call(&value(2))?,
@@ -193,6 +196,7 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
             };
             attachments::open().into_iter().map(read).collect::<Result<_>>()?
         }
+        "attachment.read" => json!(attachments::open()[0].read_at(0, u32::MAX)?.len()),
         "artifact" => json!(artifacts::put(text(1), "text/plain", text(2))?),
         "artifact.fill" => json!(artifacts::put(text(1), "text/plain", filler(2))?),
         other => return Err(Error::new("unknown_step", other)),

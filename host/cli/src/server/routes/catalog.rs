@@ -85,11 +85,9 @@ pub fn add(api: &mut Api) {
         "POST /v1/skills/{publisher}/{name}/enable",
         "Undo disabling, or else deprecation",
     )
-    .action(async |c: Call, body: Enable| {
-        if body.discard_backlog {
-            c.operator()?.discard_backlog(c.skill()?.as_str()).await?;
-        }
-        c.operator()?.enable(&c.skill()?).await
+    .action(async |c: Call, body: Enable| match body.discard_backlog {
+        true => c.operator()?.enable_discarding_backlog(&c.skill()?).await,
+        false => c.operator()?.enable(&c.skill()?).await,
     });
     api.route(
         Admin,
@@ -171,10 +169,11 @@ pub fn add(api: &mut Api) {
         });
     api.route(Admin, "POST /v1/publishers/{publisher}/enable", "Undo that").action(
         async |c: Call, body: Enable| {
-            if body.discard_backlog && !c.text("publisher").contains('/') {
-                c.operator()?.discard_backlog(c.text("publisher")).await?;
+            let (operator, publisher) = (c.operator()?, c.text("publisher"));
+            match body.discard_backlog {
+                true => operator.enable_publisher_discarding_backlog(publisher).await,
+                false => operator.enable_publisher(publisher).await,
             }
-            c.operator()?.enable_publisher(c.text("publisher")).await
         },
     );
 }
