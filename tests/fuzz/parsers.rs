@@ -16,6 +16,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "package" => package(bytes),
         "manifest" => file("skill.toml", bytes),
         "skill-md" => file("SKILL.md", bytes),
+        "component" => file("skill.wasm", bytes),
+        "schema" => file("config.json", bytes),
         "permission" => permission(&String::from_utf8_lossy(bytes)),
         "plan" => plan(&String::from_utf8_lossy(bytes)),
         other => panic!("there is no parser {other}"),
@@ -30,11 +32,17 @@ fn package(bytes: &[u8]) -> Result<()> {
 }
 
 fn file(name: &str, bytes: &[u8]) -> Result<()> {
-    // An empty component and so on, so that a manifest gets past naming them.
+    // So that a manifest gets past naming the other files, and those are read.
     static NAMED: LazyLock<()> = LazyLock::new(|| {
-        for (name, content) in
-            [("skill.wasm", "\0asm\x0d\0\x01\0"), ("instructions.md", "A"), ("config.json", "{}")]
-        {
+        let kind = match PARSER.as_str() {
+            "component" => "kind = 'tool'\ncomponent = 'skill.wasm'",
+            _ => "kind = 'prompt'\ninstructions = 'instructions.md'\nconfig_schema = 'config.json'",
+        };
+        let manifest = format!("id = 'acme/a'\nversion = '1.0.0'\ndescription = 'A'\n{kind}");
+        let others =
+            [("skill.wasm", "\0asm\x0d\0\x01\0"), ("instructions.md", "A"), ("config.json", "{}")];
+        let manifest = Some(("skill.toml", &*manifest)).filter(|_| *PARSER != "skill-md");
+        for (name, content) in others.into_iter().chain(manifest) {
             std::fs::write(FOLDER.path().join(name), content).unwrap();
         }
     });
