@@ -77,4 +77,16 @@ impl Bare {
             .unwrap();
         call.call(&mut store, (tool, input)).unwrap().0.unwrap()
     }
+
+    /// On a stack of its own, as any host must run a guest that it can suspend.
+    pub async fn call_async(&self, tool: &str, input: &str) -> String {
+        let mut store = Store::new(self.pre.engine(), Map::new());
+        store.set_fuel(1_000_000_000).unwrap();
+        store.fuel_async_yield_interval(Some(100_000)).unwrap();
+        let instance = self.pre.instantiate_async(&mut store).await.unwrap();
+        let call = instance
+            .get_typed_func::<(&str, &str), (Result<String, Failure>,)>(&mut store, self.call)
+            .unwrap();
+        call.call_async(&mut store, (tool, input)).await.unwrap().0.unwrap()
+    }
 }

@@ -119,14 +119,15 @@ pub async fn on_more_cores() {
 
 pub async fn against_bare() {
     let (world, bare) = world().await;
-    let (host, text, cores) = (
-        world.host.clone(),
-        input().to_string(),
-        std::thread::available_parallelism().unwrap().get(),
-    );
-    let (mut alone, mut hosted) = (Vec::new(), Vec::new());
+    let (host, text) = (world.host.clone(), input().to_string());
+    let (mut alone, mut suspendable, mut hosted) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         alone.extend((0..CALLS_PER_ROUND).map(|_| time(|| bare.call("stats", &text))));
+        for _ in 0..CALLS_PER_ROUND {
+            let start = Instant::now();
+            bare.call_async("stats", &text).await;
+            suspendable.push(start.elapsed());
+        }
         for _ in 0..CALLS_PER_ROUND {
             hosted.push(timed(&host, request()).await);
         }
@@ -134,28 +135,16 @@ pub async fn against_bare() {
         world.operator.runs(&Default::default()).await.unwrap();
     }
 
-    let bare_rate = bare_flat_out(&bare, cores);
-    let (hosted_calls, hosted_rate) = flat_out(&world, cores).await;
     let recorded = world.operator.stats(None, None).await.unwrap()[0].completed as usize;
-    assert_eq!(recorded, 1 + hosted.len() + hosted_calls);
+    assert_eq!(recorded, 1 + hosted.len());
 
-    let ([bare_p50, bare_p99], [p50, p99]) = (percentiles(alone), percentiles(hosted));
-    println!(
-        "\n{:<16}{:>10}{:>10}{:>26}",
-        "A small call",
-        "p50 µs",
-        "p99 µs",
-        format!("calls/s on {cores} cores")
-    );
-    println!("{:<16}{bare_p50:>10.1}{bare_p99:>10.1}{bare_rate:>26.0}", "bare wasmtime");
-    println!("{:<16}{p50:>10.1}{p99:>10.1}{hosted_rate:>26.0}", "Host::call");
-    println!(
-        "{:<16}{:>9.2}×{:>9.2}×{:>25.2}×",
-        "ratio",
-        p50 / bare_p50,
-        p99 / bare_p99,
-        hosted_rate / bare_rate
-    );
+    let [bare, suspendable, hosted] = [alone, suspendable, hosted].map(percentiles);
+    println!("\n{:<16}{:>10}{:>10}", "A small call", "p50 µs", "p99 µs");
+    for (name, [p50, p99]) in
+        [("bare wasmtime", bare), ("the same, async", suspendable), ("Host::call", hosted)]
+    {
+        println!("{name:<16}{p50:>10.1}{p99:>10.1}{:>8.2}×", p50 / bare[0]);
+    }
 }
 
 pub async fn beside_neighbours() {
@@ -178,7 +167,15 @@ pub async fn beside_neighbours() {
         world.install(&Skill::prebuilt("acme/noisy", wat::running(body)).timeout(1000)).await;
         let noise = |host: Host| async move {
             loop {
-                let _ = host.call(Call::new(parse("acme/noisy"), json!({}), ann())).await;
+                let outcome = host.call(Call::new(parse("acme/noisy"), json!({}), ann())).await;
+                // One that was refused would disturb nobody.
+                assert!(
+                    outcome
+                        .as_ref()
+                        .err()
+                        .is_none_or(|error| [Timeout, OutOfFuel].contains(&error.code())),
+                    "{outcome:?}"
+                );
             }
         };
         let mut neighbours: tokio::task::JoinSet<()> =
@@ -195,6 +192,7 @@ pub async fn beside_neighbours() {
                     .unwrap(),
             );
         }
+        assert!(neighbours.try_join_next().is_none());
         neighbours.shutdown().await;
         let [p50, p99] = percentiles(times);
         println!("{name:<44}{p50:>10.0}{p99:>10.0}");

@@ -22,6 +22,10 @@ async fn main() {
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|choice| choice == name);
+    // First, or it would reuse what the others have freed.
+    if wanted("memory") {
+        scale::memory().await;
+    }
     if wanted("call") {
         calls::against_bare().await;
     }
@@ -36,9 +40,6 @@ async fn main() {
     }
     if wanted("grants") {
         scale::grants().await;
-    }
-    if wanted("memory") {
-        scale::memory().await;
     }
     if wanted("import") {
         import::scaling().await;

@@ -56,27 +56,24 @@ pub async fn grants() {
 }
 
 pub async fn memory() {
-    let (world, before) = (
-        World::with("compiler.cache_mb = 64", |builder| builder).await,
-        resident_mb(std::process::id()),
-    );
+    let world = World::with("compiler.cache_mb = 64", |builder| builder).await;
     publish_many(&world).await;
-    for n in 0..SKILLS {
-        world
-            .host
-            .call(Call::new(parse(&format!("acme/w{n}")), calls::input(), ann()).tool("count"))
-            .await
-            .unwrap();
-    }
-    let code: u64 = files_under(&world.home().join("cache"))
-        .iter()
-        .map(|file| file.metadata().unwrap().len())
-        .sum();
-    println!(
-        "\nCalling {} MB of compiled code under a budget of 64 MB added {:.0} MB of resident size",
-        code >> 20,
-        resident_mb(std::process::id()) - before
+    let files = files_under(&world.home().join("cache"));
+    let code: u64 = files.iter().map(|file| file.metadata().unwrap().len()).sum();
+    print!(
+        "\nResident MB after each round of calls to {} MB of code, under a budget of 64 MB:",
+        code >> 20
     );
+    for _ in 0..3 {
+        for n in 0..SKILLS {
+            let call = Call::new(parse(&format!("acme/w{n}")), calls::input(), ann());
+            world.host.call(call.tool("count")).await.unwrap();
+        }
+        print!(" {:.0}", resident_mb(std::process::id()));
+    }
+    println!();
+    world.host.clone().close().await.unwrap();
+    drop(world);
 
     let ((world, _), mut calls) = (calls::world().await, 0);
     print!("Resident MB after each million calls:");
