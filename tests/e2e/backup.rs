@@ -1,5 +1,7 @@
 //! Backing up and restoring.
 
+use skillhost::{Compiler, Host, HostBuilder};
+
 use crate::support::*;
 
 async fn populated(server: &Server) -> World {
@@ -129,4 +131,33 @@ async fn a_backup_without_keys_opens_its_secrets_only_with_the_master_key() {
         format!("master_key_file = {elsewhere:?}"),
     );
     assert!(fresh.text("backup apart.tar").contains("keep your `master_key_file`"));
+}
+
+#[tokio::test]
+async fn a_host_left_running_through_a_restore_takes_nothing_for_damaged() {
+    let world = World::new().await;
+    world.install(&Skill::background().needs(&["notify"])).await;
+    world.schedule(skillhost::When::Event("ping".into()), ann(), json!([])).await.unwrap();
+    world.host.emit("ping", json!({}), &ann()).await.unwrap();
+    world.queue(json!([])).await;
+    world.step(json!(["notify", "kept"])).await.unwrap();
+    let (path, home) = (world.folder.path().join("all.tar"), world.folder.path().join("new"));
+    world.operator.backup(&path, true).await.unwrap();
+
+    share_compiled_code(&home);
+    let database = World::new_database().await;
+    let builder = || {
+        let builder = Host::builder(&home).compiler(Compiler::Process(Cli::BINARY.into()));
+        database.iter().fold(builder, HostBuilder::database)
+    };
+    let stale = builder().open().await.unwrap();
+    builder().restore(&path, "root").await.unwrap();
+    refused(stale.take_notifications(9).await, Internal, "restart this host");
+    refused(stale.worker().drain().await, Internal, "restart this host");
+
+    // By then the lease that the stale host took has run out.
+    let later = || skillhost::Timestamp::now() + std::time::Duration::from_hours(1);
+    let restarted = builder().clock(later).open().await.unwrap();
+    assert_eq!(restarted.worker().drain().await.unwrap().completed, 2);
+    assert_eq!(restarted.take_notifications(9).await.unwrap()[0].text, "kept");
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::process::Command;
 use std::time::Duration;
 
-use skillhost::{Compiler, JobStatus, NewSchedule, PublishOptions, When};
+use skillhost::{Compiler, JobStatus, NewSchedule, PublishOptions, Query, SessionStatus, When};
 use sqlx::{AnyConnection, Connection};
 
 use crate::support::*;
@@ -185,6 +185,22 @@ fn a_missing_key_is_not_taken_for_damage() {
 }
 
 #[tokio::test]
+async fn a_damaged_session_blocks_neither_its_chat_nor_the_discarding_of_a_backlog() {
+    let world = World::new().await;
+    world.install(&Skill::probe()).await;
+    let sound = world.start(json!([["ask", "?"]])).await;
+    let damaged = world.start(json!([["ask", "?"]])).await;
+    world.damage("sessions", &damaged.id).await;
+    // This message was an answer to the damaged one's question.
+    assert_eq!(world.pick("yes").await, "-");
+    assert_eq!(world.pick("yes").await, "probe");
+
+    world.operator.disable(&parse(PROBE), "").await.unwrap();
+    world.operator.enable_discarding_backlog(&parse(PROBE)).await.unwrap();
+    assert_eq!(world.session(&sound).await.status, SessionStatus::Cancelled);
+}
+
+#[tokio::test]
 async fn the_schedule_of_a_damaged_job_fires_again() {
     let world = World::new().await;
     world.set_time("2030-01-01T12:00Z");
@@ -280,6 +296,34 @@ async fn a_clock_that_jumps_about_fires_each_slot_once_and_follows_a_correction(
             world.run(PROBE, ann(), json!([["kv.open", "shared"], ["kv.get", "n"]])).await.unwrap();
         assert_eq!(read[1], 2 * slots, "{time}");
     }
+}
+
+#[tokio::test]
+async fn a_corrected_clock_strands_no_job_notification_or_silence() {
+    let world = World::new().await;
+    world.set_time("2030-01-01T12:00Z");
+    let trigger = "[[triggers]]\ninactive = '2d'\ntool = 'run'\ninput.steps = [['notify', 'hi']]";
+    world.install(&Skill::background().needs(&["notify", "schedule"]).table(trigger)).await;
+    world.schedule(When::Event("ping".into()), ann(), json!([["notify", "job"]])).await.unwrap();
+    let be_seen = async |caller| {
+        world.host.select(&Query::new("hello", caller)).await.unwrap();
+        // Reading the runs waits until activity is written too.
+        world.runs().await;
+    };
+
+    world.set_time("2031-01-01T12:00Z");
+    be_seen(ann()).await;
+    world.drain().await;
+    world.step(json!(["notify", "call"])).await.unwrap();
+    world.host.emit("ping", json!({}), &ann()).await.unwrap();
+
+    world.set_time("2030-01-01T12:05Z");
+    world.drain().await;
+    assert_eq!(world.deliver().await, ["call", "job"]);
+    be_seen(Caller::user("bob")).await;
+    world.pass_time(3 * DAY);
+    world.drain().await;
+    assert_eq!(world.deliver().await, ["hi"]);
 }
 
 #[tokio::test]

@@ -265,3 +265,19 @@ async fn the_journals_of_dead_jobs_have_a_quota() {
         [JobStatus::Dead, JobStatus::Dead, JobStatus::Cancelled]
     );
 }
+
+#[tokio::test]
+async fn a_damaged_journal_is_named_and_not_blamed_on_the_key() {
+    let (world, server) = world().await;
+    world
+        .queue(json!([
+            ["kv.increment", "n", 1],
+            ["http", "GET", format!("{}/hang", server.origin)]
+        ]))
+        .await;
+    crash_at_hang(&world, &server).await;
+    world.sql("UPDATE journal SET sealed = substr(sealed, 2)").await;
+    world.drain().await;
+    let job = world.last_job().await;
+    refused(job.problem.map_or(Ok(()), Err), Internal, &format!("damaged ({}", job.id));
+}

@@ -24,7 +24,7 @@ impl Agenda {
         tx: &mut Tx,
         row: &Row,
     ) -> Result<Option<(String, SkillId, Order)>> {
-        SCHEDULES.unless_damaged(tx, row, self.read_order(row)).await
+        SCHEDULES.unless_damaged(&self.catalog, tx, row, self.read_order(row)).await
     }
 
     /// Turns some of the schedules that are due into jobs, and says whether there were any.
@@ -88,6 +88,18 @@ impl Agenda {
             }
             tx.commit().await?;
         }
+    }
+
+    /// Makes the jobs and notifications due that were queued after `wrong_after` and have not been tried.
+    pub async fn rewind_queues(&self, wrong_after: i64) -> Result<()> {
+        let mut tx = self.catalog.store.write().await?;
+        for update in [
+            "UPDATE jobs SET due_at = $2 WHERE due_at > $1 AND status = 'queued' AND origin IS NOT NULL AND failures = 0",
+            "UPDATE outbox SET due_at = $2 WHERE due_at > $1 AND created_at > $1 AND attempts = 0",
+        ] {
+            sql(update).bind(wrong_after).bind(self.catalog.clock.millis()).run(&mut *tx).await?;
+        }
+        tx.commit().await
     }
 
     /// Queues a job for each schedule that listens to `topic`: the user's, or with none those of

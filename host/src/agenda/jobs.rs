@@ -200,9 +200,12 @@ impl Agenda {
     /// Ends a job that cannot run for `damage` to its row or its session's. Left open, it would keep its
     /// schedule from firing again.
     pub async fn set_aside_job(&self, id: &str, damage: &Error) -> Result<()> {
+        let mut tx = self.catalog.store.write().await?;
+        self.catalog.vault.confirm_key(&mut tx).await?;
         tracing::error!(error = %damage, "a job is set aside");
         let update = "UPDATE jobs SET status = 'dead', expires_at = $2, node = NULL, fence = NULL, due_at = NULL WHERE id = $1";
-        self.catalog.store.execute(sql(update).bind(id).bind(self.job_expiry())).await.map(drop)
+        sql(update).bind(id).bind(self.job_expiry()).run(&mut *tx).await?;
+        tx.commit().await
     }
 
     /// For a session that has no step to run.

@@ -144,12 +144,14 @@ impl Table {
     /// and hold up all the others.
     pub async fn unless_damaged<T>(
         self,
+        catalog: &Catalog,
         tx: &mut Tx,
         row: &Row,
         read: Result<T>,
     ) -> Result<Option<T>> {
         match read {
             Err(error) if Vault::is_damage(&error) => {
+                catalog.vault.confirm_key(tx).await?;
                 tracing::error!(%error, "a {} is set aside", self.noun);
                 let update = format!("UPDATE {} SET due_at = NULL WHERE id = $1", self.name);
                 sql(AssertSqlSafe(update)).bind(row.get::<String>("id")?).run(&mut **tx).await?;

@@ -169,7 +169,8 @@ impl Agenda {
                 .rows(&mut *tx)
                 .await?;
             for row in &rows {
-                let read = OUTBOX.unless_damaged(&mut tx, row, self.read_notification(row));
+                let read =
+                    OUTBOX.unless_damaged(catalog, &mut tx, row, self.read_notification(row));
                 let Some(mut message) = read.await? else { continue };
                 let hours = row.optional_parse::<QuietHours>("quiet_hours")?.or(catalog
                     .settings

@@ -15,7 +15,7 @@ use crate::agenda::{BATCH, Order, Overlap};
 use crate::catalog::Use;
 use crate::package::MAX_JOB_INPUT;
 use crate::store::{Row, sql};
-use crate::when::event_topic;
+use crate::when::{INACTIVE_TOPIC, event_topic};
 use crate::{Caller, DeclaredTrigger, ErrorCode, Permission, Result, SkillId};
 
 /// A clock that goes back by less repeats no cron slot. One that goes back by more was wrong, and slots follow the new time.
@@ -109,6 +109,7 @@ impl Background<'_> {
         let (agenda, now) = (self.agenda(), self.path.catalog().clock.millis());
         if agenda.looked_at.load(Relaxed) > now + CORRECTION_MS {
             agenda.rewind_schedules(now + CORRECTION_MS).await?;
+            agenda.rewind_queues(now + CORRECTION_MS).await?;
             self.rewind_declared(now + CORRECTION_MS).await?;
         }
         agenda.looked_at.store(now, Relaxed);
@@ -118,6 +119,10 @@ impl Background<'_> {
     /// For a cron trigger, `swept_to` is the time from which its next slot was worked out.
     async fn rewind_declared(&self, wrong_after: i64) -> Result<()> {
         let catalog = self.path.catalog();
+        // Looking for silent users too early does no harm.
+        let look_now = sql("UPDATE triggers SET due_at = $3 WHERE due_at > $1 AND topic = $2");
+        let look_now = look_now.bind(wrong_after).bind(INACTIVE_TOPIC).bind(catalog.clock.millis());
+        catalog.store.execute(look_now).await?;
         let ahead = sql(
             "SELECT * FROM triggers WHERE swept_to > $1 AND topic IS NULL AND due_at IS NOT NULL",
         );
@@ -210,7 +215,7 @@ impl Background<'_> {
         else {
             return Ok((
                 Vec::new(),
-                Some(times.first().unwrap_or(&now).saturating_add(silence)),
+                Some(times.first().map_or(now, |first| now.min(*first)).saturating_add(silence)),
                 swept_to,
             ));
         };

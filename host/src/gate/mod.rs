@@ -52,7 +52,7 @@ impl Gate {
 
     async fn lock_unless_damaged(&self, tx: &mut Tx, id: &str) -> Result<Option<Case>> {
         let row = TASKS.lock(tx, None, id).await?;
-        TASKS.unless_damaged(tx, &row, self.read(&row)).await
+        TASKS.unless_damaged(self.catalog(), tx, &row, self.read(&row)).await
     }
 
     async fn save(&self, tx: &mut Tx, case: &mut Case) -> Result<Task> {

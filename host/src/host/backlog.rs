@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Operator;
-use crate::store::sql;
+use crate::store::{Vault, sql};
 use crate::{JobStatus, Result, SkillId, id};
 
 /// How much waits for a worker, a reader or a person.
@@ -79,7 +79,11 @@ impl Operator {
                 .all(&mut *edit.tx, |row| row.get("id"))
                 .await?;
         for id in &sessions {
-            self.host.workflows.cancel_in(&mut edit.tx, id).await?;
+            match self.host.workflows.cancel_in(&mut edit.tx, id).await {
+                // It cannot go on anyway, and its job is ended below.
+                Err(error) if Vault::is_damage(&error) => {}
+                cancelled => drop(cancelled?),
+            }
         }
         let jobs: Vec<String> =
             open("SELECT id FROM jobs WHERE skill LIKE $1 AND expires_at IS NULL")

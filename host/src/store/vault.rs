@@ -9,8 +9,9 @@ use hmac::{Hmac, Mac};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::Sha256;
+use sqlx::{Any, Executor};
 
-use super::{Home, Row, Store, create_private, query, sql};
+use super::{Home, Row, Store, Tx, create_private, query, sql};
 use crate::error::OrInternal;
 use crate::{Digest, Error, Result, text};
 
@@ -44,7 +45,7 @@ impl Vault {
         // Where the database has been set up with a key, a new one would only be mistaken for it.
         if key_file.is_none()
             && !path.exists()
-            && stored(store, "records")
+            && stored(&store.pool, "records")
                 .await?
                 .is_none_or(|mark| open(&shared, "records", &mark).is_ok())
         {
@@ -102,7 +103,10 @@ impl Vault {
     }
 
     pub fn open_bytes(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
-        open(&self.records, place, sealed)
+        open(&self.records, place, sealed).map_err(|error| match self.key_fits {
+            true => query::damaged(format!("{place} does not decrypt")).with(DAMAGED, place),
+            false => error,
+        })
     }
 
     pub fn open_secret<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
@@ -112,16 +116,23 @@ impl Vault {
     /// A column that was sealed for its row's `id`. SQL's null reads as JSON's.
     pub fn open_column<T: DeserializeOwned>(&self, row: &Row, column: &str) -> Result<T> {
         let Some(sealed) = row.get::<Option<Vec<u8>>>(column)? else { return read(b"null") };
-        let id: String = row.get("id")?;
-        read(&self.open_bytes(&id, &sealed).map_err(|error| match self.key_fits {
-            true => query::damaged(format!("{id} does not decrypt")).with(DAMAGED, id.as_str()),
-            false => error,
-        })?)
+        self.open_sealed(&row.get::<String>("id")?, &sealed)
     }
 
     /// Whether `error` is of a row that the right key does not open, and so no later try will.
     pub fn is_damage(error: &Error) -> bool {
         error.details().contains_key(DAMAGED)
+    }
+
+    /// To be asked before acting on damage: after a restore beneath this process, every row looks damaged.
+    pub async fn confirm_key(&self, tx: &mut Tx) -> Result<()> {
+        let mark = stored(&mut **tx, "records").await?.unwrap_or_default();
+        ensure!(
+            open(&self.records, "records", &mark).is_ok(),
+            Internal,
+            "the database has been restored and has other keys now; restart this host"
+        );
+        Ok(())
     }
 
     /// A hash of `parts`, different for each `purpose`.
@@ -137,7 +148,7 @@ impl Vault {
 
 /// The installation's value of this name, which is `first` if it has none yet.
 async fn settled(store: &Store, name: &str, first: Vec<u8>) -> Result<Vec<u8>> {
-    if let Some(value) = stored(store, name).await? {
+    if let Some(value) = stored(&store.pool, name).await? {
         return Ok(value);
     }
     store
@@ -147,14 +158,11 @@ async fn settled(store: &Store, name: &str, first: Vec<u8>) -> Result<Vec<u8>> {
                 .bind(first),
         )
         .await?;
-    stored(store, name).await.map(Option::unwrap_or_default)
+    stored(&store.pool, name).await.map(Option::unwrap_or_default)
 }
 
-async fn stored(store: &Store, name: &str) -> Result<Option<Vec<u8>>> {
-    let row = sql("SELECT value FROM installation WHERE name = $1")
-        .bind(name)
-        .optional(&store.pool)
-        .await?;
+async fn stored(on: impl Executor<'_, Database = Any>, name: &str) -> Result<Option<Vec<u8>>> {
+    let row = sql("SELECT value FROM installation WHERE name = $1").bind(name).optional(on).await?;
     row.map(|row| row.get("value")).transpose()
 }
 

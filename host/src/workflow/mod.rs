@@ -181,7 +181,7 @@ impl Workflows {
         let mut tx = self.catalog().store.write().await?;
         for id in &due {
             let row = SESSIONS.lock(&mut tx, None, id).await?;
-            let read = SESSIONS.unless_damaged(&mut tx, &row, self.read(&row));
+            let read = SESSIONS.unless_damaged(self.catalog(), &mut tx, &row, self.read(&row));
             let Some(progress) = read.await? else { continue };
             self.save(&mut tx, &progress).await?;
             // One that the user walked away from needs no farewell.

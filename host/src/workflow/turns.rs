@@ -174,7 +174,15 @@ impl Workflows {
             .bind(self.catalog().clock.millis())
             .optional(&self.catalog().store.pool)
             .await?;
-        row.map(|row| Ok(self.read(&row)?.session)).transpose()
+        let Some(row) = row else { return Ok(None) };
+        let read = self.read(&row).map(|progress| progress.session);
+        if read.is_ok() {
+            return read.map(Some);
+        }
+        // An answer to a damaged session's question must not go to an older one.
+        let mut tx = self.catalog().store.write().await?;
+        SESSIONS.unless_damaged(self.catalog(), &mut tx, &row, read).await?;
+        tx.commit().await.map(|()| None)
     }
 }
 
