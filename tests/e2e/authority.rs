@@ -1,0 +1,1 @@
+//! An admin's decisions, and a user's preferences within them.

@@ -1,0 +1,1 @@
+//! A database that is shared, guarded, full or away.

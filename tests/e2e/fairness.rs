@@ -1,0 +1,1 @@
+//! No neighbour takes more than a share.

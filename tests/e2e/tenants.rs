@@ -1,0 +1,1 @@
+//! An organization is a tenant.

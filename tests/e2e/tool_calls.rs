@@ -1,0 +1,1 @@
+//! What chat models send, and what they and MCP clients are handed.
