@@ -173,7 +173,7 @@ impl CallPath {
             false => None,
         };
 
-        let place = self.place(release, outer).await?;
+        let place = self.place(release, &caller, outer).await?;
         if started.elapsed() > RECHECK_AFTER {
             let this_version = format!("={}", release.version()).parse().or_internal("version")?;
             let usage = if matches!(usage, Use::Direct(_)) {
@@ -221,8 +221,10 @@ impl CallPath {
         let (request, _) = self
             .check_input(&resolved.release, Some(crate::package::GUARD_TOOL), input, ledger)
             .await?;
-        let (place, budget) =
-            (self.place(&resolved.release, outer).await?, self.budget(&resolved.release, outer));
+        let (place, budget) = (
+            self.place(&resolved.release, &caller, outer).await?,
+            self.budget(&resolved.release, outer),
+        );
         let (attachments, approvals) = Default::default();
         Ok(Admitted {
             resolved,
@@ -295,28 +297,9 @@ impl CallPath {
         ))
     }
 
-    async fn program(&self, release: &Release) -> Result<Arc<Program<Capabilities>>> {
-        let component = release
-            .component
-            .ok_or_else(|| err!(Internal, "{} has no component", release.label()))?;
-        let source = || {
-            let catalog = self.services.catalog.clone();
-            async move { catalog.blob(component).await }
-        };
-        self.sandbox.programs.get(component, source).await
-    }
-
     fn budget(&self, release: &Release, outer: Option<&Outer>) -> Budget {
         let own = Budget::new(&release.manifest.limits, &self.catalog().settings.ceilings);
         outer.map_or(own, |outer| own.within(&outer.invocation.meter))
-    }
-
-    /// A called skill shares its caller's place: if it waited for one, a full host would deadlock.
-    async fn place(&self, release: &Release, outer: Option<&Outer>) -> Result<Arc<Place>> {
-        match outer {
-            Some(outer) => Ok(outer.place.clone()),
-            None => self.sandbox.places.take(&release.manifest.id).await.map(Arc::new),
-        }
     }
 
     /// Uses up the approval and counts the call. Returns the fuel and the tokens that the allowance has left.

@@ -3,6 +3,7 @@
 mod admit;
 mod approval;
 mod artifacts;
+mod capacity;
 mod errand;
 mod execute;
 mod hooks;
