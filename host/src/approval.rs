@@ -31,6 +31,8 @@ pub struct ApprovalRequest {
     pub attachments: Vec<String>,
     /// Who may approve it, beside admins.
     pub user: Option<String>,
+    /// The organization that the call was made in.
+    pub org: Option<String>,
     /// By when it must be approved and used.
     #[schemars(with = "String")]
     pub expires_at: Timestamp,

@@ -73,6 +73,11 @@ impl Caller {
         self.user.as_deref().unwrap_or_default()
     }
 
+    /// As the database holds it: a caller with no organization is a tenant too.
+    pub(crate) fn org_id(&self) -> &str {
+        self.org.as_deref().unwrap_or_default()
+    }
+
     /// The same caller outside any chat request. What was for a group's eyes stays so.
     pub(crate) fn in_background(&self) -> Result<Self> {
         self.check()?;
@@ -84,12 +89,17 @@ impl Caller {
         Ok(Self { scene: Some(Scene::Background), ..self.clone() })
     }
 
-    /// Who owns what this caller starts: the user, or with none all the scopes together.
+    /// Who owns what this caller starts, within their organization: the user, or with none all the scopes together.
     pub(crate) fn owner(&self) -> String {
         self.user.as_ref().map_or_else(
             || serde_json::json!(self.scopes().collect::<Vec<_>>()).to_string(),
             |user| format!("user {user}"),
         )
+    }
+
+    /// Whether this caller may resume what `other` has started.
+    pub(crate) fn is_same_owner(&self, other: &Self) -> bool {
+        self.org == other.org && self.owner() == other.owner()
     }
 
     /// Whether others may see the result, whatever scene is claimed.
@@ -117,6 +127,15 @@ impl Caller {
         ids.into_iter().flatten().try_for_each(|id| check_id(id))?;
         self.tz.iter().try_for_each(|tz| crate::time::zone(Some(tz)).map(drop))
     }
+}
+
+/// Which organizations an action reaches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Tenants {
+    /// That of its caller alone, even if the caller has none.
+    Own,
+    /// All: a server that serves them all has named none.
+    All,
 }
 
 /// Checks an id that comes from the embedding server.

@@ -165,6 +165,43 @@ impl Error {
         self
     }
 
+    /// What users, apps and skills may read of it. The host's own failures name its paths and its queries.
+    pub(crate) fn without_internals(mut self) -> Self {
+        if self.code() == ErrorCode::Internal && !self.0.details.contains_key("cut_off") {
+            self.0.message = "the host failed; its log says why".into();
+            self.0
+                .details
+                .retain(|name, _| ["run_id", "may_have_happened"].contains(&name.as_str()));
+        }
+        self
+    }
+
+    /// [`without_internals`](Self::without_internals), which go to the log.
+    pub(crate) fn logged(self) -> Self {
+        if self.code() == ErrorCode::Internal {
+            tracing::error!(error = %self, run = self.detail::<String>("run_id"), "the host failed");
+        }
+        self.without_internals()
+    }
+
+    /// Marks a refusal that is no decision: this guard, or with none the hook, could not give one.
+    pub(crate) fn of_failed_guard(self, guard: Option<&crate::SkillId>) -> Self {
+        self.with("guard", guard).with("retryable", true)
+    }
+
+    pub(crate) fn is_failed_guard(&self) -> bool {
+        self.code() == ErrorCode::Denied
+            && self.0.details.contains_key("guard")
+            && self.is_retryable()
+    }
+
+    /// Whether the host is full, closing or without its database, which is no fault of the work in hand.
+    pub(crate) fn is_outage(&self) -> bool {
+        self.code() == ErrorCode::Busy
+            || self.0.details.contains_key("closing")
+            || (self.code() == ErrorCode::Unavailable && self.is_retryable())
+    }
+
     /// Marks the failure of a request that the other side may have acted on.
     pub(crate) fn after_sending(self) -> Self {
         self.with("may_have_happened", true)

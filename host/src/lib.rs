@@ -49,12 +49,12 @@ mod words;
 mod workflow;
 
 pub use agenda::{
-    Filter, Job, JobStatus, NewSchedule, Notification, NotificationKind, Retry, Schedule,
+    Filter, Fired, Job, JobStatus, NewSchedule, Notification, NotificationKind, Retry, Schedule,
 };
 pub use approval::ApprovalRequest;
 #[doc(no_inline)]
 pub use async_trait::async_trait;
-pub use background::{Fired, Webhook};
+pub use background::Webhook;
 pub use call::{
     BeforeCall, Call, CallResult, Decision, Interval, PendingCall, Run, RunEnd, RunFilter,
     RunStatus, Sample, Spent, Stats, Trigger,

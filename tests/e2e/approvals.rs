@@ -76,6 +76,7 @@ async fn an_approval_is_bound_to_its_version_caller_and_input() {
 #[tokio::test]
 async fn a_request_expires_approved_or_not() {
     let world = world().await;
+    world.begin_ago(Duration::from_mins(16));
     let (approved, waiting) = (
         ask(&world, count()).await,
         ask(&world, script(PROBE, ann(), json!([])).tool("approved")).await,

@@ -10,23 +10,24 @@ use skillhost::{
 
 use crate::support::*;
 
+pub fn unpack(archive: &Path) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    assert!(
+        Command::new("tar")
+            .arg("-xf")
+            .arg(archive)
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    folder
+}
+
 fn releases() -> Vec<tempfile::TempDir> {
-    let unpack = |archive: &std::path::PathBuf| {
-        let folder = tempfile::tempdir().unwrap();
-        assert!(
-            Command::new("tar")
-                .arg("-xf")
-                .arg(archive)
-                .current_dir(&folder)
-                .status()
-                .unwrap()
-                .success()
-        );
-        folder
-    };
     let archives = files_under(&repository().join("tests/compatibility"));
     assert!(!archives.is_empty());
-    archives.iter().map(unpack).collect()
+    archives.iter().map(|archive| unpack(archive)).collect()
 }
 
 fn call(skill: &str, tool: &str, input: Value) -> Call {
@@ -51,7 +52,7 @@ async fn finishes_its_job(host: &Host, server: &Server) {
 }
 
 /// A host whose clock stands `days` after the release was stored. On the real one, all would have expired.
-fn builder(release: &Path, home: &Path, database: Option<&str>, days: i64) -> HostBuilder {
+pub fn builder(release: &Path, home: &Path, database: Option<&str>, days: i64) -> HostBuilder {
     let stored: Timestamp = parse(std::fs::read_to_string(release.join("time")).unwrap().trim());
     let now = Timestamp::from_second(stored.as_second() + days * 86_400).unwrap();
     let builder =

@@ -80,7 +80,7 @@ async fn no_acknowledged_work_is_lost_and_no_finished_effect_is_repeated() {
     let (points, server) =
         (if full() { 250 } else { 25 }, Server::start(|_, _| Answer::ok("1")).await);
     let world = World::with(
-        "[notifications]\nper_hour = 1_000_000\n[quotas]\nsessions = 1000",
+        "[notifications]\nper_hour = 1_000_000\n[quotas]\nsessions = 1000\n[background]\nattempts = 1000",
         |builder| builder,
     )
     .await;

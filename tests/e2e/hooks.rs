@@ -37,7 +37,7 @@ async fn the_embedders_hook_allows_denies_or_asks_and_denies_if_it_fails() {
     world.step(json!(["echo", "allow"])).await.unwrap();
     for (word, words) in [
         ("deny", "ann may not, from None"),
-        ("fail", "no database"),
+        ("fail", "its hook failed"),
         ("panic", "panicked"),
         ("hang", "in time"),
     ] {

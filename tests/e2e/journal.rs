@@ -250,7 +250,7 @@ async fn a_post_whose_response_breaks_off_is_not_sent_again_unasked() {
 }
 
 #[tokio::test]
-async fn the_journals_of_dead_jobs_have_a_quota() {
+async fn full_journals_refuse_the_new_job_and_cancel_no_old_one() {
     let world = World::with("[quotas]\njournals_mb = 1", |builder| builder).await;
     world.install(&Skill::background().needs(&["kv"])).await;
     world.step(json!(["kv.set", "big", "x".repeat(400_000)])).await.unwrap();
@@ -260,14 +260,20 @@ async fn the_journals_of_dead_jobs_have_a_quota() {
             .await;
         world.drain().await;
     }
-    assert_eq!(
-        world.jobs().await.iter().map(|job| job.status).collect::<Vec<_>>(),
-        [JobStatus::Dead, JobStatus::Dead, JobStatus::Cancelled]
-    );
+    world.queue(json!([])).await;
+    world.drain().await;
+    let jobs = world.jobs().await;
+    assert_eq!(jobs.iter().map(|job| job.status).collect::<Vec<_>>(), [JobStatus::Dead; 4]);
+    refused(jobs[0].problem.clone().map_or(Ok(()), Err), OverBudget, "1 MB of journals");
+    assert!(world.deliver().await.last().unwrap().ends_with("(over_budget)"));
+
+    world.work().cancel_job(&jobs[3].id).await.unwrap();
+    world.work().retry_job(&jobs[0].id, Retry::Repeat).await.unwrap();
+    assert_eq!(world.drain().await.completed, 1);
 }
 
-#[tokio::test]
-async fn a_damaged_journal_is_named_and_not_blamed_on_the_key() {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_journal_is_named_in_the_log_and_not_blamed_on_the_key() {
     let (world, server) = world().await;
     world
         .queue(json!([
@@ -277,7 +283,8 @@ async fn a_damaged_journal_is_named_and_not_blamed_on_the_key() {
         .await;
     crash_at_hang(&world, &server).await;
     world.sql("UPDATE journal SET sealed = substr(sealed, 2)").await;
-    world.drain().await;
-    let job = world.last_job().await;
-    refused(job.problem.map_or(Ok(()), Err), Internal, &format!("damaged ({}", job.id));
+    world.sql("UPDATE jobs SET due_at = 0").await;
+    let (log, job) = (world.cli().text("worker --once"), world.last_job().await);
+    assert!(log.contains(&format!("damaged ({}", job.id)), "{log}");
+    refused(job.problem.map_or(Ok(()), Err), Internal, "its log says why");
 }

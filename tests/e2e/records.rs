@@ -152,6 +152,7 @@ async fn samples_are_opt_in_redacted_and_expire() {
 #[tokio::test(flavor = "multi_thread")]
 async fn old_runs_are_deleted() {
     let world = World::with("retention.runs_days = 7", |builder| builder).await;
+    world.begin_ago(Duration::from_hours(8 * 24));
     world.install(&Skill::probe()).await;
     for _ in 0..2 {
         world.step(json!(["echo"])).await.unwrap();

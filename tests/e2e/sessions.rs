@@ -156,6 +156,7 @@ async fn a_sleeping_session_is_woken_by_a_worker_and_the_user_is_told() {
 #[tokio::test]
 async fn a_session_expires_by_its_manifest_and_is_deleted_later() {
     let world = world_with("", Skill::probe().table("[workflow]\nttl = '1h'")).await;
+    world.begin_ago(Duration::from_hours(24 * 32));
     let (asked, asleep) =
         (world.start(json!([["ask", "?"]])).await, world.start(json!([["sleep", u64::MAX]])).await);
     world.pass_time(Duration::from_secs(3600));

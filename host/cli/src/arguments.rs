@@ -103,13 +103,17 @@ pub struct AsUser {
     /// Act as this user, who can reach only what is their own
     #[arg(long, value_name = "ID")]
     user: Option<String>,
+    /// Reach only what is that user's in this organization
+    #[arg(long, value_name = "ID", requires = "user")]
+    org: Option<String>,
 }
 
 impl AsUser {
     pub fn work(&self, host: &Host, context: &Context) -> Work {
-        self.user
-            .as_ref()
-            .map_or_else(|| host.operator(context.actor()).work(), |user| host.user(user).work())
+        self.user.as_ref().map_or_else(
+            || host.operator(context.actor()).work(),
+            |user| self.org.iter().fold(host.user(user), skillhost::User::in_org).work(),
+        )
     }
 }
 
@@ -119,6 +123,8 @@ pub struct FilterArgs {
     skill: Option<String>,
     #[arg(long, value_name = "ID")]
     user: Option<String>,
+    #[arg(long, value_name = "ID")]
+    org: Option<String>,
     #[arg(long, alias = "stage")]
     status: Option<String>,
     /// Only those older than this one, for the next page
@@ -132,7 +138,7 @@ impl FilterArgs {
     fn filter<S>(self, status: Option<S>) -> Result<Filter<S>> {
         let mut filter = Filter::default();
         (filter.skill, filter.user, filter.status) = (optional(self.skill)?, self.user, status);
-        (filter.before, filter.limit) = (self.before, Some(self.limit));
+        (filter.org, filter.before, filter.limit) = (self.org, self.before, Some(self.limit));
         Ok(filter)
     }
 

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches, Parser};
 use rustix::process::{Resource, Rlimit};
-use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Model, Result, Timestamp};
+use skillhost::{Compiler, Error, ErrorCode, Host, HostBuilder, Model, Result};
 use tracing_subscriber::EnvFilter;
 
 /// Write, sign, publish and run WebAssembly skills, each call in a fresh sandbox.
@@ -66,7 +66,7 @@ struct Global {
 struct Context {
     global: Global,
     compiler: Compiler,
-    started_at: Timestamp,
+    started_at: std::time::Instant,
 }
 
 impl Context {
@@ -128,7 +128,7 @@ fn invalid(message: impl Into<String>) -> Error {
 }
 
 fn main() -> ExitCode {
-    let (started_at, compiler) = (Timestamp::now(), Compiler::this_program());
+    let (started_at, compiler) = (std::time::Instant::now(), Compiler::this_program());
     let Cli { command, global } = help::command()
         .try_get_matches()
         .and_then(|matches| Cli::from_arg_matches(&matches))

@@ -1,10 +1,11 @@
 //! Turning schedules into jobs.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 use sqlx::AssertSqlSafe;
 
 use super::schedules::{SCHEDULES, Stored};
 use super::{Agenda, BATCH, Order, Overlap};
+use crate::caller::Tenants;
 use crate::catalog::Release;
 use crate::store::{Row, Tx, sql};
 use crate::when::STATE_TOPIC;
@@ -19,7 +20,7 @@ impl Agenda {
         ))
     }
 
-    async fn sound_order(
+    pub(super) async fn sound_order(
         &self,
         tx: &mut Tx,
         row: &Row,
@@ -34,13 +35,16 @@ impl Agenda {
             return Ok(false);
         }
         let mut tx = store.write().await?;
-        let due = format!("SELECT *, (SELECT seen_at FROM users WHERE users.user_id = schedules.user_id) AS seen_at
+        let due = format!("SELECT *, (SELECT seen_at FROM users WHERE users.user_id = schedules.user_id AND users.org = schedules.org) AS seen_at
             FROM schedules WHERE due_at <= $1 ORDER BY due_at LIMIT {BATCH} {}", store.skip_locked());
         let rows = sql(AssertSqlSafe(due)).bind(now.as_millisecond()).rows(&mut *tx).await?;
         for row in &rows {
             let Some((id, skill, order)) = self.sound_order(&mut tx, row).await? else { continue };
-            let active_at =
-                row.get::<Option<i64>>("seen_at")?.unwrap_or_default().max(row.get("created_at")?);
+            let active_at = ["seen_at", "created_at"]
+                .map(|column| row.get::<i64>(column).unwrap_or_default())
+                .into_iter()
+                .max()
+                .unwrap_or_default();
             let not_yet = order
                 .when
                 .silence_ms()?
@@ -102,47 +106,6 @@ impl Agenda {
         tx.commit().await
     }
 
-    /// Queues a job for each schedule that listens to `topic`: the user's, or with none those of
-    /// everyone within the caller's other scopes.
-    /// Returns each one's id, or nothing where the queue was full.
-    pub async fn fire_subscribers(
-        &self,
-        topic: &str,
-        caller: &Caller,
-        payload: &Map<String, Value>,
-    ) -> Result<Vec<Option<String>>> {
-        let (mut jobs, mut last) = (Vec::new(), String::new());
-        loop {
-            // With a user, their own index is the narrower one.
-            let query = match caller.user.as_deref() {
-                Some(user) => sql("SELECT * FROM schedules WHERE topic || '' = $1 AND id > $2 AND user_id = $4 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH).bind(user),
-                None => sql("SELECT * FROM schedules WHERE topic = $1 AND id > $2 ORDER BY id LIMIT $3").bind(topic).bind(last.as_str()).number(BATCH),
-            };
-            let listeners = query.rows(&self.catalog.store.pool).await?;
-            if listeners.is_empty() {
-                return Ok(jobs);
-            }
-            let mut tx = self.catalog.store.write().await?;
-            for row in &listeners {
-                last = row.get("id")?;
-                let Some((id, skill, order)) = self.sound_order(&mut tx, row).await? else {
-                    continue;
-                };
-                let is_within =
-                    || caller.scopes().all(|scope| order.caller.scopes().any(|own| own == scope));
-                let hears =
-                    if caller.user.is_some() { order.may_hear(caller) } else { is_within() };
-                if hears {
-                    jobs.push(
-                        self.enqueue(&mut tx, &skill, &order.with(payload), &id, Overlap::Allow)
-                            .await?,
-                    );
-                }
-            }
-            tx.commit().await?;
-        }
-    }
-
     /// Queues the jobs that a change of `key` sets off, in the transaction of that change. The manifest's
     /// own triggers fire only if they are `granted`.
     pub async fn fire_state(
@@ -164,7 +127,7 @@ impl Agenda {
             let sound = self.sound_order(tx, &row).await?;
             stored.extend(sound.map(|(id, _, order)| (id, order)));
         }
-        let stored = stored.into_iter().filter(|(_, order)| order.may_hear(caller));
+        let stored = stored.into_iter().filter(|(_, order)| order.may_hear(caller, Tenants::Own));
         let declared = release.manifest.triggers.iter().enumerate().filter(|_| granted);
         let declared = declared.filter_map(|(place, trigger)| {
             Some((format!("{skill}#{place}"), Order::declared(trigger, caller).ok()?))

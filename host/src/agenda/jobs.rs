@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::setbacks::Problem;
-use super::{Agenda, Filter, Table};
+use super::{Agenda, Filter, NotificationKind, Table, owned};
+use crate::caller::Tenants;
 use crate::catalog::Actor;
 use crate::id::new_id;
 use crate::store::{Row, Tx, sql};
 use crate::time::days;
 use crate::{Caller, DeclaredTrigger, Error, Result, SkillId, When};
 
-pub(super) const JOBS: Table = Table { name: "jobs", noun: "job" };
+pub(super) const JOBS: Table = Table { name: "jobs", noun: "job", expires: true };
 
 /// Where a job stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +26,7 @@ pub enum JobStatus {
     Queued,
     /// A worker holds its lease.
     Running,
-    /// Until its skill is enabled, or a person approves, consents or decides.
+    /// Until its skill is enabled, a guard can answer, or a person approves, consents or decides.
     Waiting,
     /// It succeeded.
     Completed,
@@ -50,13 +51,15 @@ pub struct Job {
     pub version: Option<Version>,
     /// For whom.
     pub user: Option<String>,
+    /// In which organization.
+    pub org: Option<String>,
     /// The tool; absent for a step.
     pub tool: Option<String>,
     /// What fired it; absent for a step.
     pub trigger: Option<When>,
     /// Where it stands.
     pub status: JobStatus,
-    /// How often it has failed.
+    /// How often it has failed, or its worker has died while running it.
     pub failures: u64,
     /// When it runs next, if it is queued.
     #[schemars(with = "Option<String>")]
@@ -84,12 +87,10 @@ impl Order {
 
     /// Whether what happened for `caller` may reach this order: not in a group that was not there, nor in
     /// another organization.
-    pub fn may_hear(&self, caller: &Caller) -> bool {
+    pub fn may_hear(&self, caller: &Caller, tenants: Tenants) -> bool {
         let own = &self.caller;
-        let same_org =
-            own.org.as_ref().zip(caller.org.as_ref()).is_none_or(|(own, theirs)| own == theirs);
         own.owner() == caller.owner()
-            && same_org
+            && (tenants == Tenants::All || own.org == caller.org)
             && (own.group.is_none() || own.group == caller.group)
     }
 
@@ -112,7 +113,8 @@ pub(crate) enum Overlap {
 }
 
 impl Agenda {
-    /// Queues a job that is due now. Returns its id, unless it is skipped for overlap or the user's queue is full.
+    /// Queues a job that is due now. Returns its id, unless it is skipped for overlap, or is refused because the
+    /// user's queue is full, of which they are told.
     pub async fn enqueue(
         &self,
         tx: &mut Tx,
@@ -136,26 +138,46 @@ impl Agenda {
         {
             return Ok(None);
         }
-        let (user, limit) = (order.caller.user_id(), self.catalog.settings.quotas.jobs);
+        let (caller, limit) = (&order.caller, self.catalog.settings.quotas.jobs);
         let open = sql(
-            "SELECT COUNT(*) AS n FROM jobs WHERE user_id = $1 AND skill = $2 AND expires_at IS NULL",
+            "SELECT COUNT(*) AS n FROM jobs WHERE user_id = $1 AND org = $2 AND skill = $3 AND expires_at IS NULL",
         );
-        if open.bind(user).text(skill).one(&mut **tx).await?.number("n")? >= limit.into() {
-            tracing::warn!(%skill, "a trigger was dropped: one user has {limit} jobs of this skill queued");
-            return Ok(None);
+        let open = open.bind(caller.user_id()).bind(caller.org_id()).text(skill);
+        if open.one(&mut **tx).await?.number("n")? >= limit.into() {
+            return self.tell_of_full_queue(tx, skill, caller).await.map(|()| None);
         }
         let id = new_id("job");
-        let insert = sql(
-            "INSERT INTO jobs (id, skill, user_id, origin, status, failures, due_at, sealed) VALUES ($1, $2, $3, $4, 'queued', 0, $5, $6)",
-        );
-        let insert = insert
+        let insert = "INSERT INTO jobs ({owner}, id, skill, origin, status, failures, due_at, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7, 'queued', 0, $8, $9)";
+        let insert = owned(insert, caller)
             .bind(id.as_str())
             .text(skill)
-            .bind(user)
             .bind(origin)
             .bind(self.catalog.clock.millis());
         insert.bind(self.catalog.vault.seal(&id, order)?).run(&mut **tx).await?;
         Ok(Some(id))
+    }
+
+    /// Once a day at most, however many jobs are refused.
+    async fn tell_of_full_queue(
+        &self,
+        tx: &mut Tx,
+        skill: &SkillId,
+        caller: &Caller,
+    ) -> Result<()> {
+        let limit = self.catalog.settings.quotas.jobs;
+        let problem = err!(
+            OverBudget,
+            "a trigger of {skill} got no job, as one user may have {limit} that have not ended at most"
+        );
+        let text = format!(
+            "{skill} could not begin new work in the background, as too much of its work is waiting"
+        );
+        let data = json!({"job": null, "problem": problem.clone().with("limit", "jobs")});
+        let key = format!("full queue {}", self.catalog.clock.millis() / 86_400_000);
+        if self.post(tx, skill, caller, NotificationKind::Job, (&text, data), Some(&key)).await? {
+            tracing::warn!("{problem}");
+        }
+        Ok(())
     }
 
     pub(super) fn read_job(&self, row: &Row) -> Result<Job> {
@@ -168,12 +190,13 @@ impl Agenda {
             skill: row.parse("skill")?,
             version: row.optional_parse("version")?,
             user: row.user()?,
+            org: row.org()?,
             tool,
             trigger,
             status,
             failures: row.number("failures")?,
             due_at: row.optional_time("due_at")?.filter(|_| status == JobStatus::Queued),
-            problem: problem.map(|problem| problem.error),
+            problem: problem.map(|problem| problem.error.without_internals()),
         })
     }
 
@@ -182,11 +205,7 @@ impl Agenda {
     }
 
     pub async fn jobs(&self, actor: &Actor, filter: &Filter<JobStatus>) -> Result<Vec<Job>> {
-        JOBS.page(&self.catalog, actor, filter)
-            .await?
-            .iter()
-            .map(|row| self.read_job(row))
-            .collect()
+        JOBS.page(&self.catalog, actor, filter, |row| self.read_job(row)).await
     }
 
     /// Ends a job for good. If it is running, it can have no further effect.
@@ -201,8 +220,9 @@ impl Agenda {
     /// schedule from firing again.
     pub async fn set_aside_job(&self, id: &str, damage: &Error) -> Result<()> {
         let mut tx = self.catalog.store.write().await?;
+        self.catalog.vault.check_key()?;
         self.catalog.vault.confirm_key(&mut tx).await?;
-        tracing::error!(error = %damage, "a job is set aside");
+        tracing::error!(error = %damage, id, "a job is set aside");
         let update = "UPDATE jobs SET status = 'dead', expires_at = $2, node = NULL, fence = NULL, due_at = NULL WHERE id = $1";
         sql(update).bind(id).bind(self.job_expiry()).run(&mut *tx).await?;
         tx.commit().await

@@ -13,11 +13,12 @@ use sqlx::AssertSqlSafe;
 use tokio::sync::OnceCell;
 
 use super::setbacks::Problem;
-use super::{Agenda, Job, Order};
+use super::slots::Slot;
+use super::{Agenda, Job, Order, Slots};
 use crate::catalog::EDITS;
 use crate::id::new_id;
-use crate::store::{Home, Row, Tx, Vault, private_folder, sql};
-use crate::{Error, Result, SkillId};
+use crate::store::{Home, Row, Tx, private_folder, sql};
+use crate::{Error, Result, text};
 
 /// This process, to others.
 ///
@@ -93,12 +94,18 @@ pub(crate) struct Leased {
     pub origin: Option<String>,
     /// The requests that it has made so far.
     pub approvals: Vec<String>,
+    /// How many times in a row it has waited for a guard.
+    pub(super) holds: u64,
+    /// Whether its last run ended with its worker.
+    pub(super) was_cut_off: bool,
+    /// Absent for a step that runs at its user's request.
+    _slot: Option<Slot>,
 }
 
 const RETURNING: &str = "RETURNING *, (SELECT value FROM counters WHERE name = $4) AS edits";
 
 impl Agenda {
-    fn lease_time(&self) -> Duration {
+    pub(super) fn lease_time(&self) -> Duration {
         Duration::from_secs(self.catalog.settings.background.lease_seconds.into())
     }
 
@@ -123,64 +130,66 @@ impl Agenda {
             job: self.read_job(row)?,
             order: self.catalog.vault.open_column(row, "sealed")?,
             origin: row.get("origin")?,
+            holds: problem.as_ref().map_or(0, |problem| problem.holds),
             approvals: problem.map(|problem| problem.approvals).unwrap_or_default(),
+            was_cut_off: row.flag("cut_off")?,
+            _slot: None,
         })
     }
 
-    /// Takes up to `count` jobs that are due or whose lease has run out, the oldest first.
-    pub async fn lease_due(&self, count: usize) -> Result<Vec<Leased>> {
-        let (store, now) = (&self.catalog.store, self.catalog.clock.millis());
-        // An idle worker only reads.
-        if count == 0
-            || sql("SELECT 1 FROM jobs WHERE due_at <= $1 LIMIT 1")
-                .bind(now)
-                .optional(&store.pool)
-                .await?
-                .is_none()
-        {
-            return Ok(Vec::new());
+    /// Takes as many jobs as `slots` has room for, of those that are due or whose lease has run out.
+    pub async fn lease_due(&self, slots: &mut Slots) -> Result<Vec<Leased>> {
+        loop {
+            // An idle worker only reads.
+            let chosen = slots.choose(&self.catalog).await?;
+            if chosen.is_empty() {
+                return Ok(Vec::new());
+            }
+            let taken = self.lease(chosen).await?;
+            if !taken.is_empty() {
+                return Ok(taken);
+            }
+            // Other workers were first to all of them, and there may be more behind.
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
+    }
+
+    /// A job that is still `running` has lost its worker, which counts as a failure.
+    async fn lease(&self, mut chosen: Vec<Slot>) -> Result<Vec<Leased>> {
+        let store = &self.catalog.store;
         let update = format!(
-            "WITH taken AS MATERIALIZED (SELECT id FROM jobs WHERE due_at <= $5 ORDER BY due_at LIMIT $6 {})
-            UPDATE jobs SET status = 'running', node = $1, fence = $2, due_at = $3, waits_for = NULL WHERE id IN (SELECT id FROM taken)",
-            store.skip_locked()
+            "UPDATE jobs SET failures = failures + CASE WHEN status = 'running' THEN 1 ELSE 0 END,
+                cut_off = CASE WHEN status = 'running' THEN 1 ELSE cut_off END,
+                status = 'running', node = $1, fence = $2, due_at = $3, waits_for = NULL
+            WHERE id IN (SELECT id FROM jobs WHERE id IN ({}) AND due_at + 0 <= $5 {})",
+            text::list((6..).take(chosen.len()).map(|n| format!("${n}"))),
+            store.skip_locked(),
         );
-        let update = self.leasing(&update).await?.bind(now).number(count);
+        let update = self.leasing(&update).await?.bind(self.catalog.clock.millis());
+        let update = chosen.iter().fold(update, |update, slot| update.bind(slot.job.as_str()));
         let mut tx = store.write().await?;
         let rows = update.rows(&mut *tx).await?;
         tx.commit().await?;
         let mut taken = Vec::new();
         for row in &rows {
+            let id: String = row.get("id")?;
+            let slot =
+                chosen.iter().position(|slot| slot.job == id).map(|at| chosen.swap_remove(at));
             match self.read_leased(row) {
-                Ok(leased) => taken.push(leased),
-                Err(error) if Vault::is_damage(&error) => {
-                    self.set_aside_job(&row.get::<String>("id")?, &error).await?;
-                }
-                Err(error) => tracing::error!(%error, "cannot read a job"),
+                Ok(leased) => taken.push(Leased { _slot: slot, ..leased }),
+                Err(error) => self.set_aside_job(&id, &error).await?,
             }
         }
         Ok(taken)
     }
 
-    /// Makes a session's job and takes it, or takes the one that is there unless it is running or dead.
-    pub async fn lease_step(
-        &self,
-        tx: &mut Tx,
-        session: &str,
-        skill: &SkillId,
-        user: &str,
-    ) -> Result<Option<Leased>> {
-        let upsert = "INSERT INTO jobs (id, skill, user_id, status, failures, node, fence, due_at) VALUES ($5, $6, $7, 'running', 0, $1, $2, $3)
+    /// Makes a stored session's job and takes it, or takes the one that is there unless it is running or dead.
+    pub async fn lease_step(&self, tx: &mut Tx, session: &str) -> Result<Option<Leased>> {
+        let upsert = "INSERT INTO jobs (id, skill, user_id, org, group_id, conversation, status, failures, node, fence, due_at)
+            SELECT id, skill, user_id, org, group_id, conversation, 'running', 0, $1, $2, $3 FROM sessions WHERE id = $5
             ON CONFLICT (id) DO UPDATE SET status = 'running', node = $1, fence = $2, due_at = $3, waits_for = NULL
             WHERE jobs.status IN ('queued', 'waiting')";
-        let row = self
-            .leasing(upsert)
-            .await?
-            .bind(session)
-            .text(skill)
-            .bind(user)
-            .optional(&mut **tx)
-            .await?;
+        let row = self.leasing(upsert).await?.bind(session).optional(&mut **tx).await?;
         row.map(|row| self.read_leased(&row)).transpose()
     }
 
@@ -192,8 +201,9 @@ impl Agenda {
         until: Option<i64>,
     ) -> Result<()> {
         (leased.job.failures, leased.job.problem, leased.approvals) = Default::default();
+        (leased.holds, leased.was_cut_off) = Default::default();
         let id = leased.job.id.as_str();
-        sql("UPDATE jobs SET failures = 0, sealed_problem = NULL WHERE id = $1")
+        sql("UPDATE jobs SET failures = 0, cut_off = 0, sealed_problem = NULL WHERE id = $1")
             .bind(id)
             .run(&mut **tx)
             .await?;
@@ -242,7 +252,7 @@ impl Agenda {
         }
     }
 
-    /// Frees the jobs of processes that used this home folder and have died.
+    /// Ends the leases of processes that used this home folder and have died.
     pub async fn take_over_from_departed(&self) -> Result<()> {
         for entry in std::fs::read_dir(&self.node.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -253,7 +263,7 @@ impl Agenda {
                     .open(entry.path())
                     .is_ok_and(|file| file.try_lock().is_ok())
             {
-                self.free_jobs_of(&name).await?;
+                self.free_jobs_of(&name, "UPDATE jobs SET node = NULL, fence = NULL, due_at = $2 WHERE node = $1 AND due_at IS NOT NULL").await?;
             }
         }
         Ok(())
@@ -262,17 +272,17 @@ impl Agenda {
     /// For a host that is closing.
     pub async fn leave(&self) -> Result<()> {
         if self.node.presence.initialized() {
-            self.free_jobs_of(&self.node.id).await
+            self.free_jobs_of(&self.node.id, "UPDATE jobs SET status = 'queued', node = NULL, fence = NULL, due_at = $2 WHERE node = $1 AND due_at IS NOT NULL").await
         } else {
             Ok(())
         }
     }
 
-    async fn free_jobs_of(&self, node: &str) -> Result<()> {
-        let update = sql(
-            "UPDATE jobs SET status = 'queued', node = NULL, fence = NULL, due_at = $2 WHERE node = $1 AND due_at IS NOT NULL",
-        );
-        self.catalog.store.execute(update.bind(node).bind(self.catalog.clock.millis())).await?;
+    async fn free_jobs_of(&self, node: &str, update: &'static str) -> Result<()> {
+        self.catalog
+            .store
+            .execute(sql(update).bind(node).bind(self.catalog.clock.millis()))
+            .await?;
         // Another process may be doing the same.
         let _ = std::fs::remove_file(self.node.folder.join(node));
         Ok(())

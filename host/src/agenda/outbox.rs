@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::AssertSqlSafe;
 
-use super::{Agenda, Filter, Table, lock_user};
+use super::{Agenda, Filter, Table, lock_user, owned};
 use crate::QuietHours;
 use crate::catalog::Actor;
 use crate::id::new_id;
@@ -16,7 +16,7 @@ use crate::store::{Row, Tx, sql};
 use crate::time::days;
 use crate::{Caller, Result, SkillId};
 
-const OUTBOX: Table = Table { name: "outbox", noun: "notification" };
+const OUTBOX: Table = Table { name: "outbox", noun: "notification", expires: true };
 /// How long a reader has to acknowledge a message before it is offered again.
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_mins(1);
 const HOUR_MS: i64 = 3_600_000;
@@ -31,7 +31,7 @@ const NOT_HELD: &str =
 pub enum NotificationKind {
     /// A skill, through `notify`.
     Message,
-    /// The host: a job has failed, or waits for the user. `data` has the `job` and its `problem`.
+    /// The host: a job has failed, was refused, or waits. `data` has the `job`, if one was made, and the `problem`.
     Job,
     /// The host: a session that went on in the background asks something, or has ended. `data` is the session.
     Session,
@@ -72,7 +72,7 @@ impl Agenda {
         text: &str,
         key: Option<&str>,
     ) -> Result<bool> {
-        lock_user(tx, caller.user_id()).await?;
+        lock_user(tx, caller).await?;
         if !self
             .post(tx, skill, caller, NotificationKind::Message, (text, Value::Null), key)
             .await?
@@ -82,11 +82,12 @@ impl Agenda {
         let (now, limit) =
             (self.catalog.clock.millis(), u64::from(self.catalog.settings.notifications.per_hour));
         let recent = "SELECT COUNT(*) AS sent, COUNT(CASE WHEN skill = $2 THEN 1 END) AS own, MIN(created_at) AS oldest
-            FROM outbox WHERE user_id = $1 AND created_at > $3 AND kind = 'message'";
+            FROM outbox WHERE user_id = $1 AND org = $4 AND created_at > $3 AND kind = 'message'";
         let recent = sql(recent)
             .bind(caller.user_id())
             .text(skill)
             .bind(now - HOUR_MS)
+            .bind(caller.org_id())
             .one(&mut **tx)
             .await?;
         if recent.number("sent")? > limit || recent.number("own")? > limit.div_ceil(2) {
@@ -117,22 +118,17 @@ impl Agenda {
         let (now, sealed) =
             (catalog.clock.millis(), catalog.vault.seal(&id, &(caller, text, data))?);
         let dedup = key.map(|key| {
-            catalog.vault.hash("dedup", &[skill.as_str(), &caller.owner(), &kind.to_string(), key])
+            let parts = [skill.as_str(), &caller.owner(), &kind.to_string(), key];
+            catalog.vault.within(caller.org_id(), catalog.vault.hash("dedup", &parts))
         });
         sql("DELETE FROM outbox WHERE dedup = $1 AND expires_at <= $2")
             .bind(dedup.as_deref())
             .bind(now)
             .run(&mut **tx)
             .await?;
-        let insert = "INSERT INTO outbox (id, skill, user_id, kind, status, dedup, attempts, created_at, due_at, expires_at, sealed)
-            VALUES ($1, $2, $3, $4, 'pending', $5, 0, $6, $6, $7, $8) ON CONFLICT DO NOTHING";
-        let insert = sql(insert)
-            .bind(id)
-            .text(skill)
-            .bind(caller.user_id())
-            .text(kind)
-            .bind(dedup)
-            .bind(now);
+        let insert = "INSERT INTO outbox ({owner}, id, skill, kind, status, dedup, attempts, created_at, due_at, expires_at, sealed)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, 'pending', $8, 0, $9, $9, $10, $11) ON CONFLICT DO NOTHING";
+        let insert = owned(insert, caller).bind(id).text(skill).text(kind).bind(dedup).bind(now);
         Ok(insert
             .bind(catalog.clock.after(days(catalog.settings.retention.notifications_days)))
             .bind(sealed)
@@ -159,7 +155,8 @@ impl Agenda {
     pub async fn take_notifications(&self, count: usize) -> Result<Vec<Notification>> {
         let (catalog, mut taken) = (&self.catalog, Vec::new());
         let due = |count: usize, locking: &str| {
-            let query = format!("SELECT *, (SELECT quiet_hours FROM users WHERE users.user_id = outbox.user_id) AS quiet_hours
+            let query = format!("SELECT *, (SELECT quiet_hours FROM users WHERE users.user_id = outbox.user_id
+                    AND users.org IN (outbox.org, '') AND quiet_hours IS NOT NULL ORDER BY users.org DESC LIMIT 1) AS quiet_hours
                 FROM outbox WHERE due_at <= $1 AND {NOT_HELD} ORDER BY due_at, id LIMIT $2 {locking}");
             sql(AssertSqlSafe(query)).bind(catalog.clock.millis()).number(count)
         };
@@ -172,11 +169,10 @@ impl Agenda {
                 let read =
                     OUTBOX.unless_damaged(catalog, &mut tx, row, self.read_notification(row));
                 let Some(mut message) = read.await? else { continue };
-                let hours = row.optional_parse::<QuietHours>("quiet_hours")?.or(catalog
-                    .settings
-                    .notifications
-                    .quiet_hours
-                    .clone());
+                let hours = row
+                    .optional_parse::<QuietHours>("quiet_hours")
+                    .unwrap_or_default()
+                    .or(catalog.settings.notifications.quiet_hours.clone());
                 let quiet_until = hours.and_then(|hours| {
                     hours.end_after(catalog.clock.now(), message.caller.tz.as_deref())
                 });
@@ -223,14 +219,8 @@ impl Agenda {
     }
 
     pub async fn undelivered(&self, actor: &Actor, filter: &Filter) -> Result<Vec<Notification>> {
-        let Filter { skill, user, before, limit, .. } = filter.clone();
-        let rows = OUTBOX
-            .page(
-                &self.catalog,
-                actor,
-                &Filter { skill, user, before, limit, status: Some("pending") },
-            )
-            .await?;
-        rows.iter().map(|row| self.read_notification(row)).collect()
+        let Filter { skill, user, org, before, limit, .. } = filter.clone();
+        let filter = Filter { skill, user, org, before, limit, status: Some("pending") };
+        OUTBOX.page(&self.catalog, actor, &filter, |row| self.read_notification(row)).await
     }
 }

@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Agenda, Filter, JobStatus, Order, Table, lock_user};
+use super::{
+    Agenda, Delivered, Filter, JobStatus, Order, RequestKey, Table, lock_user, owned, reachable,
+    sound,
+};
 use crate::catalog::{Actor, Release, Use};
 use crate::id::new_id;
 use crate::package::MAX_JOB_INPUT;
@@ -13,7 +16,7 @@ use crate::store::{Row, Tx, sql};
 
 use crate::{Caller, ErrorCode, Result, Scene, Scope, SkillId, When};
 
-pub(super) const SCHEDULES: Table = Table { name: "schedules", noun: "schedule" };
+pub(super) const SCHEDULES: Table = Table { name: "schedules", noun: "schedule", expires: false };
 
 /// A request to run a tool in the background.
 #[derive(Debug, Clone)]
@@ -29,17 +32,19 @@ pub struct NewSchedule {
     pub when: When,
     /// On whose behalf, and in which time zone.
     pub caller: Caller,
+    /// Makes a repeat return the first schedule instead of adding another.
+    pub idempotency_key: Option<String>,
 }
 
 impl NewSchedule {
     /// For the skill's sole tool, with no input. Set the other fields as needed.
     pub fn new(skill: SkillId, when: When, caller: Caller) -> Self {
-        Self { skill, tool: None, input: json!({}), when, caller }
+        Self { skill, tool: None, input: json!({}), when, caller, idempotency_key: None }
     }
 }
 
 /// A tool that will be run in the background.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Schedule {
     /// Cancel it by this.
@@ -61,7 +66,7 @@ pub struct Schedule {
     #[schemars(with = "Option<String>")]
     pub next_at: Option<Timestamp>,
     /// When it is added: what would make it fail if it fired now.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
@@ -120,14 +125,31 @@ impl NewSchedule {
 impl Agenda {
     /// An operator's or a server's schedule.
     pub async fn add_schedule(&self, new: NewSchedule) -> Result<Schedule> {
+        // "In 90 minutes" is another time at each delivery.
+        let when = Some(&new.when).filter(|when| !matches!(when, When::At(_)));
+        let request = || json!([new.skill, new.tool, new.input, when]);
+        let key =
+            self.request_key("schedule", new.idempotency_key.as_deref(), &new.caller, request)?;
+        let (Delivered::First(schedule) | Delivered::Again(schedule)) =
+            self.once(&key, self.add_new(new, &key)).await?;
+        Ok(schedule)
+    }
+
+    async fn add_new(&self, new: NewSchedule, key: &RequestKey) -> Result<Schedule> {
         let (skill, caller) = (new.skill.clone(), new.caller.in_background()?);
         let release = self.catalog.resolve(&skill, &caller, Use::Queueing).await?.release.clone();
         let order = new.check(&release, false).await?;
         let due_at = order.when.first(self.catalog.clock.now(), caller.tz.as_deref())?;
         let mut tx = self.catalog.store.write().await?;
         let schedule = self.put_schedule(&mut tx, &skill, None, order, due_at).await?;
+        self.record(&mut tx, key, &schedule).await?;
         tx.commit().await?;
-        let refusal = self.catalog.resolve(&skill, &caller, Use::Direct(None)).await.err();
+        let refusal = self
+            .catalog
+            .resolve(&skill, &caller, Use::Direct(None))
+            .await
+            .err()
+            .map(crate::Error::logged);
         Ok(Schedule {
             warnings: refusal
                 .iter()
@@ -138,10 +160,9 @@ impl Agenda {
     }
 
     fn name_hash(&self, skill: &SkillId, caller: &Caller, name: &str) -> String {
-        self.catalog.vault.hash(
-            "schedule",
-            &[skill.as_str(), &caller.owner(), caller.group.as_deref().unwrap_or_default(), name],
-        )
+        let parts =
+            [skill.as_str(), &caller.owner(), caller.group.as_deref().unwrap_or_default(), name];
+        self.catalog.vault.within(caller.org_id(), self.catalog.vault.hash("schedule", &parts))
     }
 
     /// Stores a schedule, in place of any that has this name.
@@ -153,15 +174,17 @@ impl Agenda {
         order: Order,
         due_at: Option<i64>,
     ) -> Result<Schedule> {
-        let (user, limit) =
-            (order.caller.user_id().to_owned(), self.catalog.settings.quotas.schedules);
-        lock_user(tx, &user).await?;
+        let (caller, limit) = (order.caller.clone(), self.catalog.settings.quotas.schedules);
+        lock_user(tx, &caller).await?;
         if let Some(name) = name {
             self.remove_named(tx, skill, &order.caller, name).await?;
         }
-        let held = sql("SELECT COUNT(*) AS n FROM schedules WHERE user_id = $1 AND skill = $2")
-            .bind(user.as_str())
-            .text(skill);
+        let held = sql(
+            "SELECT COUNT(*) AS n FROM schedules WHERE user_id = $1 AND org = $2 AND skill = $3",
+        )
+        .bind(caller.user_id())
+        .bind(caller.org_id())
+        .text(skill);
         ensure!(
             held.one(&mut **tx).await?.number("n")? < limit.into(),
             OverBudget,
@@ -174,11 +197,11 @@ impl Agenda {
         );
         let sealed =
             self.catalog.vault.seal(&id, &Stored { name: name.map(String::from), order })?;
-        let insert = "INSERT INTO schedules (id, skill, user_id, name_hash, topic, due_at, reckoned_at, created_at, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $8) RETURNING *";
-        let insert = sql(insert)
+        let insert = "INSERT INTO schedules ({owner}, id, skill, name_hash, topic, due_at, reckoned_at, created_at, sealed)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, $11) RETURNING *";
+        let insert = owned(insert, &caller)
             .bind(id)
             .text(skill)
-            .bind(user)
             .bind(hash)
             .bind(topic)
             .bind(due_at)
@@ -205,9 +228,10 @@ impl Agenda {
         let query = sql("SELECT * FROM schedules WHERE user_id = $1 AND skill = $2")
             .bind(caller.user_id())
             .text(skill);
-        let all = query.all(&self.catalog.store.pool, |row| self.read_schedule(row)).await?;
+        let rows = query.rows(&self.catalog.store.pool).await?;
+        let all = sound(&self.catalog, &rows, |row| self.read_schedule(row)).await?;
         let own = all.into_iter().filter(|schedule| {
-            schedule.caller.owner() == caller.owner() && schedule.caller.group == caller.group
+            schedule.caller.is_same_owner(caller) && schedule.caller.group == caller.group
         });
         let mut names: Vec<_> = own.filter_map(|schedule| schedule.name).collect();
         names.sort();
@@ -231,12 +255,7 @@ impl Agenda {
     }
 
     pub async fn schedules(&self, actor: &Actor, filter: &Filter) -> Result<Vec<Schedule>> {
-        SCHEDULES
-            .page(&self.catalog, actor, filter)
-            .await?
-            .iter()
-            .map(|row| self.read_schedule(row))
-            .collect()
+        SCHEDULES.page(&self.catalog, actor, filter, |row| self.read_schedule(row)).await
     }
 
     /// Also cancels its jobs that have not ended, even if it has fired for the last time.
@@ -249,10 +268,8 @@ impl Agenda {
             .by_id("DELETE FROM {table} WHERE {test} RETURNING *", Some(actor), id)?
             .optional(&mut *edit.tx)
             .await?;
-        let jobs = sql(
-            "SELECT * FROM jobs WHERE origin >= $1 AND origin <= $1 || '/~' AND expires_at IS NULL AND ($2 IS NULL OR user_id = $2)",
-        );
-        let jobs = jobs.bind(id).bind(actor.user()).rows(&mut *edit.tx).await?;
+        let jobs = "SELECT * FROM jobs WHERE origin >= $5 AND origin <= $5 || '/~' AND expires_at IS NULL AND {reach}";
+        let jobs = reachable(jobs, Some(actor))?.bind(id).rows(&mut *edit.tx).await?;
         for job in &jobs {
             self.end_job(&mut edit.tx, &job.get::<String>("id")?, JobStatus::Cancelled).await?;
         }

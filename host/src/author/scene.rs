@@ -68,11 +68,13 @@ pub(super) fn servers(replies: Vec<Canned>, requests: Requests) -> StandIn {
     })
 }
 
-fn stores(caller: &Caller) -> [(&'static str, Scope); 3] {
+/// Each store's name, owner and organization.
+fn stores(caller: &Caller) -> [(&'static str, Scope, &str); 3] {
+    let conversation = Scope::Conversation(caller.conversation.clone().unwrap_or_default());
     [
-        ("kv", Scope::User(caller.user_id().into())),
-        ("kv:conversation", Scope::Conversation(caller.conversation.clone().unwrap_or_default())),
-        ("kv:shared", Scope::System),
+        ("kv", Scope::User(caller.user_id().into()), caller.org_id()),
+        ("kv:conversation", conversation, caller.org_id()),
+        ("kv:shared", Scope::System, ""),
     ]
 }
 
@@ -84,31 +86,31 @@ impl Trial {
             .home
             .user_files(caller.user_id())
             .join(self.skill.manifest.id.as_str())
-            .join("data")
+            .join(crate::store::Home::tenant_folder(caller.org.as_deref()))
     }
 
     /// Stores what the case starts with, as an older version would have left it.
     pub(super) async fn furnish(&self, case: &Case, caller: &Caller) -> Result<()> {
         let (manifest, store) = (&self.skill.manifest, &self.host.path.catalog().store);
-        for ((_, owner), entries) in
+        for ((_, owner, org), entries) in
             stores(caller).iter().zip([&case.kv, &case.kv_conversation, &case.kv_shared])
         {
             let (statement, mut size) =
-                (|text: &'static str| sql(text).text(&manifest.id).text(owner), 0);
+                (|text: &'static str| sql(text).text(&manifest.id).text(owner).bind(*org), 0);
             for (key, value) in entries.iter().map(|(key, value)| (key.clone(), value.to_string()))
             {
                 size += (key.len() + value.len()) as u64;
                 store
                     .execute(
                         statement(
-                            "INSERT INTO kv (skill, scope, name, value) VALUES ($1, $2, $3, $4)",
+                            "INSERT INTO kv (skill, scope, org, name, value) VALUES ($1, $2, $3, $4, $5)",
                         )
                         .bind(key.into_bytes())
                         .bind(value.into_bytes()),
                     )
                     .await?;
             }
-            store.execute(statement("INSERT INTO kv_totals (skill, scope, entries, size) VALUES ($1, $2, $3, $4)").number(entries.len() as u64).number(size)).await?;
+            store.execute(statement("INSERT INTO kv_totals (skill, scope, org, entries, size) VALUES ($1, $2, $3, $4, $5)").number(entries.len() as u64).number(size)).await?;
         }
         for (name, content) in &case.files {
             let path = self.folder(caller).join(crate::capability::check_file_path(name)?);
@@ -144,10 +146,12 @@ impl Trial {
         artifacts: &[Artifact],
         seen: &mut Value,
     ) -> Result<()> {
-        for (name, owner) in stores(caller) {
-            let query = sql("SELECT name, value FROM kv WHERE skill = $1 AND scope = $2")
-                .text(&self.skill.manifest.id)
-                .text(owner);
+        for (name, owner, org) in stores(caller) {
+            let query =
+                sql("SELECT name, value FROM kv WHERE skill = $1 AND scope = $2 AND org = $3")
+                    .text(&self.skill.manifest.id)
+                    .text(owner)
+                    .bind(org);
             let entry = |row: &crate::store::Row| {
                 Ok((
                     String::from_utf8_lossy(&row.get::<Vec<u8>>("name")?).into_owned(),

@@ -5,7 +5,6 @@ mod webhook;
 
 use std::sync::Arc;
 
-pub use triggers::Fired;
 pub use webhook::Webhook;
 
 use crate::agenda::{Agenda, Journal, Lease, Leased, Order};
@@ -25,6 +24,7 @@ impl Background<'_> {
     pub async fn run(&self, leased: &Leased, order: &Order) -> Result<bool> {
         let (agenda, Leased { lease, job, .. }) = (self.agenda(), leased);
         let attempt = async {
+            agenda.check_runnable(leased).await?;
             // Otherwise each look at a held job would leave a run on record.
             agenda.catalog.require_enabled(&job.skill).await?;
             let mut call =
@@ -42,8 +42,10 @@ impl Background<'_> {
         };
         let outcome = agenda.while_leased(lease, attempt).await;
         let store = async {
-            let setback =
-                outcome.as_ref().err().map(|error| (agenda.setback(leased, error), error));
+            let setback = outcome
+                .as_ref()
+                .err()
+                .map(|error| (agenda.setback(leased, error), error.clone().logged()));
             let mut tx = agenda.catalog.store.write().await?;
             if let Some((setback, error)) = &setback {
                 agenda.set_back(&mut tx, leased, setback, error).await?;

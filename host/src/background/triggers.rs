@@ -5,31 +5,24 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use schemars::JsonSchema;
 use semver::Version;
-use serde::Serialize;
-use serde_json::Value;
+
+use serde_json::{Value, json};
 
 use super::Background;
-use crate::agenda::{BATCH, Order, Overlap};
+use crate::agenda::{BATCH, Event, Order, Overlap, sound};
+use crate::caller::Tenants;
 use crate::catalog::Use;
 use crate::package::MAX_JOB_INPUT;
 use crate::store::{Row, sql};
 use crate::when::{INACTIVE_TOPIC, event_topic};
-use crate::{Caller, DeclaredTrigger, ErrorCode, Permission, Result, SkillId};
+use crate::{Caller, DeclaredTrigger, ErrorCode, Fired, Permission, Result, SkillId};
 
 /// A clock that goes back by less repeats no cron slot. One that goes back by more was wrong, and slots follow the new time.
 const CORRECTION_MS: i64 = 3 * 3_600_000;
 
-/// What an event set off.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Fired {
-    /// The ids of the jobs.
-    pub jobs: Vec<String>,
-    /// How many listeners got no job, because the user's queue for their skill is full.
-    pub dropped: usize,
-}
+/// How long a trigger that cannot be read stands aside.
+const UNREADABLE_PAUSE_MS: i64 = 60_000;
 
 struct Declared {
     skill: SkillId,
@@ -39,16 +32,29 @@ struct Declared {
 }
 
 impl Background<'_> {
-    async fn declared(&self, row: &Row) -> Result<Declared> {
-        let (skill, version, place): (SkillId, Version, _) =
-            (row.parse("skill")?, row.parse("version")?, row.number("place")?);
-        let stored = self.path.catalog().skill(&skill).await?;
-        let trigger = stored.and_then(|stored| {
-            stored.release(&version).ok()?.manifest.triggers.get(place as usize).cloned()
-        });
-        let trigger = trigger
-            .ok_or_else(|| err!(Internal, "{skill}@{version} lacks a trigger that is on record"))?;
-        Ok(Declared { skill, version, place, trigger })
+    /// A trigger that its version lacks, or whose row is damaged, is logged and holds up no other.
+    async fn declared(&self, row: &Row) -> Result<Option<Declared>> {
+        let read = async {
+            let (skill, version, place): (SkillId, Version, _) =
+                (row.parse("skill")?, row.parse("version")?, row.number("place")?);
+            let stored = self.path.catalog().skill(&skill).await?;
+            let trigger = stored.and_then(|stored| {
+                stored.release(&version).ok()?.manifest.triggers.get(place as usize).cloned()
+            });
+            Ok::<_, crate::Error>(trigger.map(|trigger| Declared {
+                skill,
+                version,
+                place,
+                trigger,
+            }))
+        };
+        match read.await {
+            Err(error) if !error.is_outage() => {
+                tracing::error!(%error, skill = row.get::<String>("skill").ok(), "a trigger cannot be read");
+                Ok(None)
+            }
+            declared => declared,
+        }
     }
 
     async fn order_for(&self, declared: &Declared, caller: &Caller) -> Result<Option<Order>> {
@@ -62,7 +68,14 @@ impl Background<'_> {
         }
     }
 
-    pub async fn emit(&self, event: &str, payload: Value, caller: &Caller) -> Result<Fired> {
+    pub async fn emit(
+        &self,
+        event: &str,
+        payload: Value,
+        caller: &Caller,
+        tenants: Tenants,
+        key: Option<&str>,
+    ) -> Result<Fired> {
         let (catalog, topic, caller) =
             (self.path.catalog(), event_topic(event)?, caller.in_background()?);
         ensure!(
@@ -71,6 +84,7 @@ impl Background<'_> {
             "an event's payload may have {MAX_JOB_INPUT} bytes at most"
         );
         crate::json::check_depth(&payload)?;
+        let key = self.agenda().request_key("event", key, &caller, || json!([topic, payload]))?;
         let Value::Object(payload) = payload else {
             return Err(err!(InvalidInput, "an event's payload must be a JSON object"));
         };
@@ -81,27 +95,19 @@ impl Background<'_> {
         catalog.catch_up().await?;
         let mut orders = Vec::new();
         for row in &rows {
-            let declared = self.declared(row).await?;
-            orders.extend(
-                self.order_for(&declared, &caller)
-                    .await?
-                    .map(|order| (declared, order.with(&payload))),
-            );
+            let Some(declared) = self.declared(row).await? else { continue };
+            let (order, Declared { skill, place, .. }) =
+                (self.order_for(&declared, &caller).await?, declared);
+            orders
+                .extend(order.map(|order| {
+                    (skill.clone(), format!("{skill}#{place}"), order.with(&payload))
+                }));
         }
-        let mut jobs = self.agenda().fire_subscribers(&topic, &caller, &payload).await?;
-        let mut tx = catalog.store.write().await?;
-        for (Declared { skill, place, .. }, order) in &orders {
-            jobs.push(
-                self.agenda()
-                    .enqueue(&mut tx, skill, order, &format!("{skill}#{place}"), Overlap::Allow)
-                    .await?,
-            );
-        }
-        tx.commit().await?;
-        Ok(Fired {
-            dropped: jobs.iter().filter(|job| job.is_none()).count(),
-            jobs: jobs.into_iter().flatten().collect(),
-        })
+        let (services, event) =
+            (self.path.services.clone(), Event { topic, payload, caller, tenants });
+        self.path
+            .to_its_end(async move { services.agenda.fire_event(event, orders, &key).await })
+            .await
     }
 
     /// Queues the jobs of some schedules and triggers that are due, and says whether there were any.
@@ -128,7 +134,10 @@ impl Background<'_> {
         );
         for row in ahead.bind(wrong_after).rows(&catalog.store.pool).await? {
             catalog.catch_up().await?;
-            let Declared { skill, version, place, trigger } = self.declared(&row).await?;
+            let Some(Declared { skill, version, place, trigger }) = self.declared(&row).await?
+            else {
+                continue;
+            };
             let (now, mut tx) = (catalog.clock.now(), catalog.store.write().await?);
             sql("UPDATE triggers SET due_at = COALESCE($4, due_at), swept_to = $5 WHERE skill = $1 AND version = $2 AND place = $3")
                 .text(skill)
@@ -153,7 +162,19 @@ impl Background<'_> {
             catalog.catch_up().await?;
         }
         for row in &rows {
-            self.fire(self.declared(row).await?, row.get("due_at")?, row.get("swept_to")?).await?;
+            match self.declared(row).await? {
+                Some(declared) => {
+                    self.fire(declared, row.get("due_at")?, row.get("swept_to")?).await?
+                }
+                None => {
+                    let later = sql("UPDATE triggers SET due_at = $3 WHERE skill = $1 AND version = $2 AND due_at <= $4")
+                        .bind(row.get::<String>("skill")?)
+                        .bind(row.get::<String>("version")?)
+                        .bind(catalog.clock.millis() + UNREADABLE_PAUSE_MS)
+                        .bind(catalog.clock.millis());
+                    catalog.store.execute(later).await?;
+                }
+            }
         }
         Ok(!rows.is_empty())
     }
@@ -191,7 +212,10 @@ impl Background<'_> {
             for order in &orders {
                 let origin = format!(
                     "{skill}#{place}/{}",
-                    catalog.vault.hash("origin", &[order.caller.user_id()])
+                    catalog.vault.within(
+                        order.caller.org_id(),
+                        catalog.vault.hash("origin", &[order.caller.user_id()])
+                    )
                 );
                 self.agenda().enqueue(&mut tx, skill, order, &origin, Overlap::Skip).await?;
             }
@@ -222,6 +246,7 @@ impl Background<'_> {
         let silent = sql("SELECT caller FROM users WHERE seen_at > $1 AND seen_at <= $2")
             .bind(swept_to)
             .bind(last);
-        Ok((silent.all(pool, |row| row.json("caller")).await?, Some(now), last))
+        let rows = silent.rows(pool).await?;
+        Ok((sound(self.path.catalog(), &rows, |row| row.json("caller")).await?, Some(now), last))
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{CallPath, PendingCall};
+use crate::agenda::{owned, reachable, sound};
 use crate::catalog::{Actor, Awaited};
 use crate::store::{Row, Tx, random, sql};
 use crate::time::timestamp;
@@ -38,7 +39,7 @@ impl CallPath {
             match (row.get::<String>("state")?.as_str(), offered.contains(&id)) {
                 ("approved", is_offered) if is_offered || takes_any => return Ok(id),
                 ("denied", true) => return Err(err!(Denied, "the request {id} was denied")),
-                ("pending", _) => waiting = Some(self.read_request(&row)?),
+                ("pending", _) => waiting = waiting.or(self.read_request(&row).ok()),
                 _ => {}
             }
         }
@@ -74,12 +75,13 @@ impl CallPath {
         crate::json::check_depth(call.input)?;
         let user = call.caller.user.as_deref();
         let count = sql(
-            "SELECT COUNT(*) AS n FROM approvals WHERE skill = $1 AND COALESCE(user_id, '') = $2 AND state = 'pending' AND expires_at > $3",
+            "SELECT COUNT(*) AS n FROM approvals WHERE skill = $1 AND COALESCE(user_id, '') = $2 AND state = 'pending' AND expires_at > $3 AND org = $4",
         );
         let count = count
             .text(call.skill)
             .bind(user.unwrap_or_default())
             .bind(catalog.clock.millis())
+            .bind(call.caller.org_id())
             .one(&catalog.store.pool)
             .await?;
         ensure!(
@@ -102,12 +104,14 @@ impl CallPath {
             input: call.input.clone(),
             attachments: call.attachments.iter().map(|file| file.name().into()).collect(),
             user: user.map(String::from),
+            org: call.caller.org.clone(),
             expires_at: timestamp(expires_at),
         };
-        let insert = sql(
-            "INSERT INTO approvals (id, skill, user_id, fingerprint, state, sealed, expires_at) VALUES ($1, $2, $3, $4, 'pending', $5, $6)",
-        );
-        let insert = insert.bind(request.id.as_str()).text(call.skill).bind(user).bind(fingerprint);
+        let insert =
+            "INSERT INTO approvals ({owner}, id, skill, fingerprint, state, sealed, expires_at)
+            VALUES (NULLIF($1, ''), $2, $3, $4, $5, $6, $7, 'pending', $8, $9)";
+        let insert =
+            owned(insert, call.caller).bind(request.id.as_str()).text(call.skill).bind(fingerprint);
         catalog
             .store
             .execute(insert.bind(catalog.vault.seal(&request.id, &request)?).bind(expires_at))
@@ -116,7 +120,7 @@ impl CallPath {
     }
 
     fn read_request(&self, row: &Row) -> Result<ApprovalRequest> {
-        self.catalog().vault.open_column(row, "sealed")
+        Ok(ApprovalRequest { org: row.org()?, ..self.catalog().vault.open_column(row, "sealed")? })
     }
 
     pub(super) async fn use_approval(&self, tx: &mut Tx, id: &str) -> Result<()> {
@@ -135,14 +139,13 @@ impl CallPath {
     pub async fn decide(&self, actor: &Actor, id: &str, approve: bool) -> Result<ApprovalRequest> {
         let catalog = self.catalog();
         let mut edit = catalog.edit(actor).await?;
-        let update = "UPDATE approvals SET state = $3 WHERE id = $1 AND expires_at > $2
-            AND (state <> 'denied' OR $3 = 'denied') AND ($4 IS NULL OR user_id = $4) RETURNING *";
-        let update = sql(update).bind(id).bind(catalog.clock.millis()).bind(if approve {
-            "approved"
-        } else {
-            "denied"
-        });
-        let row = update.bind(actor.user()).optional(&mut *edit.tx).await?;
+        let update = "UPDATE approvals SET state = $7 WHERE id = $5 AND expires_at > $6
+            AND (state <> 'denied' OR $7 = 'denied') AND {reach} RETURNING *";
+        let update = reachable(update, Some(actor))?.bind(id).bind(catalog.clock.millis());
+        let row = update
+            .bind(if approve { "approved" } else { "denied" })
+            .optional(&mut *edit.tx)
+            .await?;
         let row = row.ok_or_else(|| {
             err!(
                 NotFound,
@@ -166,14 +169,13 @@ impl CallPath {
 
     /// The requests that wait for `actor`, oldest first.
     pub async fn pending_approvals(&self, actor: &Actor) -> Result<Vec<ApprovalRequest>> {
-        let query = sql(
-            "SELECT * FROM approvals WHERE state = 'pending' AND expires_at > $1 AND ($2 IS NULL OR user_id = $2) ORDER BY expires_at",
-        );
-        query
-            .bind(self.catalog().clock.millis())
-            .bind(actor.user())
-            .all(&self.catalog().store.pool, |row| self.read_request(row))
-            .await
+        let query = "SELECT * FROM approvals WHERE state = 'pending' AND expires_at > $5 AND {reach} ORDER BY expires_at";
+        let catalog = self.catalog();
+        let rows = reachable(query, Some(actor))?
+            .bind(catalog.clock.millis())
+            .rows(&catalog.store.pool)
+            .await?;
+        sound(catalog, &rows, |row| self.read_request(row)).await
     }
 }
 

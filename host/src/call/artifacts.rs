@@ -1,6 +1,7 @@
 //! Storing and fetching the files that runs make.
 
 use super::CallPath;
+use crate::agenda::{owned, reachable, sound};
 use crate::capability::Invocation;
 use crate::catalog::Actor;
 use crate::settings::MIB;
@@ -35,11 +36,12 @@ impl CallPath {
                 catalog.clock.after(crate::time::days(catalog.settings.retention.artifacts_days));
             let mut tx = catalog.store.write().await?;
             let held = "SELECT CAST(SUM(size) AS BIGINT) AS size FROM artifacts
-                WHERE skill = $1 AND (user_id = $2 OR (user_id IS NULL AND $2 IS NULL)) AND expires_at > $3";
+                WHERE skill = $1 AND (user_id = $2 OR (user_id IS NULL AND $2 IS NULL)) AND expires_at > $3 AND org = $4";
             let held = sql(held)
                 .text(skill)
                 .bind(user)
                 .bind(catalog.clock.millis())
+                .bind(call.caller.org_id())
                 .one(&mut *tx)
                 .await?
                 .number("size")?;
@@ -60,13 +62,12 @@ impl CallPath {
                     digest: Digest::of(content),
                     size: content.len() as u64,
                 };
-                let insert = "INSERT INTO artifacts (run_id, name, skill, user_id, media_type, digest, size, expires_at, content)
-                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-                let insert = sql(insert)
+                let insert = "INSERT INTO artifacts ({owner}, run_id, name, skill, media_type, digest, size, expires_at, content)
+                    VALUES (NULLIF($1, ''), $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+                let insert = owned(insert, &call.caller)
                     .text(call.run_id)
                     .text(&artifact.name)
                     .text(skill)
-                    .bind(user)
                     .text(&artifact.media_type);
                 insert
                     .text(artifact.digest)
@@ -87,22 +88,23 @@ impl CallPath {
         let query = sql(
             "SELECT name, media_type, digest, size FROM artifacts WHERE run_id = $1 AND expires_at > $2 ORDER BY name",
         );
-        query
+        let rows = query
             .text(run)
             .bind(self.catalog().clock.millis())
-            .all(&self.catalog().store.pool, Artifact::read)
-            .await
+            .rows(&self.catalog().store.pool)
+            .await?;
+        sound(self.catalog(), &rows, Artifact::read).await
     }
 
     /// A user gets only what their own calls made.
     pub async fn artifact(&self, actor: &Actor, digest: Digest) -> Result<(Artifact, Vec<u8>)> {
-        let query = sql(
-            "SELECT * FROM artifacts WHERE digest = $1 AND expires_at > $2 AND ($3 IS NULL OR user_id = $3) LIMIT 1",
-        );
+        let query = reachable(
+            "SELECT * FROM artifacts WHERE digest = $5 AND expires_at > $6 AND {reach} LIMIT 1",
+            Some(actor),
+        )?;
         let row = query
             .text(digest)
             .bind(self.catalog().clock.millis())
-            .bind(actor.user())
             .optional(&self.catalog().store.pool)
             .await?;
         let row = row

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{CallPath, Ledger, Outer, Trigger};
 use crate::catalog::Resolved;
-use crate::{Attachment, Caller, ErrorCode, Result, RunId, SkillId, text};
+use crate::{Attachment, Caller, Result, RunId, SkillId, text};
 
 pub(super) const HOOK_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -51,12 +51,16 @@ pub enum Decision {
 /// Implement it with [`async_trait`](macro@crate::async_trait).
 #[async_trait::async_trait]
 pub trait BeforeCall: Send + Sync + 'static {
-    /// An error, a panic, or no answer within ten seconds denies the call.
+    /// An error, a panic, or no answer within ten seconds denies the call, retryably: a session or a job
+    /// waits, and asks again.
     async fn before_call(
         &self,
         call: PendingCall<'_>,
     ) -> Result<Decision, Box<dyn std::error::Error + Send + Sync>>;
 }
+
+/// A decision, or why none was given.
+type Answer = Result<Decision, String>;
 
 impl CallPath {
     /// Fails if anyone denies the call. Returns the reason if anyone wants it approved.
@@ -68,9 +72,17 @@ impl CallPath {
         run: RunId,
     ) -> Result<Option<String>> {
         let mut question = None;
-        let mut hear = |decision: Decision, guard: Option<&SkillId>| {
+        let mut hear = |answer: Answer, guard: Option<&SkillId>| {
             let who =
                 guard.map_or("the host's policy".into(), |guard| format!("the guard {guard}"));
+            let decision = answer.map_err(|fault| {
+                err!(
+                    Denied,
+                    "{who} gave no answer, so this call is denied for now: {}",
+                    text::clip(&fault, 300)
+                )
+                .of_failed_guard(guard)
+            })?;
             match decision {
                 Decision::Allow => {}
                 Decision::Ask(reason) => drop(
@@ -104,7 +116,7 @@ impl CallPath {
         caller: &Arc<Caller>,
         outer: Option<&Outer>,
         run: RunId,
-    ) -> Result<Decision> {
+    ) -> Result<Answer> {
         let attachments: Vec<_> = call.attachments.iter().map(Attachment::name).collect();
         let input = json!({"skill": call.skill, "version": call.version, "tool": call.tool, "input": call.input, "attachments": attachments});
         let mut ledger = Ledger::open(self, &guard.skill.id, caller, Some(run), Trigger::Rule);
@@ -115,25 +127,29 @@ impl CallPath {
         };
         let answer = match ledger.close(outcome, false).await {
             Ok(result) => result.output,
-            Err(error) if error.code() == ErrorCode::Busy => return Err(error),
-            Err(error) => return Ok(Decision::Deny(format!("it failed with {}", error.code()))),
+            Err(error) if error.is_outage() => return Err(error),
+            Err(error) => return Ok(Err(format!("it failed with {}", error.logged().code()))),
         };
         let reason = answer["reason"].as_str().unwrap_or("no reason given").to_owned();
         Ok(match answer["decision"].as_str() {
-            Some("allow") => Decision::Allow,
-            Some("ask") => Decision::Ask(reason),
-            Some("deny") => Decision::Deny(reason),
-            _ => Decision::Deny("its `decision` is not allow, deny or ask".into()),
+            Some("allow") => Ok(Decision::Allow),
+            Some("ask") => Ok(Decision::Ask(reason)),
+            Some("deny") => Ok(Decision::Deny(reason)),
+            _ => Err("its `decision` is not allow, deny or ask".into()),
         })
     }
 }
 
-async fn ask_embedder(hook: &dyn BeforeCall, call: PendingCall<'_>) -> Decision {
+async fn ask_embedder(hook: &dyn BeforeCall, call: PendingCall<'_>) -> Answer {
     let answer = AssertUnwindSafe(async { hook.before_call(call).await }).catch_unwind();
     match tokio::time::timeout(HOOK_TIMEOUT, answer).await {
-        Ok(Ok(Ok(decision))) => decision,
-        Ok(Ok(Err(error))) => Decision::Deny(format!("its hook failed: {error}")),
-        Ok(Err(_)) => Decision::Deny("its hook panicked".into()),
-        Err(_) => Decision::Deny("its hook did not answer in time".into()),
+        Ok(Ok(Ok(decision))) => Ok(decision),
+        Ok(Ok(Err(error))) => {
+            // It may quote the embedder's own database, and a session's problem reaches its user.
+            tracing::error!(%error, "the before-call hook failed");
+            Err("its hook failed; the log says why".into())
+        }
+        Ok(Err(_)) => Err("its hook panicked".into()),
+        Err(_) => Err("its hook did not answer in time".into()),
     }
 }

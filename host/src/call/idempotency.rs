@@ -44,6 +44,7 @@ impl CallPath {
             "key",
             &[call.skill.as_str(), &owner, call.calling_skill.map_or("", |id| id.as_str()), key],
         );
+        let id = catalog.vault.within(call.caller.org_id(), id);
         let longest = time
             + Duration::from_millis(catalog.settings.concurrency.queue_timeout_ms.into())
             + 2 * HOOK_TIMEOUT;

@@ -1,6 +1,7 @@
 //! Writing run records in batches. When the database falls behind, callers wait; no row is dropped.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -114,8 +115,9 @@ enum Message {
 pub(crate) struct Recorder {
     queue: mpsc::Sender<Message>,
     writer: Arc<Writer>,
-    /// When each user was last noted as active.
-    noted: quick_cache::sync::Cache<String, i64>,
+    /// When each organization's user was last noted as active, by a hash that spares a call two copies.
+    noted: quick_cache::sync::Cache<u64, i64>,
+    hasher: RandomState,
 }
 
 impl Recorder {
@@ -129,7 +131,12 @@ impl Recorder {
             hurry: Notify::new(),
         });
         tokio::spawn(writer.clone().run(messages));
-        Self { queue, writer, noted: quick_cache::sync::Cache::new(100_000) }
+        Self {
+            queue,
+            writer,
+            noted: quick_cache::sync::Cache::new(100_000),
+            hasher: RandomState::new(),
+        }
     }
 
     /// Notes that a user is active in a chat. With a full queue, their next message does.
@@ -138,10 +145,11 @@ impl Recorder {
         else {
             return;
         };
-        if self.noted.get(user).is_none_or(|noted| now - noted >= ACTIVITY_MS)
+        let who = self.hasher.hash_one((user, &caller.org));
+        if self.noted.get(&who).is_none_or(|noted| now - noted >= ACTIVITY_MS)
             && self.queue.try_send(Message::Seen(caller.clone(), now)).is_ok()
         {
-            self.noted.insert(user.clone(), now);
+            self.noted.insert(who, now);
         }
     }
 
@@ -208,7 +216,7 @@ impl Writer {
                 match message {
                     Message::Record(record) => records.push(record),
                     Message::Seen(caller, at) => {
-                        drop(seen.insert(caller.user.clone(), (caller, at)))
+                        drop(seen.insert([caller.user.clone(), caller.org.clone()], (caller, at)))
                     }
                     Message::Flush(done) => waiting.push(done),
                 }
@@ -233,7 +241,7 @@ impl Writer {
     async fn write(
         &self,
         records: &[Record],
-        seen: BTreeMap<Option<String>, (Caller, i64)>,
+        seen: BTreeMap<[Option<String>; 2], (Caller, i64)>,
     ) -> Result<()> {
         if records.is_empty() && seen.is_empty() {
             return Ok(());

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CallPath;
 use super::recorder::Record;
+use crate::agenda::{sound, sound_page};
 use crate::catalog::Release;
 use crate::store::{Row, sql};
 use crate::{Caller, ErrorCode, Result, RunId, SkillId};
@@ -234,31 +235,23 @@ impl CallPath {
     pub async fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         self.recorder.flush().await?;
         let text = |value: Option<&dyn ToString>| value.map(ToString::to_string);
-        let conditions = [
-            ("skill =", text(filter.skill.as_ref().map(|v| v as _))),
-            ("version =", text(filter.version.as_ref().map(|v| v as _))),
-            ("user_id =", filter.user.clone()),
-            ("status =", text(filter.status.as_ref().map(|v| v as _))),
-            ("error_code =", text(filter.error_code.as_ref().map(|v| v as _))),
-            ("parent =", text(filter.parent.as_ref().map(|v| v as _))),
-            ("id <", text(filter.before.as_ref().map(|v| v as _))),
+        let tests = [
+            ("skill = ?", text(filter.skill.as_ref().map(|v| v as _))),
+            ("version = ?", text(filter.version.as_ref().map(|v| v as _))),
+            ("user_id = ?", filter.user.clone()),
+            ("status = ?", text(filter.status.as_ref().map(|v| v as _))),
+            ("error_code = ?", text(filter.error_code.as_ref().map(|v| v as _))),
+            ("parent = ?", text(filter.parent.as_ref().map(|v| v as _))),
+            (
+                "started_at >= CAST(? AS BIGINT)",
+                filter.since.map(|since| since.as_millisecond().to_string()),
+            ),
         ];
-        // Only the conditions that are set, or the database could not use its index.
-        let (tests, values): (Vec<_>, Vec<_>) =
-            conditions.into_iter().filter_map(|(test, value)| Some((test, value?))).unzip();
-        let tests: String =
-            tests.iter().zip(3..).map(|(test, n)| format!(" AND {test} ${n}")).collect();
-        let query = sql(sqlx::AssertSqlSafe(format!(
-            "SELECT * FROM runs WHERE started_at >= $1{tests} ORDER BY id DESC LIMIT $2"
-        )));
-        let query = query
-            .bind(filter.since.map_or(0, Timestamp::as_millisecond))
-            .number(filter.limit.unwrap_or(100));
-        values
-            .into_iter()
-            .fold(query, |query, value| query.bind(value))
-            .all(&self.catalog().store.pool, Run::read)
-            .await
+        let (tests, before) = (
+            tests.map(|(test, value)| (test.into(), value)),
+            filter.before.map(|run| run.to_string()),
+        );
+        sound_page(self.catalog(), "runs", tests.into(), before, filter.limit, Run::read).await
     }
 
     pub async fn find_run(&self, id: RunId) -> Result<Run> {
@@ -307,7 +300,8 @@ impl CallPath {
                 p95_us: row.optional_number("p95")?,
             })
         };
-        let mut stats = query.all(&self.catalog().store.pool, read).await?;
+        let mut stats =
+            sound(self.catalog(), &query.rows(&self.catalog().store.pool).await?, read).await?;
         stats.sort_by(|a, b| (&a.skill, &b.version).cmp(&(&b.skill, &a.version)));
         Ok(stats)
     }

@@ -7,6 +7,7 @@ use crate::{Allowance, Caller, Error, Result, SkillId};
 pub(crate) struct Account {
     skill: SkillId,
     user: String,
+    org: String,
     allowance: Allowance,
     /// How many calls this run counts as.
     calls: u64,
@@ -21,11 +22,12 @@ struct Spent {
 }
 
 impl Account {
-    /// Callers with no user share one account.
+    /// An organization's callers with no user share one account.
     pub fn new(skill: &SkillId, caller: &Caller, allowance: Allowance) -> Self {
         Self {
             skill: skill.clone(),
-            user: caller.user.clone().unwrap_or_default(),
+            user: caller.user_id().into(),
+            org: caller.org_id().into(),
             allowance,
             calls: 1,
         }
@@ -41,25 +43,29 @@ impl Account {
     }
 
     fn sql(&self, statement: &'static str) -> Sql {
-        sql(statement).text(&self.skill).bind(self.user.as_str()).number(self.allowance.period_ms)
+        sql(statement)
+            .text(&self.skill)
+            .bind(self.user.as_str())
+            .number(self.allowance.period_ms)
+            .bind(self.org.as_str())
     }
 
     /// Refuses early, before anyone is asked to approve a call that could not run.
     pub async fn check(&self, catalog: &Catalog) -> Result<()> {
         let query =
-            self.sql("SELECT * FROM spending WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+            self.sql("SELECT * FROM spending WHERE skill = $1 AND user_id = $2 AND period_ms = $3 AND org = $4");
         let row = query.optional(&catalog.store.pool).await?;
         self.room_for_call(row.as_ref(), catalog.clock.millis()).map(drop)
     }
 
     /// Counts a call if there is room for it, and returns the fuel and the tokens that are left.
     pub async fn count_call(&self, catalog: &Catalog, tx: &mut Tx) -> Result<(u64, u64)> {
-        let lock = "INSERT INTO spending (skill, user_id, period_ms, period_start, calls, fuel, tokens, last_call) VALUES ($1, $2, $3, 0, 0, 0, 0, 0)
-            ON CONFLICT (skill, user_id, period_ms) DO UPDATE SET calls = spending.calls RETURNING *";
+        let lock = "INSERT INTO spending (skill, user_id, period_ms, org, period_start, calls, fuel, tokens, last_call) VALUES ($1, $2, $3, $4, 0, 0, 0, 0, 0)
+            ON CONFLICT (skill, user_id, org, period_ms) DO UPDATE SET calls = spending.calls RETURNING *";
         let row = self.sql(lock).one(&mut **tx).await?;
         let now = catalog.clock.millis();
         let spent = self.room_for_call(Some(&row), now)?;
-        let update = self.sql("UPDATE spending SET period_start = $4, calls = $5, fuel = $6, last_call = $7, tokens = $8 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+        let update = self.sql("UPDATE spending SET period_start = $5, calls = $6, fuel = $7, last_call = $8, tokens = $9 WHERE skill = $1 AND user_id = $2 AND period_ms = $3 AND org = $4");
         update
             .bind(spent.start)
             .number((spent.calls + self.calls).max(1))
@@ -73,7 +79,7 @@ impl Account {
     }
 
     pub async fn count_use(&self, tx: &mut Tx, fuel: u64, tokens: u64) -> Result<()> {
-        let update = self.sql("UPDATE spending SET fuel = fuel + $4, tokens = tokens + $5 WHERE skill = $1 AND user_id = $2 AND period_ms = $3");
+        let update = self.sql("UPDATE spending SET fuel = fuel + $5, tokens = tokens + $6 WHERE skill = $1 AND user_id = $2 AND period_ms = $3 AND org = $4");
         update.number(fuel).number(tokens).run(&mut **tx).await.map(drop)
     }
 

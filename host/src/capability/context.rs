@@ -1,8 +1,16 @@
 //! `skillhost:skill/context`.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
-use super::{Capabilities, Powers, bindings};
+use super::{Capabilities, Invocation, Powers, bindings};
+use crate::sandbox::Task;
+use crate::{Result, Scope};
+
+async fn keeper(call: Arc<Invocation>, owner: Scope) -> Result<Option<String>> {
+    call.services.migrated.claim(&owner, &call.caller).await
+}
 
 impl bindings::context::Host for Capabilities {
     async fn get(&mut self) -> wasmtime::Result<String> {
@@ -11,13 +19,34 @@ impl bindings::context::Host for Capabilities {
         let disguise = |purpose, value: &str| {
             call.services.catalog.vault.hash(purpose, &[call.manifest().id.as_str(), value])
         };
+        let user = match &call.caller.user {
+            Some(user) => {
+                let original = disguise("pseudonym", user);
+                let (services, owner) = (&call.services, Scope::User(user.clone()));
+                let keeper = match services.migrated.known(&owner) {
+                    Some(keeper) => keeper,
+                    // Not in the slow lane, which must hold no database lock.
+                    None => {
+                        Task::spawn(&services.runtime, keeper(call.clone(), owner)).join().await?
+                    }
+                };
+                // One id in two organizations may be two people. The organization that has a user's data from before
+                // there were tenants keeps the pseudonym, under which a skill may have stored more elsewhere.
+                let org = call.caller.org_id();
+                Some(match keeper.unwrap_or_default() == org {
+                    true => original,
+                    false => services.catalog.vault.hash("tenant", &[org, &original]),
+                })
+            }
+            None => None,
+        };
         let context = json!({
             "scene": call.caller.scene(),
             "locale": call.caller.locale,
             "time_zone": call.caller.tz,
             "config": call.config.as_ref().unwrap_or(&json!({})),
             "time_left_ms": call.meter.time_left().as_millis() as u64,
-            "user": call.caller.user.as_deref().map(|user| disguise("pseudonym", user)),
+            "user": user,
             "calling_skill": call.outer.as_ref().map(|outer| &outer.manifest().id),
             "effect_key": disguise("effect", &call.effect_key()),
             "read_only": call.powers != Powers::Full,

@@ -1,13 +1,13 @@
 //! `skillhost:skill/files`.
 //!
-//! On disk, `files/USER/PUBLISHER/NAME/` holds `data/`, which the guest sees through cap-std, and
-//! beside it a lock and the file being written.
+//! On disk, `files/USER/PUBLISHER/NAME/` holds a folder for each organization, which the guest sees through
+//! cap-std, and beside them a lock and the file being written.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, DirBuilder, DirBuilderExt};
 use wasmtime::component::Resource;
 
 use super::bindings::files::Entry;
@@ -16,19 +16,23 @@ use super::{Capabilities, Invocation, Quota, Reply, bindings};
 use crate::agenda::Effect;
 use crate::error::OrInternal;
 use crate::settings::MIB;
-use crate::store::private_folder;
-use crate::{Error, Permission, Result, text};
+use crate::store::{Home, private_folder};
+use crate::{Error, Permission, Result, Scope, text};
 
 const QUOTA: Quota = Quota { name: "files", operations: 1000, bytes: 64 * MIB };
 const MAX_FILE: usize = 8 * MIB;
 const MAX_PATH: usize = 512;
 const MAX_PARTS: usize = 8;
 const INCOMING: &str = "incoming";
+/// The folder from before files were keyed by organization. It is renamed when its organization first opens it.
+const UNASSIGNED: &str = "data";
 
 #[derive(Clone)]
 pub struct Folder {
     call: Arc<Invocation>,
     path: PathBuf,
+    /// Whether there is an unassigned folder that is this organization's.
+    inherits: bool,
 }
 
 /// The folder, locked against writers in any process.
@@ -41,9 +45,13 @@ struct Opened {
 impl Folder {
     async fn open(call: Arc<Invocation>) -> Result<Self> {
         call.authorize_any(&[Permission::FilesRead, Permission::FilesWrite]).await?;
-        let path =
-            call.services.home.user_files(call.user("files")?).join(call.manifest().id.as_str());
-        Ok(Self { call, path })
+        let (services, user) = (&call.services, call.user("files")?);
+        let path = services.home.user_files(user).join(call.manifest().id.as_str());
+        let inherits = tokio::fs::try_exists(path.join(UNASSIGNED))
+            .await
+            .or_internal("opening the skill's folder")?
+            && services.migrated.claim_files(&Scope::User(user.into()), &call.caller).await?;
+        Ok(Self { call, path, inherits })
     }
 
     async fn with<T, W>(self, permission: Permission, work: W) -> Result<T>
@@ -57,12 +65,18 @@ impl Folder {
             self.call.begin_effect("write to `files`")?;
         }
         let blocking = move || {
-            private_folder(&self.path.join("data"))?;
+            private_folder(&self.path)?;
+            let own = Home::tenant_folder(self.call.caller.org.as_deref());
             let open = || -> io::Result<_> {
                 let outer = Dir::open_ambient_dir(&self.path, cap_std::ambient_authority())?;
                 let lock = outer.create("lock")?.into_std();
                 lock.lock()?;
-                Ok(Opened { data: outer.open_dir("data")?, outer, _lock: lock })
+                match outer.try_exists(&own)? {
+                    true => {}
+                    false if self.inherits => outer.rename(UNASSIGNED, &outer, &own)?,
+                    false => outer.create_dir_with(&own, DirBuilder::new().mode(0o700))?,
+                }
+                Ok(Opened { data: outer.open_dir(&own)?, outer, _lock: lock })
             };
             work(&open().or_internal("opening the skill's folder")?, &self.call)
         };

@@ -36,6 +36,9 @@ impl Store {
             }
             _ => Scope::User(call.user("kv")?.into()),
         };
+        if owner != Scope::System {
+            call.services.migrated.claim(&owner, &call.caller).await?;
+        }
         Ok(Self { call, permission, owner })
     }
 
@@ -45,13 +48,14 @@ impl Store {
         QUOTA.operation(&self.call, key.len())
     }
 
-    /// A statement with the skill as `$1` and the owner as `$2`, so none can reach other rows.
+    /// A statement with the skill as `$1`, the owner as `$2` and the organization as `$3`, so none can reach other rows.
     fn sql(&self, statement: &'static str) -> Sql {
-        sql(statement).text(&self.call.manifest().id).text(&self.owner)
+        let org = if self.owner == Scope::System { "" } else { self.call.caller.org_id() };
+        sql(statement).text(&self.call.manifest().id).text(&self.owner).bind(org)
     }
 
     fn select(&self, key: &str) -> Sql {
-        self.sql("SELECT value FROM kv WHERE skill = $1 AND scope = $2 AND name = $3")
+        self.sql("SELECT value FROM kv WHERE skill = $1 AND scope = $2 AND org = $3 AND name = $4")
             .bind(key.as_bytes().to_vec())
     }
 
@@ -69,7 +73,7 @@ impl Store {
         // A zero byte gives the next key after another, and UTF-8 never holds 0xFF.
         let start = after.map(|after| after + "\0").unwrap_or_default().max(prefix.clone());
         let end = [prefix.as_bytes(), &[0xFF]].concat();
-        let query = self.sql("SELECT name FROM kv WHERE skill = $1 AND scope = $2 AND name >= $3 AND name < $4 ORDER BY name LIMIT $5");
+        let query = self.sql("SELECT name FROM kv WHERE skill = $1 AND scope = $2 AND org = $3 AND name >= $4 AND name < $5 ORDER BY name LIMIT $6");
         let query = query.bind(start.into_bytes()).bind(end).number(limit.min(MAX_PAGE));
         let read = |row: &crate::store::Row| {
             Ok(String::from_utf8_lossy(&row.get::<Vec<u8>>("name")?).into_owned())
@@ -94,8 +98,8 @@ impl Store {
             && !matches!(call.cause, Some(When::State(_)));
         let may_schedule = is_watched && call.authorize(&Permission::Schedule).await.is_ok();
         let mut tx = catalog.store.write().await?;
-        let lock = "INSERT INTO kv_totals (skill, scope, entries, size) VALUES ($1, $2, 0, 0)
-            ON CONFLICT (skill, scope) DO UPDATE SET entries = kv_totals.entries RETURNING entries, size";
+        let lock = "INSERT INTO kv_totals (skill, scope, org, entries, size) VALUES ($1, $2, $3, 0, 0)
+            ON CONFLICT (skill, scope, org) DO UPDATE SET entries = kv_totals.entries RETURNING entries, size";
         let totals = self.sql(lock).one(&mut *tx).await?;
         let old: Option<Vec<u8>> =
             self.select(&key).optional(&mut *tx).await?.map(|row| row.get("value")).transpose()?;
@@ -133,15 +137,15 @@ impl Store {
         }
         let write = match new {
             Some(value) => {
-                let upsert = "INSERT INTO kv (skill, scope, name, value) VALUES ($1, $2, $3, $4) ON CONFLICT (skill, scope, name) DO UPDATE SET value = $4";
+                let upsert = "INSERT INTO kv (skill, scope, org, name, value) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (skill, scope, org, name) DO UPDATE SET value = $5";
                 self.sql(upsert).bind(key.into_bytes()).bind(value)
             }
             None => self
-                .sql("DELETE FROM kv WHERE skill = $1 AND scope = $2 AND name = $3")
+                .sql("DELETE FROM kv WHERE skill = $1 AND scope = $2 AND org = $3 AND name = $4")
                 .bind(key.into_bytes()),
         };
         write.run(&mut *tx).await?;
-        self.sql("UPDATE kv_totals SET entries = $3, size = $4 WHERE skill = $1 AND scope = $2")
+        self.sql("UPDATE kv_totals SET entries = $4, size = $5 WHERE skill = $1 AND scope = $2 AND org = $3")
             .bind(entries)
             .bind(size)
             .run(&mut *tx)

@@ -12,6 +12,7 @@ mod host_tools;
 mod http;
 mod invocation;
 mod kv;
+mod migrated;
 mod model;
 mod notify;
 mod quota;
@@ -89,6 +90,7 @@ pub(crate) struct Services {
     pub cache: std::path::PathBuf,
     host_tools: HashMap<String, Arc<dyn HostTool>>,
     network: http::Network,
+    migrated: migrated::MigratedOwners,
     /// Each refresh of a token holds a receiver, so that closing can wait for it.
     pub renewals: tokio::sync::watch::Sender<()>,
 }
@@ -110,6 +112,7 @@ impl Services {
             is_trial,
             cache: cache.unwrap_or_else(|| home.path("cache")),
             agenda: Agenda::new(catalog.clone(), &home),
+            migrated: migrated::MigratedOwners::new(catalog.store.clone()),
             catalog,
             home,
             runtime: Handle::current(),

@@ -63,6 +63,7 @@ async fn set(call: Arc<Invocation>, entry: Entry, name: String, json: String) ->
         input: input.into(),
         when,
         caller: (*call.caller).clone(),
+        idempotency_key: None,
     };
     let order = new.check(&call.release, true).await?;
     let soonest = if call.cause.is_some() { catalog.clock.after(SOONEST_FROM_A_JOB) } else { 0 };

@@ -112,6 +112,6 @@ fn resolve_guard(facts: Facts, still_guards: fn(&Manifest) -> bool) -> Result<Re
     guard.map_err(|error| {
         let fix = format!("to do without it: `skillhost unbind {id} --scope {scope}`");
         err!(Denied, "the guard {id} cannot run, so this is denied: {error}; {fix}")
-            .with("guard", &id)
+            .of_failed_guard(Some(&id))
     })
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{Catalog, Change};
-use crate::caller::check_id;
+use crate::caller::{Tenants, check_id};
 use crate::store::{Tx, sql};
 use crate::{Caller, Result, Scope};
 
@@ -16,8 +16,9 @@ pub(crate) const EDITS: &str = "audit";
 #[derive(Debug, Clone)]
 pub(crate) enum Actor {
     Admin(String),
-    /// Acts in their own scope only, which the `User` handle sees to.
-    User(Box<Caller>),
+    /// Acts in their own scope only, which the `User` handle sees to. If the caller has a group or a
+    /// conversation, it reaches only the work that began there.
+    User(Box<Caller>, Tenants),
 }
 
 impl Actor {
@@ -25,15 +26,31 @@ impl Actor {
     pub fn check(&self) -> Result<()> {
         match self {
             Self::Admin(name) => check_id(name),
-            Self::User(caller) => caller.check(),
+            Self::User(caller, _) => caller.check(),
         }
+    }
+
+    /// The columns that say whose a row is, each with the value to which the actor is confined.
+    pub fn confinement(&self) -> [(&'static str, Option<&str>); 4] {
+        let (org, group, conversation) = match self {
+            Self::User(caller, Tenants::Own) => {
+                (Some(caller.org_id()), caller.group.as_deref(), caller.conversation.as_deref())
+            }
+            _ => (None, None, None),
+        };
+        [
+            ("user_id", self.user()),
+            ("org", org),
+            ("group_id", group),
+            ("conversation", conversation),
+        ]
     }
 
     /// The user to whose records the actor is confined.
     pub fn user(&self) -> Option<&str> {
         match self {
             Self::Admin(_) => None,
-            Self::User(caller) => Some(caller.user.as_deref().unwrap_or_default()),
+            Self::User(caller, _) => Some(caller.user.as_deref().unwrap_or_default()),
         }
     }
 }
@@ -42,7 +59,7 @@ impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Admin(name) => write!(f, "admin:{name}"),
-            Self::User(_) => write!(f, "user:{}", self.user().unwrap_or_default()),
+            Self::User(..) => write!(f, "user:{}", self.user().unwrap_or_default()),
         }
     }
 }

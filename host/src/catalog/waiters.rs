@@ -11,6 +11,8 @@ use crate::{Result, Scope, SkillId};
 pub(crate) enum Awaited {
     /// That this skill and its publisher are enabled.
     Enabling(SkillId),
+    /// A change to this guard, or with none to the hook, that lets it answer. The job also tries again by itself.
+    Guard(Option<SkillId>),
     /// A grant or a secret for this skill.
     Terms(SkillId),
     /// A person's decision on this approval request or task.
@@ -21,6 +23,7 @@ impl fmt::Display for Awaited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Enabling(skill) => write!(f, "enabling:{skill}"),
+            Self::Guard(guard) => write!(f, "guard:{}", guard.as_ref().map_or("", SkillId::as_str)),
             Self::Terms(skill) => write!(f, "terms:{skill}"),
             Self::Decision(id) => write!(f, "decision:{id}"),
         }
@@ -36,6 +39,16 @@ impl Awaited {
 
 impl Change {
     pub(super) async fn wake_waiters(&self, tx: &mut Tx, now: i64) -> Result<()> {
+        match self {
+            Self::Skill(id) | Self::Terms(id, _) => {
+                Awaited::Guard(Some(id.clone())).wake(tx, now).await?
+            }
+            Self::Publisher(name) => {
+                wake_between(tx, &format!("guard:{name}/"), &format!("guard:{name}/~"), None, now)
+                    .await?;
+            }
+            _ => {}
+        }
         match self {
             Self::Skill(id) => Awaited::Enabling(id.clone()).wake(tx, now).await,
             Self::Publisher(name) => {

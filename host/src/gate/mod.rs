@@ -16,14 +16,14 @@ pub use report::{Findings, Report, Task};
 use serde_json::json;
 pub use stage::{Ruling, Stage};
 
-use crate::agenda::{Table, lock_user};
+use crate::agenda::{Delivered, Table, lock_user, owned};
 use crate::call::{CallPath, Verifier};
 use crate::catalog::{Actor, Awaited, Catalog, Edit, Release, Use};
 use crate::store::{Row, Tx, sql};
 use crate::time::days;
 use crate::{Caller, Contract, Digest, Filter, Result, Scope};
 
-const TASKS: Table = Table { name: "tasks", noun: "task" };
+const TASKS: Table = Table { name: "tasks", noun: "task", expires: true };
 const VERIFY_TOOL: &str = "verify";
 
 #[derive(Clone)]
@@ -90,11 +90,25 @@ impl Gate {
     }
 
     /// For an outside agent.
-    pub async fn open(&self, contract: Contract, caller: &Caller) -> Result<Task> {
-        let terms = self.terms(contract, caller).await?;
-        let mut tx = self.catalog().store.write().await?;
-        let task = self.open_in(&mut tx, terms, caller, None).await?;
-        tx.commit().await.map(|()| task)
+    pub async fn open(
+        &self,
+        contract: Contract,
+        caller: &Caller,
+        key: Option<&str>,
+    ) -> Result<Task> {
+        let agenda = &self.path.services.agenda;
+        let key = agenda.request_key("task", key, caller, || json!(contract))?;
+        let open = async {
+            let terms = self.terms(contract, caller).await?;
+            let mut tx = self.catalog().store.write().await?;
+            let task = self.open_in(&mut tx, terms, caller, None).await?;
+            agenda.record(&mut tx, &key, &task.id).await?;
+            tx.commit().await.map(|()| task)
+        };
+        match agenda.once::<_, String>(&key, open).await? {
+            Delivered::First(task) => Ok(task),
+            Delivered::Again(id) => self.task(None, &id).await,
+        }
     }
 
     /// `session` is the id and the workflow of the one that does it.
@@ -106,13 +120,15 @@ impl Gate {
         session: Option<(&str, &Release)>,
     ) -> Result<Task> {
         let (catalog, user) = (self.catalog(), caller.user_id());
-        lock_user(tx, user).await?;
+        lock_user(tx, caller).await?;
         let (open, limit) = (
-            sql("SELECT COUNT(*) AS n FROM tasks WHERE user_id = $1 AND expires_at IS NULL"),
+            sql(
+                "SELECT COUNT(*) AS n FROM tasks WHERE user_id = $1 AND org = $2 AND expires_at IS NULL",
+            ),
             catalog.settings.quotas.tasks,
         );
         ensure!(
-            open.bind(user).one(&mut **tx).await?.number("n")? < limit.into(),
+            open.bind(user).bind(caller.org_id()).one(&mut **tx).await?.number("n")? < limit.into(),
             OverBudget,
             "one user may have {limit} open tasks at most; stop some with `skillhost task decide TASK stop`"
         );
@@ -125,13 +141,10 @@ impl Gate {
         session.iter().try_for_each(|(_, release)| {
             case.add_worker(&release.manifest.id, release.component)
         })?;
-        let insert = sql(
-            "INSERT INTO tasks (id, skill, user_id, status, sealed) VALUES ($1, $2, $3, '', $4)",
-        )
-        .bind(case.id.as_str());
-        insert
+        let insert = "INSERT INTO tasks ({owner}, id, skill, status, sealed) VALUES ($1, $2, $3, $4, $5, $6, '', $7)";
+        owned(insert, caller)
+            .bind(case.id.as_str())
             .optional_text(session.map(|(_, release)| &release.manifest.id))
-            .bind(user)
             .bind(Vec::<u8>::new())
             .run(&mut **tx)
             .await?;
@@ -144,12 +157,7 @@ impl Gate {
 
     pub async fn tasks(&self, actor: &Actor, filter: &Filter<Stage>) -> Result<Vec<Task>> {
         self.settle_due().await?;
-        TASKS
-            .page(self.catalog(), actor, filter)
-            .await?
-            .iter()
-            .map(|row| Ok(self.read(row)?.view()))
-            .collect()
+        TASKS.page(self.catalog(), actor, filter, |row| Ok(self.read(row)?.view())).await
     }
 
     pub async fn amend(&self, actor: &Actor, id: &str, contract: Contract) -> Result<Task> {

@@ -29,6 +29,8 @@ pub struct Task {
     pub verifier_version: Version,
     /// Who opened it.
     pub user: Option<String>,
+    /// In which organization.
+    pub org: Option<String>,
     /// The session that does it, unless an outside agent does.
     pub session: Option<String>,
     /// When it was opened.
@@ -89,6 +91,7 @@ impl Case {
             contract_hash: self.terms.hash,
             verifier_version: self.terms.verifier_version.clone(),
             user: self.caller.user.clone(),
+            org: self.caller.org.clone(),
             session: self.session.clone(),
             opened_at: timestamp(self.opened_at),
             rejections: self.rejections,

@@ -9,7 +9,7 @@ use super::case::Verdict;
 use super::{Evidence, EvidenceKind, Gate, Task, VERIFY_TOOL, work};
 use crate::call::{Errand, Purpose};
 use crate::catalog::{Actor, Use};
-use crate::{Attachment, Call, CallResult, ErrorCode, Result, text};
+use crate::{Attachment, Call, CallResult, Result, text};
 
 /// Beyond the verifier's own deadline: for compiling it, and for waiting for a place.
 const GRACE: Duration = Duration::from_mins(4);
@@ -81,9 +81,7 @@ impl Gate {
         let postponed = outcome
             .as_ref()
             .err()
-            .filter(|error| {
-                error.code() == ErrorCode::Busy || error.details().contains_key("closing")
-            })
+            .filter(|error| error.is_outage() || error.is_failed_guard())
             .cloned();
         let mut tx = catalog.store.write().await?;
         let mut case = self.lock(&mut tx, None, id).await?;
@@ -106,6 +104,7 @@ fn verdict(outcome: Result<CallResult>) -> Verdict {
     let output = match outcome {
         Ok(result) => result.output,
         Err(error) => {
+            let error = error.logged();
             return Verdict::Fault(format!(
                 "the verifier failed with {}: {}",
                 error.code(),

@@ -62,7 +62,7 @@ impl Gate {
             self.catalog().resolve(&call.skill, &call.caller, Use::Direct(None)).await?.release;
         let mut tx = self.catalog().store.write().await?;
         let mut case = self.lock(&mut tx, None, &id).await?;
-        if case.caller.owner() != call.caller.owner() {
+        if !case.caller.is_same_owner(&call.caller) {
             return Err(super::TASKS.missing(&id));
         }
         case.require_outside_worker()?;

@@ -26,7 +26,7 @@ pub struct HostBuilder {
     database: Option<String>,
     settings: Option<Settings>,
     compiler: Compiler,
-    clock: Clock,
+    clock: Option<Clock>,
     model: Option<Model>,
     embedder: Option<Arc<dyn Embedder>>,
     hook: Option<Arc<dyn BeforeCall>>,
@@ -43,7 +43,7 @@ impl HostBuilder {
             database,
             settings,
             compiler,
-            clock: Clock(Arc::new(Timestamp::now)),
+            clock: None,
             model,
             embedder,
             hook,
@@ -68,9 +68,10 @@ impl HostBuilder {
         Self { compiler, ..self }
     }
 
-    /// The clock for expiry, budgets and records, instead of the system's. Deadlines use real time.
+    /// The clock for expiry, budgets and records, instead of the database's. Deadlines use real time, and
+    /// no record is deleted before the database's clock has passed its retention too.
     pub fn clock(self, now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
-        Self { clock: Clock(Arc::new(now)), ..self }
+        Self { clock: Some(Clock(Arc::new(now))), ..self }
     }
 
     /// The chat model for unclear selections, for plans, and for skills that are granted `model`.
@@ -111,7 +112,12 @@ impl HostBuilder {
         settings.check()?;
         let store = Store::open(&home, self.database.as_deref()).await?;
         let vault = Vault::open(&home, &store, settings.master_key_file.as_deref()).await?;
-        let catalog = Catalog::open(store, vault, self.clock, settings).await?;
+        let clock = match self.clock {
+            Some(clock) => clock,
+            None => store.clock().await?,
+        };
+        let catalog = Catalog::open(store, vault, clock, settings).await?;
+        super::tenants::assign_migrated_rows(&catalog).await?;
         let path = Arc::new(CallPath::new(
             Services::new(catalog.clone(), home, self.model, self.tools, self.rehearsal),
             self.compiler,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Host, Worker};
+use crate::caller::Tenants;
 use crate::{
     Caller, Contract, Fired, NewSchedule, Notification, Reply, Result, Schedule, Session, SkillId,
     Task,
@@ -22,13 +23,25 @@ impl Host {
         input: Value,
         caller: &Caller,
     ) -> Result<Session> {
-        self.workflows.start(skill, input, caller).await
+        self.start_session_once(None, skill, input, caller).await
+    }
+
+    /// [`start_session`](Self::start_session) under an idempotency key. A repeat starts nothing, and returns the
+    /// first one's session as it stands. Also fails with `conflict` if the key was used for another request.
+    pub async fn start_session_once(
+        &self,
+        idempotency_key: Option<&str>,
+        skill: &SkillId,
+        input: Value,
+        caller: &Caller,
+    ) -> Result<Session> {
+        self.workflows.start(skill, input, caller, idempotency_key).await
     }
 
     /// Answers a session's question, and runs it on as [`start_session`](Self::start_session) does. If
     /// it waits for an approval, a consent or a decision instead, any reply has it try again.
     ///
-    /// Fails with `not_found` for anyone but its starter, `invalid_input` if the answer does not fit,
+    /// Fails with `not_found` for anyone but its starter in the same organization, `invalid_input` if the answer does not fit,
     /// `conflict` if another reply came first, and `illegal_transition` once it has ended.
     pub async fn reply(&self, reply: Reply) -> Result<Session> {
         self.workflows.reply(reply).await
@@ -37,7 +50,17 @@ impl Host {
     /// Opens a task for an outside agent to do. Fails as a call of the verifier would, and with
     /// `invalid_input` for a malformed contract.
     pub async fn open_task(&self, contract: Contract, caller: &Caller) -> Result<Task> {
-        self.workflows.gate.open(contract, caller).await
+        self.open_task_once(None, contract, caller).await
+    }
+
+    /// [`open_task`](Self::open_task) under an idempotency key. A repeat returns the first one's task as it stands.
+    pub async fn open_task_once(
+        &self,
+        idempotency_key: Option<&str>,
+        contract: Contract,
+        caller: &Caller,
+    ) -> Result<Task> {
+        self.workflows.gate.open(contract, caller, idempotency_key).await
     }
 
     /// Has a [`Worker`] run a tool later. Bindings and grants are checked each time it fires.
@@ -49,11 +72,24 @@ impl Host {
     }
 
     /// Queues a job for each trigger and schedule of `caller` that listens for this event. With no
-    /// user, the schedules of all users within the caller's other scopes hear it.
+    /// user, the schedules of all users within the caller's other scopes hear it. It reaches all of them or
+    /// none, even if the future is dropped or the process dies.
     ///
     /// Fails with `invalid_input` unless `payload` is an object, and `too_large` over 64 KiB.
     pub async fn emit(&self, event: &str, payload: Value, caller: &Caller) -> Result<Fired> {
-        self.background().emit(event, payload, caller).await
+        self.emit_once(None, event, payload, caller).await
+    }
+
+    /// [`emit`](Self::emit) under an idempotency key. A repeat queues nothing, and returns the first one's jobs.
+    pub async fn emit_once(
+        &self,
+        idempotency_key: Option<&str>,
+        event: &str,
+        payload: Value,
+        caller: &Caller,
+    ) -> Result<Fired> {
+        let tenants = if caller.org.is_some() { Tenants::Own } else { Tenants::All };
+        self.background().emit(event, payload, caller, tenants, idempotency_key).await
     }
 
     /// Nothing happens in the background unless some process runs one.

@@ -12,6 +12,7 @@ mod principal;
 mod records;
 mod retention;
 mod selecting;
+mod tenants;
 mod user;
 mod work;
 mod worker;
@@ -87,8 +88,11 @@ impl Host {
     pub async fn explain(&self, skill: &SkillId, caller: &Caller) -> Result<Explanation> {
         let mut explanation = self.catalog().explain(skill, caller).await?;
         if let (None, Some(allowance)) = (&explanation.refusal, explanation.allowance) {
-            explanation.refusal =
-                Account::new(skill, caller, allowance).check(self.catalog()).await.err();
+            explanation.refusal = Account::new(skill, caller, allowance)
+                .check(self.catalog())
+                .await
+                .err()
+                .map(crate::Error::logged);
         }
         Ok(explanation)
     }
@@ -101,6 +105,11 @@ impl Host {
     /// The actions that a user may take for themselves. Offer none of them to a model.
     pub fn user(&self, id: impl Into<String>) -> User {
         User::new(self.clone(), id.into())
+    }
+
+    /// The time by which this host goes. On PostgreSQL it is the database's, so that all nodes agree.
+    pub fn now(&self) -> jiff::Timestamp {
+        self.catalog().clock.now()
     }
 
     /// The settings in force.

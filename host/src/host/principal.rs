@@ -6,7 +6,11 @@ use std::time::Duration;
 use base64::prelude::*;
 
 use super::{Host, Operator, User, Work};
-use crate::{ApiKey, Caller, KeyRole, Package, PublishOptions, Published, Result};
+use crate::caller::Tenants;
+use crate::{
+    ApiKey, Call, CallResult, Caller, Fired, KeyRole, Package, PublishOptions, Published, Reply,
+    Result, Session,
+};
 
 const TICKET: &str = "skt_";
 
@@ -115,13 +119,65 @@ impl Principal {
     /// For an app: one of its users.
     pub fn user(&self, id: &str, org: Option<String>) -> Result<User> {
         let (host, caller) = self.acting_for(Caller { org, ..Caller::user(id) })?;
-        Ok(caller.org.into_iter().fold(host.user(id), User::in_org))
+        Ok(match self.confined_work() {
+            Some(_) => host.user(id).within(&caller),
+            None => caller.org.into_iter().fold(host.user(id), User::in_org),
+        })
+    }
+
+    /// All that a key for one caller reaches.
+    fn confined_work(&self) -> Option<Work> {
+        let own = &self.key.caller;
+        own.user.as_ref().map(|user| self.host.user(user).within(own).work())
+    }
+
+    /// For an app: [`Host::call`], for a task only if the key reaches that.
+    pub async fn call(&self, mut call: Call) -> Result<CallResult> {
+        call.caller = self.acting_for(call.caller)?.1;
+        if let Some((task, work)) =
+            call.task.as_ref().and_then(|task| Some((task, self.confined_work()?)))
+        {
+            Box::pin(work.task(task)).await?;
+        }
+        self.host.call(call).await
+    }
+
+    /// For an app: [`Host::reply`], to a session that the key reaches.
+    pub async fn reply(&self, mut reply: Reply) -> Result<Session> {
+        reply.caller = self.acting_for(reply.caller)?.1;
+        if let Some(work) = self.confined_work() {
+            work.session(&reply.session).await?;
+        }
+        self.host.reply(reply).await
+    }
+
+    /// For an app: [`Host::emit_once`]. A key for one caller reaches no other organization's schedules.
+    pub async fn emit(
+        &self,
+        idempotency_key: Option<&str>,
+        event: &str,
+        payload: serde_json::Value,
+        caller: Caller,
+    ) -> Result<Fired> {
+        let (host, caller) = self.acting_for(caller)?;
+        match self.confined_work() {
+            Some(_) => {
+                host.background().emit(event, payload, &caller, Tenants::Own, idempotency_key).await
+            }
+            None => host.emit_once(idempotency_key, event, payload, &caller).await,
+        }
     }
 
     /// One user's work for an app, or with no user everyone's for an admin.
     pub fn work(&self, user: Option<&str>) -> Result<Work> {
+        self.work_in(user, None)
+    }
+
+    /// [`work`](Self::work), narrowed to one organization if that is given.
+    pub fn work_in(&self, user: Option<&str>, org: Option<&str>) -> Result<Work> {
         match user.or(self.key.caller.user.as_deref()) {
-            Some(user) => Ok(self.user(user, None)?.work()),
+            Some(user) => Ok(self.user(user, org.map(String::from))?.work()),
+            None if org.is_some() => Err(err!(InvalidInput, "with an `org`, name the `user` too")),
             None => Ok(self
                 .operator()
                 .map_err(|error| error.about("name the `user`, for otherwise"))?

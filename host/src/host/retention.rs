@@ -48,9 +48,11 @@ pub(super) async fn prune_if_due(catalog: &Catalog) -> Result<()> {
 }
 
 async fn prune(catalog: &Catalog) -> Result<u64> {
-    let (store, now) = (&catalog.store, catalog.clock.millis());
+    let store = &catalog.store;
+    // Nothing undoes a deletion, so one clock that is ahead must not be enough.
+    let now = catalog.clock.millis().min(store.millis().await?);
     let mut tx = store.write().await?;
-    sql("INSERT INTO counters (name, value) VALUES ('pruned_at', $1) ON CONFLICT (name) DO UPDATE SET value = $1").bind(now).run(&mut *tx).await?;
+    sql("INSERT INTO counters (name, value) VALUES ('pruned_at', $1) ON CONFLICT (name) DO UPDATE SET value = $1").bind(catalog.clock.millis()).run(&mut *tx).await?;
     let mut deleted = 0;
     for parts in [
         "DELETE FROM journal WHERE job IN (SELECT id FROM jobs WHERE expires_at <= $1)",
@@ -58,9 +60,17 @@ async fn prune(catalog: &Catalog) -> Result<u64> {
     ] {
         sql(parts).bind(now).run(&mut *tx).await?;
     }
-    for table in
-        ["approvals", "idempotency", "artifacts", "samples", "jobs", "outbox", "sessions", "tasks"]
-    {
+    for table in [
+        "approvals",
+        "idempotency",
+        "artifacts",
+        "samples",
+        "jobs",
+        "outbox",
+        "sessions",
+        "tasks",
+        "events",
+    ] {
         deleted += sql(AssertSqlSafe(format!("DELETE FROM {table} WHERE expires_at <= $1")))
             .bind(now)
             .run(&mut *tx)

@@ -1,9 +1,11 @@
 //! Choosing skills and planning.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Host;
+use crate::agenda::{Delivered, RequestKey};
 use crate::select::Waiting;
+use crate::workflow::Delivery;
 use crate::{Call, Caller, Plan, PlanPrompt, Query, Reply, Result, Selection, Session, Turn};
 use crate::{ErrorCode, Offer, SkillId};
 
@@ -30,8 +32,29 @@ impl Host {
     /// If a session waits for this user's answer in this chat, the message is delivered to it, unless
     /// the query opts out or names another skill. [`Turn::session`] then says what came of it.
     ///
+    /// A repeat under one [`Query::idempotency_key`] delivers nothing, and names the session that the first did.
+    ///
     /// Fails with `too_large` if the guards' instructions alone exceed the token budget.
     pub async fn turn(&self, query: &Query) -> Result<Turn> {
+        let (key, request) = (query.idempotency_key.as_deref(), || json!(query.text));
+        let key = self.agenda().request_key("turn", key, &query.caller, request)?;
+        let first: Delivery = match self.agenda().once(&key, self.first_turn(query, &key)).await? {
+            Delivered::First(turn) => return Ok(turn),
+            Delivered::Again(first) => first,
+        };
+        let session = match first.session {
+            Some(_) => Some(self.workflows.session_after(&first).await?),
+            None => None,
+        };
+        let turn = Box::pin(self.selector.turn(query, session.as_ref().map(waiting_view))).await?;
+        let session = session.map(|session| Session {
+            problem: first.refusal.or(session.problem.clone()),
+            ..session
+        });
+        Ok(Turn { session, ..turn })
+    }
+
+    async fn first_turn(&self, query: &Query, key: &RequestKey) -> Result<Turn> {
         let sent_at = Some(self.catalog().clock.now());
         let waiting = self.waiting_for(query).await?;
         let mut turn = self.selector.turn(query, waiting.as_ref().map(waiting_view)).await?;
@@ -40,12 +63,19 @@ impl Host {
                 sent_at,
                 ..Reply::new(id, query.text.as_str().into(), query.caller.clone())
             };
-            turn.session = Some(match self.reply(reply).await {
-                Err(error) if error.code() != ErrorCode::Internal => {
+            turn.session = Some(match self.workflows.deliver(reply, key).await {
+                Err(error)
+                    if error.code() != ErrorCode::Internal
+                        && !error.is_outage()
+                        && !RequestKey::is_in_use(&error) =>
+                {
                     Session { problem: Some(error), ..self.workflows.session(None, id).await? }
                 }
                 outcome => outcome?,
             });
+        } else {
+            // A session that this message leads to must not take its repeat for an answer.
+            self.agenda().record_alone(key, &Delivery::default()).await?;
         }
         Ok(turn)
     }

@@ -4,6 +4,7 @@ use semver::Version;
 
 use super::{Host, Work};
 use crate::OAuth;
+use crate::caller::Tenants;
 use crate::catalog::{Actor, SecretValue};
 use crate::{
     ApprovalRequest, Binding, Caller, GrantTerms, Permission, QuietHours, Result, Scope,
@@ -21,14 +22,31 @@ pub struct User {
 
 impl User {
     pub(super) fn new(host: Host, id: String) -> Self {
-        Self { host, actor: Actor::User(Box::new(Caller::user(&id))), scope: Scope::User(id) }
+        Self {
+            host,
+            actor: Actor::User(Box::new(Caller::user(&id)), Tenants::All),
+            scope: Scope::User(id),
+        }
     }
 
-    /// Names the user's organization, without which its own skills do not exist for them.
+    /// Names the user's organization, without which its own skills do not exist for them. From then on the
+    /// handle reaches only what is theirs in that organization.
     #[must_use]
     pub fn in_org(mut self, org: impl Into<String>) -> Self {
-        if let Actor::User(caller) = &mut self.actor {
-            caller.org = Some(org.into());
+        if let Actor::User(caller, tenants) = &mut self.actor {
+            (caller.org, *tenants) = (Some(org.into()), Tenants::Own);
+        }
+        self
+    }
+
+    /// Confines the handle to the work and approvals of where `caller` is: their organization, even if that is none,
+    /// and their group and conversation if they have one.
+    #[must_use]
+    pub fn within(mut self, caller: &Caller) -> Self {
+        if let Actor::User(own, tenants) = &mut self.actor {
+            let Caller { org, group, conversation, .. } = caller.clone();
+            (own.org, own.group, own.conversation, *tenants) =
+                (org, group, conversation, Tenants::Own);
         }
         self
     }

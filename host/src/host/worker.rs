@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 
 use super::Host;
-use crate::agenda::Leased;
+use crate::agenda::{Leased, Slots};
 use crate::error::OrInternal;
 use crate::{Result, Webhook};
 
@@ -71,8 +71,9 @@ impl Worker {
     pub async fn run(self, stop: impl Future<Output = ()>) -> Worked {
         let (mut worked, mut delivered, mut running) = (Worked::default(), 0, JoinSet::new());
         let jobs = async {
+            let mut slots = self.slots();
             while self.host.path.require_open().is_ok() {
-                match self.drain_jobs(&mut running, &mut worked).await {
+                match self.drain_jobs(&mut slots, &mut running, &mut worked).await {
                     Ok(()) => tokio::time::sleep(POLL).await,
                     Err(error) => self.outlast(error).await,
                 }
@@ -105,20 +106,24 @@ impl Worker {
     /// Works until nothing is due. It waits for no retry or sleep.
     pub async fn drain(self) -> Result<Worked> {
         let (mut worked, mut running) = (Worked::default(), JoinSet::new());
-        let drained = self.drain_jobs(&mut running, &mut worked).await;
+        let drained = self.drain_jobs(&mut self.slots(), &mut running, &mut worked).await;
         worked.wait_for(running).await;
         drained?;
         self.drain_outbox(&mut worked.delivered).await?;
         Ok(worked)
     }
 
+    fn slots(&self) -> Slots {
+        Slots::new(self.host.settings().background.jobs)
+    }
+
     async fn drain_jobs(
         &self,
+        slots: &mut Slots,
         running: &mut JoinSet<Result<Done>>,
         worked: &mut Worked,
     ) -> Result<()> {
-        let (agenda, places) =
-            (self.host.agenda(), self.host.catalog().settings.background.jobs as usize);
+        let agenda = self.host.agenda();
         self.host.catalog().vault.check_key()?;
         let mut next_round = Instant::now();
         loop {
@@ -131,6 +136,7 @@ impl Worker {
                 let sweeps = [
                     agenda.take_over_from_departed().await.map(|()| false),
                     self.host.background().fire_due().await,
+                    agenda.resume_events().await,
                     workflows.expire_due().await,
                     workflows.gate.settle_due().await,
                 ];
@@ -139,7 +145,7 @@ impl Worker {
                 }
                 next_round = Instant::now() + if more { Duration::ZERO } else { POLL };
             }
-            for leased in agenda.lease_due(places - running.len()).await? {
+            for leased in agenda.lease_due(slots).await? {
                 running.spawn(self.host.clone().do_job(leased));
             }
             match tokio::time::timeout_at(next_round.into(), running.join_next()).await {

@@ -29,6 +29,8 @@ pub struct Query {
     pub token_budget: Option<u32>,
     /// Treats the message as a new one even if a session waits for an answer.
     pub ignore_sessions: bool,
+    /// For a turn: the message's own id, so that a second delivery of it answers no second question.
+    pub idempotency_key: Option<String>,
 }
 
 impl Query {

@@ -33,6 +33,11 @@ impl Home {
         self.path(Self::FILES).join(Digest::of(user.as_bytes()).hex())
     }
 
+    /// The name of an organization's folder, within that of one user and skill.
+    pub fn tenant_folder(org: Option<&str>) -> String {
+        org.map_or("no-org".into(), |org| format!("org-{}", Digest::of(org.as_bytes()).hex()))
+    }
+
     /// A share in the use of the home's own database, which lasts until the file is dropped.
     pub(super) fn use_database(&self) -> Result<File> {
         let (path, moved) = (self.path("in-use"), self.path(Self::MOVED));

@@ -1,6 +1,7 @@
 //! The database and the home folder. Each module keeps its own queries, written once for SQLite and
 //! PostgreSQL.
 
+mod clock;
 mod dump;
 mod home;
 mod query;

@@ -105,6 +105,11 @@ impl Row {
         Ok(Some(self.get::<String>("user_id")?).filter(|user| !user.is_empty()))
     }
 
+    /// The column `org`, where it is empty for none.
+    pub fn org(&self) -> Result<Option<String>> {
+        Ok(Some(self.get::<String>("org")?).filter(|org| !org.is_empty()))
+    }
+
     pub fn number(&self, column: &str) -> Result<u64> {
         Ok(self.optional_number(column)?.unwrap_or_default())
     }

@@ -135,6 +135,12 @@ impl Vault {
         Ok(())
     }
 
+    /// What stands for `hash` within one organization. It is made from the hash and not from its parts, so
+    /// that a migration can move stored ones.
+    pub fn within(&self, org: &str, hash: String) -> String {
+        if org.is_empty() { hash } else { self.hash("tenant", &[org, &hash]) }
+    }
+
     /// A hash of `parts`, different for each `purpose`.
     pub fn hash(&self, purpose: &str, parts: &[&str]) -> String {
         let mut hasher = self.hasher.clone();

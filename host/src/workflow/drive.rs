@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Pending, Progress, SessionStatus, Workflows};
+use super::{Pending, Progress, SESSIONS, SessionStatus, Workflows};
 use crate::agenda::{Lease, Leased, Setback};
 use crate::catalog::{Awaited, EDITS};
-use crate::store::Vault;
+
 use crate::{Error, Result};
 
 /// After this long a worker puts a session back in the queue, so that others get their turn.
@@ -16,12 +16,11 @@ impl Workflows {
     pub async fn drive(&self, mut leased: Leased, attended: bool) -> Result<()> {
         let (lease, started) = (leased.lease.clone(), Instant::now());
         let moves = async {
-            let mut progress = match self.find(None, &lease.job).await {
-                Err(error) if Vault::is_damage(&error) => {
-                    return self.agenda().set_aside_job(&lease.job, &error).await;
-                }
-                found => found?,
-            };
+            let mut progress =
+                match self.read(&SESSIONS.find(self.catalog(), None, &lease.job).await?) {
+                    Ok(progress) => progress,
+                    Err(damage) => return self.agenda().set_aside_job(&lease.job, &damage).await,
+                };
             while !progress.session.status.has_ended() {
                 progress = match Box::pin(self.advance(&progress, &leased)).await {
                     Ok(next) => next,
@@ -81,6 +80,7 @@ impl Workflows {
             Some(task) => Setback::Wait(Awaited::Decision(task)),
             None => agenda.setback(leased, &error),
         };
+        let error = error.logged();
         let mut tx = self.catalog().store.write().await?;
         tx.count(EDITS, 0).await?;
         let mut progress = self.lock(&mut tx, None, &leased.job.id).await?;

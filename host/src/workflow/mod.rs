@@ -15,8 +15,9 @@ pub use question::Question;
 use serde_json::json;
 use session::{Pending, Progress};
 pub use session::{Reply, Session, SessionStatus};
+pub(crate) use turns::Delivery;
 
-use crate::agenda::{Agenda, Table};
+use crate::agenda::{Agenda, Table, owned};
 use crate::call::CallPath;
 use crate::catalog::{Actor, Catalog};
 use crate::gate::Gate;
@@ -24,7 +25,7 @@ use crate::store::{Row, Tx, sql};
 use crate::time::days;
 use crate::{Caller, Filter, NotificationKind, Result, Scope};
 
-const SESSIONS: Table = Table { name: "sessions", noun: "session" };
+const SESSIONS: Table = Table { name: "sessions", noun: "session", expires: true };
 
 #[derive(Clone)]
 pub(crate) struct Workflows {
@@ -47,6 +48,9 @@ impl Workflows {
     /// One that has outlived its time reads as failed, whether or not a worker has come by.
     fn read(&self, row: &Row) -> Result<Progress> {
         let mut progress: Progress = self.catalog().vault.open_column(row, "sealed")?;
+        for error in [&mut progress.session.problem, &mut progress.session.failure] {
+            *error = error.take().map(crate::Error::without_internals);
+        }
         if !progress.session.status.has_ended()
             && progress.session.expires_at <= self.catalog().clock.now()
         {
@@ -71,12 +75,12 @@ impl Workflows {
     async fn save(&self, tx: &mut Tx, progress: &Progress) -> Result<()> {
         let (catalog, session) = (self.catalog(), &progress.session);
         let (id, has_ended) = (session.id.as_str(), session.status.has_ended());
-        let upsert = "INSERT INTO sessions (id, skill, user_id, status, asked_in, updated_at, due_at, expires_at, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-            ON CONFLICT (id) DO UPDATE SET status = $4, asked_in = $5, updated_at = $6, due_at = $7, expires_at = $8, sealed = $9";
-        sql(upsert)
+        let upsert = "INSERT INTO sessions ({owner}, id, skill, status, asked_in, updated_at, due_at, expires_at, sealed)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+            ON CONFLICT (id) DO UPDATE SET status = $7, asked_in = $8, updated_at = $9, due_at = $10, expires_at = $11, sealed = $12";
+        owned(upsert, &session.caller)
             .bind(id)
             .text(&session.skill)
-            .bind(session.caller.user_id())
             .text(session.status)
             .bind(session.ask.as_ref().map(|_| self.chat_of(&session.caller)))
             .bind(catalog.clock.millis())
@@ -109,7 +113,8 @@ impl Workflows {
             caller.conversation,
             caller.in_group()
         ]);
-        self.catalog().vault.hash("chat", &[&place.to_string()])
+        let vault = &self.catalog().vault;
+        vault.within(caller.org_id(), vault.hash("chat", &[&place.to_string()]))
     }
 
     /// Tells the user what a session has come to while they were not there.
@@ -141,12 +146,7 @@ impl Workflows {
         filter: &Filter<SessionStatus>,
     ) -> Result<Vec<Session>> {
         self.expire_due().await?;
-        SESSIONS
-            .page(self.catalog(), actor, filter)
-            .await?
-            .iter()
-            .map(|row| Ok(self.read(row)?.session))
-            .collect()
+        SESSIONS.page(self.catalog(), actor, filter, |row| Ok(self.read(row)?.session)).await
     }
 
     pub async fn cancel(&self, actor: &Actor, id: &str) -> Result<Session> {
@@ -185,7 +185,7 @@ impl Workflows {
             let Some(progress) = read.await? else { continue };
             self.save(&mut tx, &progress).await?;
             // One that the user walked away from needs no farewell.
-            if row.parse::<SessionStatus>("status")? == SessionStatus::Active {
+            if row.parse("status").ok() == Some(SessionStatus::Active) {
                 self.tell(&mut tx, &progress.session).await?;
             }
         }

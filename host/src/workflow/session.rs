@@ -89,12 +89,14 @@ pub struct Reply {
     pub caller: Caller,
     /// When they did, if not just now. It cannot answer a question that was asked later.
     pub sent_at: Option<Timestamp>,
+    /// The message's own id, so that a second delivery of it answers no second question.
+    pub idempotency_key: Option<String>,
 }
 
 impl Reply {
     /// One that is sent just now.
     pub fn new(session: impl Into<String>, input: Value, caller: Caller) -> Self {
-        Self { session: session.into(), input, caller, sent_at: None }
+        Self { session: session.into(), input, caller, sent_at: None, idempotency_key: None }
     }
 }
 

@@ -51,6 +51,7 @@ impl Workflows {
             pending: Pending::Nothing,
             answered: None,
         };
+        self.agenda().check_runnable(leased).await?;
         self.catalog().require_enabled(&next.session.skill).await?;
         match &progress.pending {
             Pending::Step(event) => {

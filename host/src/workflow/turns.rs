@@ -2,17 +2,27 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Pending, Progress, Reply, SESSIONS, Session, SessionStatus, Workflows};
-use crate::agenda::{Leased, lock_user};
+use crate::agenda::{Delivered, Leased, RequestKey, lock_user};
 use crate::call::Account;
 use crate::catalog::Use;
 use crate::id::new_id;
 use crate::settings::KIB;
 use crate::store::{Tx, sql};
 use crate::time::{days, timestamp};
-use crate::{Caller, ErrorCode, Result, SkillId};
+use crate::{Caller, Error, ErrorCode, Result, SkillId};
+
+/// What came of a message, as its idempotency key remembers it.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    /// The session that it went to.
+    pub session: Option<String>,
+    /// Why that did not take it.
+    pub refusal: Option<Error>,
+}
 
 impl Workflows {
     fn check_size(&self, input: &Value) -> Result<usize> {
@@ -23,8 +33,39 @@ impl Workflows {
         Ok(size)
     }
 
+    pub async fn start(
+        &self,
+        skill: &SkillId,
+        input: Value,
+        caller: &Caller,
+        key: Option<&str>,
+    ) -> Result<Session> {
+        let key = self.agenda().request_key("start", key, caller, || json!([skill, input]))?;
+        match self
+            .agenda()
+            .once::<_, Delivery>(&key, Box::pin(self.begin(skill, input, caller, &key)))
+            .await?
+        {
+            Delivered::First(session) => Ok(session),
+            Delivered::Again(first) => self.session_after(&first).await,
+        }
+    }
+
+    /// The session that a first delivery went to, once that has run it as far as it goes.
+    pub async fn session_after(&self, first: &Delivery) -> Result<Session> {
+        let id = first.session.as_deref().unwrap_or_default();
+        self.agenda().wait_for_first(id).await?;
+        self.session(None, id).await
+    }
+
     /// What a call would be refused for is refused here, and leaves no session behind.
-    pub async fn start(&self, skill: &SkillId, input: Value, caller: &Caller) -> Result<Session> {
+    async fn begin(
+        &self,
+        skill: &SkillId,
+        input: Value,
+        caller: &Caller,
+        key: &RequestKey,
+    ) -> Result<Session> {
         self.path().require_open()?;
         let catalog = self.catalog();
         let resolved = catalog.resolve(skill, caller, Use::Direct(None)).await?;
@@ -46,14 +87,15 @@ impl Workflows {
 
         let (id, user, quotas) = (new_id("ses"), caller.user_id(), &catalog.settings.quotas);
         let mut tx = catalog.store.write().await?;
-        lock_user(&mut tx, user).await?;
+        lock_user(&mut tx, caller).await?;
         let open = sql(
-            "SELECT COUNT(*) AS n FROM sessions WHERE user_id = $1 AND skill = $2 AND expires_at IS NULL AND due_at + 0 > $3",
+            "SELECT COUNT(*) AS n FROM sessions WHERE user_id = $1 AND skill = $2 AND expires_at IS NULL AND due_at + 0 > $3 AND org = $4",
         );
         let open = open
             .bind(user)
             .text(skill)
             .bind(catalog.clock.millis())
+            .bind(caller.org_id())
             .one(&mut *tx)
             .await?
             .number("n")?;
@@ -96,6 +138,7 @@ impl Workflows {
             };
         self.go_on(
             tx,
+            key,
             Progress {
                 session,
                 state: Value::Null,
@@ -106,14 +149,40 @@ impl Workflows {
         .await
     }
 
-    /// With no question open, it tries again a step that waits for an approval, a consent or a decision.
     pub async fn reply(&self, reply: Reply) -> Result<Session> {
-        let (catalog, Reply { session: id, input, caller, sent_at }) = (self.catalog(), reply);
+        let (key, request) =
+            (reply.idempotency_key.as_deref(), || json!([reply.session, reply.input]));
+        let key = self.agenda().request_key("reply", key, &reply.caller, request)?;
+        match self.agenda().once(&key, self.deliver(reply, &key)).await? {
+            Delivered::First(session) => Ok(session),
+            Delivered::Again(Delivery { refusal: Some(refusal), .. }) => Err(refusal),
+            Delivered::Again(first) => unless_turned_down(self.session_after(&first).await?),
+        }
+    }
+
+    /// An answer that does not fit or comes too late is remembered too, or its repeat could answer the next question.
+    pub async fn deliver(&self, reply: Reply, key: &RequestKey) -> Result<Session> {
+        use ErrorCode::{Conflict, InvalidInput};
+        let session = Some(reply.session.clone());
+        match Box::pin(self.answer(reply, key)).await {
+            Err(refusal) if matches!(refusal.code(), InvalidInput | Conflict) => {
+                self.agenda()
+                    .record_alone(key, &Delivery { session, refusal: Some(refusal.clone()) })
+                    .await?;
+                Err(refusal)
+            }
+            answered => unless_turned_down(answered?),
+        }
+    }
+
+    /// With no question open, it tries again a step that waits for an approval, a consent or a decision.
+    async fn answer(&self, reply: Reply, key: &RequestKey) -> Result<Session> {
+        let (catalog, Reply { session: id, input, caller, sent_at, .. }) = (self.catalog(), reply);
         let sent_at = sent_at.unwrap_or_else(|| catalog.clock.now());
         self.path().require_open()?;
         caller.check()?;
         let Progress { session: seen, .. } = self.find(None, &id).await?;
-        if seen.caller.owner() != caller.owner() {
+        if !seen.caller.is_same_owner(&caller) {
             return Err(SESSIONS.missing(&id));
         }
         require_waiting(&seen)?;
@@ -141,17 +210,18 @@ impl Workflows {
         }
         (progress.session.status, progress.session.ask, progress.session.problem) =
             (SessionStatus::Active, None, None);
-        let session = self.go_on(tx, progress).await?;
-        session.problem.clone().filter(|_| session.ask.is_some()).map_or(Ok(session), Err)
+        self.go_on(tx, key, progress).await
     }
 
     /// Commits, and runs the session until it must wait. From the commit on, nothing can lose the user's turn.
-    async fn go_on(&self, mut tx: Tx, progress: Progress) -> Result<Session> {
-        let Session { id, skill, caller, .. } = &progress.session;
+    async fn go_on(&self, mut tx: Tx, key: &RequestKey, progress: Progress) -> Result<Session> {
+        let Session { id, caller, .. } = &progress.session;
+        self.agenda()
+            .record(&mut tx, key, &Delivery { session: Some(id.clone()), refusal: None })
+            .await?;
         self.path().recorder.seen(caller, self.catalog().clock.millis());
         self.save(&mut tx, &progress).await?;
-        let leased: Option<Leased> =
-            self.agenda().lease_step(&mut tx, id, skill, caller.user_id()).await?;
+        let leased: Option<Leased> = self.agenda().lease_step(&mut tx, id).await?;
         let leased = leased.ok_or_else(|| err!(Conflict, "the session is going on already"))?;
         let workflows = self.clone();
         self.path()
@@ -184,6 +254,11 @@ impl Workflows {
         SESSIONS.unless_damaged(self.catalog(), &mut tx, &row, read).await?;
         tx.commit().await.map(|()| None)
     }
+}
+
+/// A question that still stands beside a problem means that the step has turned the answer down.
+fn unless_turned_down(session: Session) -> Result<Session> {
+    session.problem.clone().filter(|_| session.ask.is_some()).map_or(Ok(session), Err)
 }
 
 fn require_waiting(session: &Session) -> Result<()> {

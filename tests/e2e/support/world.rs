@@ -93,6 +93,11 @@ impl World {
         self.ahead.fetch_add(span.as_millis() as i64, Ordering::SeqCst);
     }
 
+    /// For a test of retention, since nothing is deleted before the database's clock has come that far too.
+    pub fn begin_ago(&self, span: Duration) {
+        self.ahead.store(-(span.as_millis() as i64), Ordering::SeqCst);
+    }
+
     /// The clock runs on from there.
     pub fn set_time(&self, time: &str) {
         self.ahead.store(

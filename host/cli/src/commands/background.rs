@@ -20,6 +20,10 @@ pub enum Command {
         /// A JSON object, @FILE, or - for standard input; it is laid over each tool's input
         #[arg(long, value_name = "JSON", default_value = "{}", alias = "input")]
         payload: String,
+        /// Makes a second delivery of this do nothing more
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
+
         #[command(flatten)]
         caller: CallerArgs,
     },
@@ -35,6 +39,9 @@ pub enum Command {
         hours: String,
         #[arg(long, value_name = "ID")]
         user: String,
+        /// In this organization alone
+        #[arg(long, value_name = "ID")]
+        org: Option<String>,
     },
     /// Run the jobs and sessions that are due, until stopped
     Worker {
@@ -66,6 +73,9 @@ pub enum Schedule {
         /// A JSON object, @FILE, or - for standard input
         #[arg(long, value_name = "JSON", default_value = "{}")]
         input: String,
+        /// Makes a second delivery of this do nothing more
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
         #[command(flatten)]
         caller: Box<CallerArgs>,
     },
@@ -154,19 +164,27 @@ impl Command {
             Self::Schedule(command) => command.run(host, context).await?,
             Self::Job(command) => command.run(host, context).await?,
             Self::Outbox(command) => command.run(host, context).await?,
-            Self::Event { name, payload, caller } => {
+            Self::Event { name, payload, idempotency_key, caller } => {
                 let fired = host
-                    .emit(&name, arguments::json(&payload, "--payload")?, &caller.caller()?)
+                    .emit_once(
+                        idempotency_key.as_deref(),
+                        &name,
+                        arguments::json(&payload, "--payload")?,
+                        &caller.caller()?,
+                    )
                     .await?;
                 let dropped = (fired.dropped > 0).then(|| {
                     format!("{} listeners got no job, as their queue is full", fired.dropped)
                 });
                 Output::new(&fired, format!("Jobs queued: {}.", fired.jobs.len())).warnings(dropped)
             }
-            Self::QuietHours { hours, user } => {
+            Self::QuietHours { hours, user, org } => {
                 let hours: Option<QuietHours> =
                     (hours != "default").then(|| hours.parse()).transpose()?;
-                host.user(&user).set_quiet_hours(hours.as_ref()).await?;
+                org.iter()
+                    .fold(host.user(&user), skillhost::User::in_org)
+                    .set_quiet_hours(hours.as_ref())
+                    .await?;
                 Output::done(format!(
                     "The quiet hours of {user} are {}.",
                     hours.map_or("the host's default".into(), |hours| hours.to_string())
@@ -197,6 +215,7 @@ impl Schedule {
                 when: WhenArgs { at, cron, event, state, inactive },
                 tool,
                 input,
+                idempotency_key,
                 caller,
             } => {
                 let caller = caller.caller()?;
@@ -211,6 +230,7 @@ impl Schedule {
                 let mut new =
                     NewSchedule::new(id.parse()?, when.ok_or_else(|| invalid("say when"))?, caller);
                 (new.tool, new.input) = (tool, arguments::json(&input, "--input")?);
+                new.idempotency_key = idempotency_key;
                 let schedule = host.schedule(new).await?;
                 let next =
                     or_blank(schedule.next_at.map(|at| format!(", first due at {}", time(at))));

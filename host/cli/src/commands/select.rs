@@ -27,6 +27,9 @@ pub enum Command {
         /// About how many tokens the instructions may take
         #[arg(long, value_name = "N")]
         tokens: Option<u32>,
+        /// The message's own id, so that a second delivery answers no second question
+        #[arg(long, value_name = "KEY", conflicts_with = "batch")]
+        idempotency_key: Option<String>,
         #[command(flatten)]
         hints: Hints,
     },
@@ -194,9 +197,9 @@ impl Command {
                     )
                     .await
             }
-            Self::Turn { messages, tokens, hints } => {
+            Self::Turn { messages, tokens, idempotency_key, hints } => {
                 let mut query = hints.query()?;
-                query.token_budget = tokens;
+                (query.token_budget, query.idempotency_key) = (tokens, idempotency_key);
                 messages
                     .answer(
                         context,

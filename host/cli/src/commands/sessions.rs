@@ -14,6 +14,9 @@ pub enum Command {
         /// A JSON object, @FILE, or - for standard input
         #[arg(long, value_name = "JSON", default_value = "{}")]
         input: String,
+        /// Makes a second delivery of this do nothing more
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
         #[command(flatten)]
         caller: CallerArgs,
     },
@@ -32,6 +35,9 @@ pub enum Command {
             allow_negative_numbers = true
         )]
         input: String,
+        /// Makes a second delivery of this do nothing more
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
         #[command(flatten)]
         caller: CallerArgs,
     },
@@ -54,19 +60,22 @@ pub enum Command {
 impl Command {
     pub async fn run(self, host: &Host, context: &crate::Context) -> Result<Output> {
         let session = match self {
-            Self::Start { id, input, caller } => {
-                host.start_session(
+            Self::Start { id, input, idempotency_key, caller } => {
+                host.start_session_once(
+                    idempotency_key.as_deref(),
                     &id.parse()?,
                     arguments::json(&input, "--input")?,
                     &caller.caller()?,
                 )
                 .await?
             }
-            Self::Reply { session, text, input, caller } => {
+            Self::Reply { session, text, input, idempotency_key, caller } => {
                 let answer = text
                     .map_or_else(|| arguments::json(&input, "--input"), |text| Ok(text.into()))?;
                 let mut reply = Reply::new(session, answer, caller.caller()?);
-                reply.sent_at = Some(context.started_at);
+                // By the host's clock, which may not be this machine's.
+                reply.sent_at = host.now().checked_sub(context.started_at.elapsed()).ok();
+                reply.idempotency_key = idempotency_key;
                 host.reply(reply).await?
             }
             Self::Show { session, who } => who.work(host, context).session(&session).await?,

@@ -23,6 +23,9 @@ pub enum Command {
         /// JSON with a goal, criteria, a verifier, and optionally a budget
         #[arg(long, value_name = "FILE")]
         contract: PathBuf,
+        /// Makes a second delivery of this do nothing more
+        #[arg(long, value_name = "KEY")]
+        idempotency_key: Option<String>,
         #[command(flatten)]
         caller: CallerArgs,
     },
@@ -89,8 +92,13 @@ impl Command {
     pub async fn run(self, host: &Host, context: &crate::Context) -> Result<Output> {
         let work = |which: &Which| which.who.work(host, context);
         let task = match self {
-            Self::Open { contract, caller } => {
-                host.open_task(read(&contract, Contract::from_json)?, &caller.caller()?).await?
+            Self::Open { contract, idempotency_key, caller } => {
+                host.open_task_once(
+                    idempotency_key.as_deref(),
+                    read(&contract, Contract::from_json)?,
+                    &caller.caller()?,
+                )
+                .await?
             }
             Self::Claim { which, evidence } => {
                 work(&which).claim(&which.task, read(&evidence, Evidence::list_from_json)?).await?

@@ -57,8 +57,7 @@ fn need(refusal: &Error) -> Option<(Need, String)> {
 
 impl Skills {
     pub(super) fn user(&self) -> User {
-        let user = self.host.user(self.caller.user.clone().unwrap_or_default());
-        self.caller.org.iter().fold(user, User::in_org)
+        self.host.user(self.caller.user.clone().unwrap_or_default()).within(&self.caller)
     }
 
     /// Fails with `refusal` itself if it is not the person's to lift, or the client cannot ask.

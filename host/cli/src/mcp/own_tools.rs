@@ -181,10 +181,10 @@ impl Skills {
             "start_workflow" => {
                 let Start { skill, input } = read(input)?;
                 return Ok(progress(
-                    host.start_session(&skill.parse()?, input.into(), caller).await?,
+                    host.start_session_once(key, &skill.parse()?, input.into(), caller).await?,
                 ));
             }
-            "reply_workflow" => return self.go_on(read(input)?).await.map(progress),
+            "reply_workflow" => return self.go_on(read(input)?, key).await.map(progress),
             "task_attach" => {
                 let Attach { task, name, content, base64 } = read(input)?;
                 let content = if base64 {
@@ -213,15 +213,21 @@ impl Skills {
     }
 
     /// A session that waits for an approval or a consent fails with that, so that the person is asked.
-    async fn go_on(&self, Answer { session, answer }: Answer) -> Result<Session> {
+    async fn go_on(
+        &self,
+        Answer { session, answer }: Answer,
+        key: Option<&str>,
+    ) -> Result<Session> {
         let before = self.user().work().session(&session).await?;
         let is_held =
             before.status == skillhost::SessionStatus::WaitingUser && before.ask.is_none();
         if answer.is_none() && !is_held {
             return Ok(before);
         }
-        let after =
-            self.host.reply(Reply::new(session, answer.into(), (*self.caller).clone())).await?;
+        let mut reply = Reply::new(session, answer.into(), (*self.caller).clone());
+        // A held session is tried again, under the same key, once the person has lifted what held it.
+        reply.idempotency_key = key.filter(|_| !reply.input.is_null()).map(String::from);
+        let after = self.host.reply(reply).await?;
         let liftable = after.problem.clone().filter(|problem| {
             is_held
                 && (problem.approval_request().is_some()

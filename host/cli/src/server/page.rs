@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use skillhost::{Filter, Result, SkillId};
+use skillhost::{Filter, Principal, Result, SkillId, Work};
 
 /// How many items to list: 100 by default, and 1,000 at most.
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -61,7 +61,9 @@ impl Paging {
 #[serde(deny_unknown_fields)]
 pub struct WorkPaging<S> {
     /// Only this user's. An app must name one.
-    pub user: Option<String>,
+    user: Option<String>,
+    /// Only this organization's.
+    org: Option<String>,
     skill: Option<SkillId>,
     status: Option<S>,
     /// The `next` of the page before.
@@ -71,12 +73,17 @@ pub struct WorkPaging<S> {
 }
 
 impl<S> WorkPaging<S> {
+    pub fn work(&self, principal: &Principal) -> Result<Work> {
+        principal.work_in(self.user.as_deref(), self.user.as_ref().and(self.org.as_deref()))
+    }
+
     pub async fn fetch<T, F: Future<Output = Result<Vec<T>>>>(
         self,
         list: impl FnOnce(Filter<S>) -> F,
         id: fn(&T) -> &String,
     ) -> Result<Page<T>> {
         let mut filter = Filter::default();
+        filter.org = self.org;
         (filter.skill, filter.status, filter.before, filter.limit) =
             (self.skill, self.status, self.cursor, Some(self.limit.get()));
         Ok(Page::of(list(filter).await?, self.limit, |item| id(item).clone()))

@@ -21,6 +21,8 @@ struct AddSchedule {
     input: Object,
     #[serde(default)]
     caller: Caller,
+    /// Makes a second delivery of this request do nothing more.
+    idempotency_key: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -44,6 +46,8 @@ struct Event {
     payload: Object,
     #[serde(default)]
     caller: Caller,
+    /// Makes a second delivery of this request do nothing more.
+    idempotency_key: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -51,6 +55,7 @@ struct Event {
 struct RetryJob {
     unknown_effect: Retry,
     user: Option<String>,
+    org: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -73,12 +78,13 @@ pub fn add(api: &mut Api) {
             };
             let mut schedule = NewSchedule::new(body.skill, when, caller);
             (schedule.tool, schedule.input) = (body.tool, body.input.into());
+            schedule.idempotency_key = body.idempotency_key;
             host.schedule(schedule).await
         },
     );
     api.route(App, "GET /v1/schedules", "List schedules").json(
         async |c: Call, paging: WorkPaging<()>| {
-            let work = c.principal.work(paging.user.as_deref())?;
+            let work = paging.work(&c.principal)?;
             paging
                 .fetch(
                     |filter| async move { work.schedules(&filter).await },
@@ -91,21 +97,22 @@ pub fn add(api: &mut Api) {
         .action(async |c: Call, whose: Whose| whose.work(&c)?.cancel_schedule(c.text("id")).await);
     api.route(App, "POST /v1/events", "Tell those who listen that something has happened").json(
         async |c: Call, body: Event| {
-            let (host, caller) = c.principal.acting_for(body.caller)?;
-            host.emit(&body.name, body.payload.into(), &caller).await
+            c.principal
+                .emit(body.idempotency_key.as_deref(), &body.name, body.payload.into(), body.caller)
+                .await
         },
     );
 
     api.route(App, "GET /v1/jobs", "List jobs").json(
         async |c: Call, paging: WorkPaging<JobStatus>| {
-            let work = c.principal.work(paging.user.as_deref())?;
+            let work = paging.work(&c.principal)?;
             paging.fetch(|filter| async move { work.jobs(&filter).await }, |job| &job.id).await
         },
     );
     api.route(App, "POST /v1/jobs/{id}/retry", "Queue a dead job again").json(
         async |c: Call, body: RetryJob| {
             c.principal
-                .work(body.user.as_deref())?
+                .work_in(body.user.as_deref(), body.org.as_deref())?
                 .retry_job(c.text("id"), body.unknown_effect)
                 .await
         },
@@ -115,7 +122,7 @@ pub fn add(api: &mut Api) {
 
     api.route(App, "GET /v1/notifications", "List undelivered notifications, without taking any")
         .json(async |c: Call, paging: WorkPaging<()>| {
-            let work = c.principal.work(paging.user.as_deref())?;
+            let work = paging.work(&c.principal)?;
             paging
                 .fetch(
                     |filter| async move { work.notifications(&filter).await },

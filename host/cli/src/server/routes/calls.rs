@@ -103,7 +103,7 @@ async fn run(c: Call, body: CallBody, name: Option<&str>) -> Result<CallResult> 
             content,
         )?);
     }
-    host.call(call).await
+    c.principal.call(call).await
 }
 
 pub fn add(api: &mut Api) {

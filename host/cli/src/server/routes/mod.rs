@@ -41,11 +41,13 @@ type Object = Map<String, Value>;
 struct Whose {
     /// Act as this user. An app must name one.
     user: Option<String>,
+    /// Reach only what is that user's in this organization.
+    org: Option<String>,
 }
 
 impl Whose {
     fn work(&self, call: &Call) -> Result<Work> {
-        call.principal.work(self.user.as_deref())
+        call.principal.work_in(self.user.as_deref(), self.org.as_deref())
     }
 }
 

@@ -18,6 +18,8 @@ struct Start {
     input: Object,
     #[serde(default)]
     caller: Caller,
+    /// Makes a second delivery of this request do nothing more.
+    idempotency_key: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -27,6 +29,8 @@ struct Answer {
     input: Value,
     caller: Caller,
     sent_at: Moment,
+    /// Makes a second delivery of this request do nothing more.
+    idempotency_key: Option<String>,
 }
 
 pub fn add(api: &mut Api) {
@@ -37,19 +41,24 @@ pub fn add(api: &mut Api) {
     )
     .json(async |c: Call, body: Start| {
         let (host, caller) = c.principal.acting_for(body.caller)?;
-        host.start_session(&body.skill, body.input.into(), &caller).await
+        host.start_session_once(
+            body.idempotency_key.as_deref(),
+            &body.skill,
+            body.input.into(),
+            &caller,
+        )
+        .await
     });
     api.route(App, "POST /v1/sessions/{id}/reply", "Answer a session's question").json(
         async |c: Call, body: Answer| {
-            let (host, caller) = c.principal.acting_for(body.caller)?;
-            let mut reply = Reply::new(c.text("id"), body.input, caller);
-            reply.sent_at = body.sent_at.past()?;
-            host.reply(reply).await
+            let mut reply = Reply::new(c.text("id"), body.input, body.caller);
+            (reply.sent_at, reply.idempotency_key) = (body.sent_at.past()?, body.idempotency_key);
+            c.principal.reply(reply).await
         },
     );
     api.route(App, "GET /v1/sessions", "List sessions").json(
         async |c: Call, paging: WorkPaging<SessionStatus>| {
-            let work = c.principal.work(paging.user.as_deref())?;
+            let work = paging.work(&c.principal)?;
             paging
                 .fetch(|filter| async move { work.sessions(&filter).await }, |session| &session.id)
                 .await

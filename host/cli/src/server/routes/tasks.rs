@@ -16,6 +16,8 @@ struct Open {
     contract: Contract,
     #[serde(default)]
     caller: Caller,
+    /// Makes a second delivery of this request do nothing more.
+    idempotency_key: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -23,6 +25,7 @@ struct Open {
 struct Claim {
     evidence: Vec<Evidence>,
     user: Option<String>,
+    org: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +33,7 @@ struct Claim {
 struct Amend {
     contract: Contract,
     user: Option<String>,
+    org: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,6 +43,7 @@ struct Decide {
     #[serde(default)]
     reason: String,
     user: Option<String>,
+    org: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,18 +51,19 @@ struct Decide {
 struct Spend {
     tokens: u64,
     user: Option<String>,
+    org: Option<String>,
 }
 
 pub fn add(api: &mut Api) {
     api.route(App, "POST /v1/tasks", "Open a task under a contract").json(
         async |c: Call, body: Open| {
             let (host, caller) = c.principal.acting_for(body.caller)?;
-            host.open_task(body.contract, &caller).await
+            host.open_task_once(body.idempotency_key.as_deref(), body.contract, &caller).await
         },
     );
     api.route(App, "GET /v1/tasks", "List tasks").json(
         async |c: Call, paging: WorkPaging<Stage>| {
-            let work = c.principal.work(paging.user.as_deref())?;
+            let work = paging.work(&c.principal)?;
             paging.fetch(|filter| async move { work.tasks(&filter).await }, |task| &task.id).await
         },
     );
@@ -78,7 +84,10 @@ pub fn add(api: &mut Api) {
     );
     api.route(App, "POST /v1/tasks/{id}/claim", "Claim that a task is done, and run its verifier")
         .json(async |c: Call, body: Claim| {
-            c.principal.work(body.user.as_deref())?.claim(c.text("id"), body.evidence).await
+            c.principal
+                .work_in(body.user.as_deref(), body.org.as_deref())?
+                .claim(c.text("id"), body.evidence)
+                .await
         });
     api.route(
         App,
@@ -86,16 +95,22 @@ pub fn add(api: &mut Api) {
         "Count an agent's own tokens against a task's budget",
     )
     .json(async |c: Call, body: Spend| {
-        c.principal.work(body.user.as_deref())?.spend(c.text("id"), body.tokens).await
+        c.principal
+            .work_in(body.user.as_deref(), body.org.as_deref())?
+            .spend(c.text("id"), body.tokens)
+            .await
     });
     api.route(App, "POST /v1/tasks/{id}/amend", "Replace a task's contract, at its opener's word")
         .json(async |c: Call, body: Amend| {
-            c.principal.work(body.user.as_deref())?.amend(c.text("id"), body.contract).await
+            c.principal
+                .work_in(body.user.as_deref(), body.org.as_deref())?
+                .amend(c.text("id"), body.contract)
+                .await
         });
     api.route(App, "POST /v1/tasks/{id}/decide", "Record a person's decision on a task").json(
         async |c: Call, body: Decide| {
             c.principal
-                .work(body.user.as_deref())?
+                .work_in(body.user.as_deref(), body.org.as_deref())?
                 .decide(c.text("id"), body.ruling, &body.reason)
                 .await
         },

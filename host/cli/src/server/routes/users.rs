@@ -68,28 +68,34 @@ pub fn add(api: &mut Api) {
             .action(async |c: Call, _: Nothing| {
                 user(&c)?.remove_secret(&c.skill()?, c.text("secret")).await
             });
+            api.route(
+                App,
+                concat!("GET ", $user, "/approvals"),
+                "List a user's calls that wait for approval",
+            )
+            .json(async |c: Call, paging: Paging| {
+                Ok(paging.cut(user(&c)?.approvals().await?, |request| request.id.clone()))
+            });
+            api.route(
+                App,
+                concat!("POST ", $user, "/approvals/{id}/approve"),
+                "Record a user's approval of a call",
+            )
+            .json(async |c: Call, _: Nothing| user(&c)?.approve(c.text("id")).await);
+            api.route(
+                App,
+                concat!("POST ", $user, "/approvals/{id}/deny"),
+                "Record a user's refusal of a call",
+            )
+            .json(async |c: Call, _: Nothing| user(&c)?.deny(c.text("id")).await);
+            api.route(App, concat!("PUT ", $user, "/quiet-hours"), "Set a user's quiet hours")
+                .action(async |c: Call, body: Quiet| {
+                    user(&c)?.set_quiet_hours(body.hours.as_ref()).await
+                });
         };
     }
     for_skills!("/v1/users/{user}");
     for_skills!("/v1/orgs/{org}/users/{user}");
-    api.route(App, "GET /v1/users/{user}/approvals", "List a user's calls that wait for approval")
-        .json(async |c: Call, paging: Paging| {
-            Ok(paging.cut(user(&c)?.approvals().await?, |request| request.id.clone()))
-        });
-    api.route(
-        App,
-        "POST /v1/users/{user}/approvals/{id}/approve",
-        "Record a user's approval of a call",
-    )
-    .json(async |c: Call, _: Nothing| user(&c)?.approve(c.text("id")).await);
-    api.route(
-        App,
-        "POST /v1/users/{user}/approvals/{id}/deny",
-        "Record a user's refusal of a call",
-    )
-    .json(async |c: Call, _: Nothing| user(&c)?.deny(c.text("id")).await);
-    api.route(App, "PUT /v1/users/{user}/quiet-hours", "Set a user's quiet hours")
-        .action(async |c: Call, body: Quiet| user(&c)?.set_quiet_hours(body.hours.as_ref()).await);
 }
 
 async fn set_secret(c: Call, body: Secret) -> Result<skillhost::SecretInfo> {
