@@ -33,7 +33,7 @@ impl MigratedOwners {
                 .await
                 .map(|row| row.is_some())
         };
-        if !self.any.get_or_try_init(any).await? {
+        if !*self.any.get_or_try_init(any).await? {
             return Ok(None);
         }
         if let Some(org) = self.known.get(owner) {

@@ -248,7 +248,7 @@ impl Skill {
     ) -> Result<Self> {
         let visible = |skill: &Self| match actor {
             Actor::Admin(_) => true,
-            Actor::User(caller) => skill.exists_for(caller),
+            Actor::User(caller, _) => skill.exists_for(caller),
         };
         Self::load(connection, id).await?.filter(visible).ok_or_else(|| no_such_skill(id))
     }

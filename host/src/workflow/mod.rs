@@ -21,7 +21,7 @@ use crate::agenda::{Agenda, Table, owned};
 use crate::call::CallPath;
 use crate::catalog::{Actor, Catalog};
 use crate::gate::Gate;
-use crate::store::{Row, Tx, sql};
+use crate::store::{Row, Tx};
 use crate::time::days;
 use crate::{Caller, Filter, NotificationKind, Result, Scope};
 
