@@ -59,7 +59,7 @@ pub enum ErrorCode {
     Trap,
     /// The skill reported a failure. `details` has its own `code` and `retryable`.
     SkillFailed,
-    /// The host is full. Try again later.
+    /// The host is full, or its database is away, full or locked. Try again later.
     Busy,
     /// The request contradicts an earlier one.
     Conflict,
@@ -75,7 +75,7 @@ pub enum ErrorCode {
     BuildFailed,
     /// One of the skill's own test cases failed.
     TestFailed,
-    /// The host's own database, disk or compiler failed, or a registry did.
+    /// The host's own database, disk or compiler failed in a way that waiting will not mend, or a registry failed.
     Internal,
 }
 

@@ -1,10 +1,15 @@
 //! Several nodes on one PostgreSQL. These restart the server, so they run by themselves:
 //! `scripts/with-postgres cargo test --test e2e -- --ignored --test-threads 1 cluster::`
 
+mod faults;
+mod sharing;
+mod tls;
+
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use skillhost::{Filter, JobStatus, KeyRole, Timestamp, When};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
@@ -14,13 +19,27 @@ fn server_file(name: &str) -> String {
     format!("{}/{name}", std::env::var("SKILLHOST_TEST_POSTGRES_FOLDER").unwrap())
 }
 
-/// A node that shares only the database, and compiled code to save time.
+/// Crashes the server, and starts it again.
+fn restart() {
+    assert!(std::process::Command::new(server_file("restart")).status().unwrap().success());
+}
+
+async fn connect(url: &str) -> AnyConnection {
+    AnyConnection::connect(url).await.unwrap()
+}
+
+async fn execute(connection: &mut AnyConnection, statement: &str) {
+    sqlx::raw_sql(AssertSqlSafe(statement)).execute(connection).await.unwrap();
+}
+
+/// A node that shares only the database and its master key, and compiled code to save time.
 fn node(world: &World, url: &str) -> Node {
     let folder = world.folder.path().join(fastrand::u64(..).to_string());
     write(
         folder.join("home/config.toml"),
         "[background]\nlease_seconds = 3\nbackoff_ms = 500\nattempts = 10",
     );
+    std::fs::copy(world.home().join("master.key"), folder.join("home/master.key")).unwrap();
     std::os::unix::fs::symlink(world.home().join("cache"), folder.join("home/cache")).unwrap();
     Node::start(&Cli::new(&folder).with("SKILLHOST_DATABASE", url))
 }
@@ -53,7 +72,7 @@ async fn no_job_is_lost_or_done_twice_while_a_node_is_killed_and_the_database_re
     reach(total / 5).await;
     nodes.pop();
     assert!(reach(total * 2 / 5).await < total);
-    assert!(std::process::Command::new(server_file("restart")).status().unwrap().success());
+    restart();
     reach(total).await;
 
     assert_eq!(world.jobs().await.len(), total);
@@ -129,7 +148,7 @@ async fn a_node_that_is_cut_off_stops_serving_until_it_is_back() {
         node.run(&key, json!([])),
         node.send("", "GET /healthz?ready=true", Value::Null)
     );
-    assert_eq!((call.0, &call.1["error"]["code"], ready.0), (503, &json!("unavailable"), 503));
+    assert_eq!((call.0, &call.1["error"]["code"], ready.0), (503, &json!("busy"), 503));
     node.get("", "/healthz").await;
     is_cut.send_replace(false);
     eventually("it serves again", async || node.run(&key, json!([])).await.0 == 200).await;

@@ -59,6 +59,7 @@ fn a_full_disk_fails_the_write_and_keeps_what_was_there() {
         "pack big --key key --out big.skill",
     ] {
         let error = on_a_full_disk(&cli, line);
+        assert!(error.is_retryable() || !line.starts_with("call"), "{line}: {error}");
         assert!(
             ["disk", "too large"].iter().any(|cause| error.message().contains(cause)),
             "{line}: {error}"
@@ -80,7 +81,7 @@ async fn a_locked_database_is_waited_for_and_then_named() {
             .unwrap();
     sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut other).await.unwrap();
     assert_eq!(cli.ok("list")[0]["id"], PROBE);
-    refused(cli.json("backup all.tar"), Internal, "keeps the database locked");
+    refused(cli.json("backup all.tar"), Busy, "keeps the database locked");
     assert!(!folder.path().join("all.tar").exists());
     let waiting = cli.spawn(&count(1));
     tokio::time::sleep(Duration::from_secs(1)).await;

@@ -140,7 +140,9 @@ fn main() -> ExitCode {
         });
     let level = if command.is_server() { "skillhost=info" } else { "skillhost=warn" };
     let filter = EnvFilter::try_from_env("SKILLHOST_LOG").unwrap_or_else(|_| EnvFilter::new(level));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    // Reporting that the log is on a full disk would panic, as that report goes to the same file.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    let log = log.with_env_filter(filter).with_writer(std::io::stderr);
     if command.is_server() {
         log.json().flatten_event(true).init()
     } else {

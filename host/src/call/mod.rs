@@ -105,9 +105,9 @@ impl CallPath {
         );
         // After the ledger is open, so that `close` either waits for this call or is seen by it.
         if outer.is_none() {
-            if let Err(closing) = self.require_open() {
+            if let Err(refusal) = self.require_open().and_then(|()| self.recorder.check()) {
                 ledger.discard();
-                return Err(closing);
+                return Err(refusal);
             }
             match errand {
                 Some(errand) => ledger.reason(errand.reason.clone()),

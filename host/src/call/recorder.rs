@@ -1,17 +1,18 @@
-//! Writing run records in batches. When the database falls behind, callers wait; no row is dropped.
+//! Writing run records in batches. When the database falls behind, callers wait. When it takes none, new calls are
+//! refused, and the records in hand are kept until it does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::AssertSqlSafe;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::{RunStatus, Trigger};
 use crate::agenda::note_activity;
 use crate::catalog::Release;
 use crate::store::{Sql, Store, Tx, sql};
-use crate::{Caller, ErrorCode, Result, RunId, Scene, SkillId, text};
+use crate::{Caller, Error, ErrorCode, Result, RunId, Scene, SkillId, text};
 
 /// The longest that a record waits in memory, and so the most that a crash can lose.
 const WINDOW: Duration = Duration::from_millis(100);
@@ -99,7 +100,8 @@ impl Record {
             .number(self.fuel)
             .number(self.tokens)
             .optional_text((!self.origins.is_empty()).then(|| self.origins.join(" ")))
-            .bind(self.reason.as_deref())
+            // PostgreSQL would refuse the whole batch, at every try.
+            .bind(self.reason.as_ref().map(|reason| reason.replace('\0', "")))
     }
 }
 
@@ -112,8 +114,9 @@ enum Message {
 }
 
 pub(crate) struct Recorder {
-    queue: mpsc::Sender<Message>,
-    writer: Arc<Writer>,
+    records: Queue,
+    /// Apart from the records, as another node may hold a user's row locked.
+    activity: Queue,
     /// When each user was last noted as active.
     noted: quick_cache::sync::Cache<String, i64>,
 }
@@ -121,15 +124,23 @@ pub(crate) struct Recorder {
 impl Recorder {
     /// The task ends once the recorder is dropped and all is written.
     pub(super) fn start(store: Store) -> Self {
-        let (queue, messages) = mpsc::channel(CAPACITY);
-        let writer = Arc::new(Writer {
-            many: statement(&store, ROWS_PER_STATEMENT),
-            one: statement(&store, 1),
-            store,
-            hurry: Notify::new(),
-        });
-        tokio::spawn(writer.clone().run(messages));
-        Self { queue, writer, noted: quick_cache::sync::Cache::new(100_000) }
+        Self {
+            records: Queue::start(store.clone()),
+            activity: Queue::start(store),
+            noted: quick_cache::sync::Cache::new(100_000),
+        }
+    }
+
+    /// Fails while records cannot be written.
+    pub fn check(&self) -> Result<()> {
+        match &*self.records.writer.fault.borrow() {
+            None => Ok(()),
+            Some(fault) if fault.code() == ErrorCode::Busy => Err(fault.clone()),
+            Some(_) => {
+                Err(err!(Busy, "this node cannot record calls, and serves none until it can")
+                    .with("retryable", true))
+            }
+        }
     }
 
     /// Notes that a user is active in a chat. With a full queue, their next message does.
@@ -139,7 +150,7 @@ impl Recorder {
             return;
         };
         if self.noted.get(user).is_none_or(|noted| now - noted >= ACTIVITY_MS)
-            && self.queue.try_send(Message::Seen(caller.clone(), now)).is_ok()
+            && self.activity.messages.try_send(Message::Seen(caller.clone(), now)).is_ok()
         {
             self.noted.insert(user.clone(), now);
         }
@@ -147,28 +158,81 @@ impl Recorder {
 
     /// Gives the record back if the queue is full.
     pub(super) fn try_queue(&self, record: Record) -> Result<(), Box<Record>> {
-        let Ok(slot) = self.queue.try_reserve() else { return Err(Box::new(record)) };
+        let Ok(slot) = self.records.messages.try_reserve() else { return Err(Box::new(record)) };
         slot.send(Message::Record(record));
         Ok(())
     }
 
+    /// Waits for room, but not for a database that has failed.
     pub(super) async fn queue(&self, record: Record) {
-        self.writer.hurry.notify_one();
-        let _ = self.queue.send(Message::Record(record)).await;
+        let Queue { messages, writer } = &self.records;
+        let mut fault = writer.fault.subscribe();
+        writer.hurry.notify_one();
+        let slot = tokio::select! {
+            biased;
+            slot = messages.reserve() => slot.ok(),
+            _ = fault.wait_for(Option::is_some) => None,
+        };
+        match slot {
+            Some(slot) => slot.send(Message::Record(record)),
+            // Selection goes on meanwhile, so these would pile up without end.
+            None if record.status == RunStatus::Selected => {}
+            None => {
+                let messages = messages.clone();
+                tokio::spawn(async move { messages.send(Message::Record(record)).await.is_ok() });
+            }
+        }
     }
 
     pub(super) async fn insert(&self, tx: &mut Tx, records: &[Record]) -> Result<()> {
-        self.writer.insert(tx, records).await
+        self.records.writer.insert(tx, records).await
     }
 
     /// Returns once all that was queued before is written.
     pub async fn flush(&self) -> Result<()> {
-        let (done, written) = oneshot::channel();
-        let _ = self.queue.send(Message::Flush(done)).await;
-        self.writer.hurry.notify_one();
-        written.await.unwrap_or_else(|_| {
-            Err(err!(Internal, "the runtime that the host was opened on has stopped"))
-        })
+        tokio::try_join!(self.records.flush(), self.activity.flush()).map(drop)
+    }
+}
+
+struct Queue {
+    messages: mpsc::Sender<Message>,
+    writer: Arc<Writer>,
+}
+
+impl Queue {
+    fn start(store: Store) -> Self {
+        let (messages, receiver) = mpsc::channel(CAPACITY);
+        let writer = Arc::new(Writer {
+            many: statement(&store, ROWS_PER_STATEMENT),
+            one: statement(&store, 1),
+            store,
+            hurry: Notify::new(),
+            fault: watch::Sender::new(None),
+        });
+        tokio::spawn(writer.clone().run(receiver));
+        Self { messages, writer }
+    }
+
+    /// Fails at the next write that does, since nothing behind that one is reached.
+    async fn flush(&self) -> Result<()> {
+        let ((done, written), mut fault) = (oneshot::channel(), self.writer.fault.subscribe());
+        let flush = async {
+            let _ = self.messages.send(Message::Flush(done)).await;
+            self.writer.hurry.notify_one();
+            written.await.unwrap_or_else(|_| {
+                Err(err!(Internal, "the runtime that the host was opened on has stopped"))
+            })
+        };
+        let failure = async {
+            loop {
+                // The sender is in `self`, so this does not fail.
+                let _ = fault.changed().await;
+                if let Some(error) = fault.borrow_and_update().clone() {
+                    return error;
+                }
+            }
+        };
+        tokio::select! { flushed = flush => flushed, error = failure => Err(error) }
     }
 }
 
@@ -188,6 +252,8 @@ struct Writer {
     many: Arc<str>,
     one: Arc<str>,
     hurry: Notify,
+    /// Why the last write failed, if it did.
+    fault: watch::Sender<Option<Error>>,
 }
 
 impl Writer {
@@ -196,11 +262,14 @@ impl Writer {
         // In order of user, so that two nodes lock their rows in the same order.
         let mut seen = BTreeMap::new();
         loop {
-            // Records left from a failed write are tried again even if no more come.
-            let room = BATCH.saturating_sub(records.len());
-            if (records.is_empty() || !messages.is_empty())
+            // What is left from a failed write is tried again even if no more comes.
+            let (room, is_idle) = (
+                BATCH.saturating_sub(records.len() + seen.len()),
+                records.is_empty() && seen.is_empty(),
+            );
+            if (is_idle || !messages.is_empty())
                 && messages.recv_many(&mut received, room).await == 0
-                && records.is_empty()
+                && is_idle
             {
                 return;
             }
@@ -213,8 +282,12 @@ impl Writer {
                     Message::Flush(done) => waiting.push(done),
                 }
             }
-            let written = self.write(&records, std::mem::take(&mut seen)).await;
+            let written = self.write(&records, &seen).await;
+            self.fault.send_replace(written.clone().err());
             waiting.drain(..).for_each(|done| drop(done.send(written.clone())));
+            if !written.as_ref().is_err_and(Error::is_retryable) {
+                seen.clear();
+            }
             match written {
                 Ok(()) => records.clear(),
                 Err(error) if messages.is_closed() => {
@@ -222,7 +295,7 @@ impl Writer {
                 }
                 Err(error) => tracing::error!(%error, "cannot write run records yet"),
             }
-            if !records.is_empty() {
+            if !records.is_empty() || !seen.is_empty() {
                 tokio::time::sleep(10 * WINDOW).await;
             } else if messages.len() < BATCH {
                 let _ = tokio::time::timeout(WINDOW, self.hurry.notified()).await;
@@ -233,7 +306,7 @@ impl Writer {
     async fn write(
         &self,
         records: &[Record],
-        seen: BTreeMap<Option<String>, (Caller, i64)>,
+        seen: &BTreeMap<Option<String>, (Caller, i64)>,
     ) -> Result<()> {
         if records.is_empty() && seen.is_empty() {
             return Ok(());

@@ -98,6 +98,11 @@ fn failed(path: &str) -> impl Fn(io::Error) -> Error {
         | ErrorKind::InvalidFilename => {
             err!(InvalidInput, "{path:?} cannot be a file: {error}")
         }
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+            tracing::warn!(%error, "cannot write a skill's file");
+            err!(Busy, "the host's disk is full; try again once it has room")
+                .with("retryable", true)
+        }
         _ => err!(Internal, "{path:?}: {error}"),
     }
 }

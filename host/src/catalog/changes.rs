@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, watch};
 
 use super::Catalog;
-use crate::store::{Row, Store, Tx, sql};
+use crate::store::{Row, Store, Tx, failed, sql};
 use crate::{Digest, Result, Scope, SkillId};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -108,7 +108,7 @@ impl Catalog {
         loop {
             tokio::time::sleep(POLL).await;
             if let Err(error) = self.catch_up().await
-                && !self.store.pool.is_closed()
+                && !self.store.watch.is_closed()
             {
                 tracing::warn!(%error, "cannot read the change log");
             }
@@ -120,10 +120,11 @@ impl Catalog {
         if !self.feed.is_stale() {
             return Ok(());
         }
-        Box::pin(self.catch_up()).await.map_err(|error| {
+        // The cause is for the log, where `follow_changes` puts it.
+        Box::pin(self.catch_up()).await.map_err(|_| {
             err!(
-                Unavailable,
-                "this node cannot read the change log, and serves no calls until it can: {error}"
+                Busy,
+                "this node cannot read the database's change log, and serves no calls until it can"
             )
             .with("retryable", true)
         })
@@ -168,7 +169,7 @@ impl Catalog {
             let now = self.feed.started.elapsed();
             for row in sql("SELECT * FROM changes WHERE seq > $1 ORDER BY seq")
                 .bind(*last_seq)
-                .rows(&self.store.pool)
+                .rows(&self.store.watch)
                 .await?
             {
                 let seq = row.get("seq")?;
@@ -185,6 +186,6 @@ impl Catalog {
         };
         tokio::time::timeout(MAX_STALENESS, read)
             .await
-            .unwrap_or_else(|_| Err(err!(Internal, "the database does not answer")))
+            .unwrap_or_else(|_| Err(failed(sqlx::Error::PoolTimedOut)))
     }
 }

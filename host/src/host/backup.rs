@@ -37,7 +37,7 @@ impl Operator {
         rows.rewind().or_internal("reading a temporary file")?;
         let target = Store::connect(home, Some(url)).await?;
         let loaded = store::load(&target, home, BufReader::new(rows), || Ok(())).await;
-        target.pool.close().await;
+        target.close().await;
         let moved = home.path(Home::MOVED);
         loaded.and_then(|()| {
             in_use.iter().try_for_each(|_| {
@@ -62,7 +62,7 @@ impl Operator {
     /// home's `master.key` put in place by hand. A `master_key_file` is never included.
     ///
     /// Fails with `conflict` if `path` exists, and with `keys` also if the master key is missing or
-    /// does not open the secrets.
+    /// is not the database's.
     pub async fn backup(&self, path: &Path, keys: bool) -> Result<()> {
         ensure!(
             !path.exists(),
@@ -71,7 +71,7 @@ impl Operator {
             path.display()
         );
         if keys {
-            self.catalog().check_master_key(&self.catalog().store.pool).await?;
+            self.catalog().vault.check_key()?;
         }
         self.note("backup").await?;
         let (home, rows) = (self.host.path.services.home.clone(), self.rows().await?);
@@ -188,7 +188,7 @@ pub(super) async fn restore(home: &Home, database: Option<&str>, backup: &Path) 
         place_files()
     };
     let loaded = store::load(&store, home, BufReader::new(rows), files_unused).await;
-    store.pool.close().await;
+    store.close().await;
     loaded
 }
 

@@ -101,8 +101,8 @@ impl HostBuilder {
 
     /// Opens the host, creating the home folder and the database's tables on first use.
     ///
-    /// Fails with `invalid_input` for bad settings, and `internal` if the folder or the database
-    /// cannot be used.
+    /// Fails with `invalid_input` for bad settings, and `internal` or `busy` if the folder or the
+    /// database cannot be used.
     pub async fn open(self) -> Result<Host> {
         self.tools.keys().try_for_each(|name| crate::id::check_identifier(name))?;
         let home = Home::open(&self.home)?;

@@ -108,10 +108,12 @@ impl Host {
         &self.catalog().settings
     }
 
-    /// Fails unless the host is open, reaches its database, and has that database's master key.
+    /// Fails unless the host is open, reaches its database, can record calls there, and has that database's master key.
     pub async fn ready(&self) -> Result<()> {
         self.path.require_open()?;
-        self.catalog().vault.check_key().and(self.catalog().catch_up().await)
+        self.catalog().vault.check_key()?;
+        self.path.recorder.check()?;
+        self.catalog().catch_up().await
     }
 
     /// As [`ready`](Self::ready), but it also reads the whole of a SQLite database for damage.
@@ -140,7 +142,7 @@ impl Host {
         self.path.close().await?;
         self.agenda().leave().await?;
         retention::prune_if_due(self.catalog()).await?;
-        self.catalog().store.pool.close().await;
+        self.catalog().store.close().await;
         Ok(())
     }
 

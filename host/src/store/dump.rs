@@ -10,9 +10,10 @@ use base64::prelude::*;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use sqlx::any::AnyRow;
-use sqlx::{AnyConnection, AssertSqlSafe, Column, Row as _, ValueRef};
+use sqlx::{AssertSqlSafe, Column, Row as _, ValueRef};
 
-use super::{Home, Store, query, sql};
+use super::schema::HISTORY;
+use super::{Home, Store, Tx, failed, sql};
 use crate::error::OrInternal;
 use crate::{Result, text};
 
@@ -32,20 +33,6 @@ enum Cell {
     Bytes { base64: String },
 }
 
-async fn tables(store: &Store, connection: &mut AnyConnection) -> Result<Vec<String>> {
-    let statement = if store.is_sqlite() {
-        "SELECT name FROM sqlite_master WHERE type = 'table'"
-    } else {
-        "SELECT CAST(tablename AS TEXT) AS name FROM pg_tables WHERE schemaname = current_schema()"
-    };
-    let names: Vec<String> = sql(statement).all(connection, |row| row.get("name")).await?;
-    // The database may be shared with other programs, whose tables are not ours to copy.
-    let ours = |name: &String| {
-        store.migrator().iter().any(|m| m.sql.as_str().contains(&format!("CREATE TABLE {name} (")))
-    };
-    Ok(names.into_iter().filter(ours).collect())
-}
-
 /// Writes every row as of one instant, while other processes go on working.
 pub(crate) async fn dump(store: &Store, out: &mut (impl Write + Send)) -> Result<()> {
     let mut line =
@@ -53,10 +40,10 @@ pub(crate) async fn dump(store: &Store, out: &mut (impl Write + Send)) -> Result
     line(serde_json::json!(Header { schema: store.newest_schema() }))?;
     let begin =
         if store.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
-    let mut tx = store.pool.begin_with(begin).await.map_err(query::failed)?;
-    for table in tables(store, &mut tx).await? {
+    let mut tx = store.pool.begin_with(begin).await.map_err(failed)?;
+    for table in store.tables(&mut tx).await? {
         let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(&mut *tx);
-        while let Some(row) = rows.try_next().await.map_err(query::failed)? {
+        while let Some(row) = rows.try_next().await.map_err(failed)? {
             line(serde_json::json!([table, cells(&row).or_internal("database")?]))?;
         }
     }
@@ -79,6 +66,23 @@ fn cells(row: &AnyRow) -> sqlx::Result<BTreeMap<&str, Cell>> {
     Ok(cells)
 }
 
+/// Clears the bookkeeping, and fails unless all tables are then empty.
+async fn unused_tables(store: &Store, tx: &mut Tx) -> Result<Vec<String>> {
+    let tables = store.tables(tx).await?;
+    for table in &tables {
+        if BOOKKEEPING.contains(&table.as_str()) {
+            sql(AssertSqlSafe(format!("DELETE FROM {table}"))).run(&mut **tx).await?;
+        }
+        let any = sql(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")));
+        ensure!(
+            any.optional(&mut **tx).await?.is_none(),
+            Conflict,
+            "this database is not empty, and skillhost overwrites nothing; give a new home or an empty database"
+        );
+    }
+    Ok(tables)
+}
+
 /// Fills an unused database from a dump, all of it or none. `before_commit` may still call it off.
 pub(crate) async fn load(
     store: &Store,
@@ -97,24 +101,19 @@ pub(crate) async fn load(
         "a newer skillhost made this backup; upgrade this one"
     );
     // The rows fit the schema of their time. Opening the host then migrates them.
+    if store.schema().await? > schema {
+        let mut tx = store.write_at_length().await?;
+        for table in
+            unused_tables(store, &mut tx).await?.iter().map(String::as_str).chain([HISTORY])
+        {
+            sql(AssertSqlSafe(format!("DROP TABLE {table}"))).run(&mut *tx).await?;
+        }
+        tx.commit().await?;
+    }
     store.migrate(home, schema).await?;
 
-    let mut tx = store.write().await?;
-    let tables = tables(store, &mut tx).await?;
-    for table in &tables {
-        if BOOKKEEPING.contains(&table.as_str()) {
-            sql(AssertSqlSafe(format!("DELETE FROM {table}"))).run(&mut *tx).await?;
-        }
-        let unused = sql(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")))
-            .optional(&mut *tx)
-            .await?
-            .is_none();
-        ensure!(
-            unused,
-            Conflict,
-            "this database is not empty, and skillhost overwrites nothing; give a new home or an empty database"
-        );
-    }
+    let mut tx = store.write_at_length().await?;
+    let tables = unused_tables(store, &mut tx).await?;
     for line in lines {
         let (table, cells): (String, BTreeMap<String, Cell>) =
             serde_json::from_str(&line?).map_err(|error| damaged(&error))?;

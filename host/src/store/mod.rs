@@ -2,8 +2,13 @@
 //! PostgreSQL.
 
 mod dump;
+mod fault;
 mod home;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod query;
+mod rekey;
+mod schema;
 mod vault;
 
 use std::ops::{Deref, DerefMut};
@@ -11,30 +16,93 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use dump::{dump, load};
+pub(crate) use fault::failed;
 pub(crate) use home::{Home, create_private, private_folder};
 pub(crate) use query::{Row, Sql, sql};
 use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::Migrator;
-use sqlx::{Any, AnyConnection, AnyPool, Connection, Transaction};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Transaction};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(crate) use vault::{Vault, random};
 
 use crate::Result;
-
-static SQLITE: Migrator = sqlx::migrate!("migrations/sqlite");
-static POSTGRES: Migrator = sqlx::migrate!("migrations/postgres");
+use crate::error::OrInternal;
 
 /// `FULL` makes a commit survive a power cut; `secure_delete` makes erased data leave the file.
 const PRAGMAS: &str =
     "PRAGMA busy_timeout = 20000; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON";
+/// The server takes a frozen node's locks away, and nobody waits long for one meanwhile.
+const BEGIN_BOUNDED: &str =
+    "BEGIN; SET LOCAL lock_timeout = '3s'; SET LOCAL idle_in_transaction_session_timeout = '5s'";
+const CONNECTIONS: u32 = 10;
+/// Writers may wait for locks, so they leave some connections to readers.
+const POSTGRES_WRITERS: usize = 8;
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a write waits behind those of its own process.
+const TURN_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub(crate) struct Store {
     pub pool: AnyPool,
+    /// One connection for the change log and for readiness, which no call can take.
+    pub watch: AnyPool,
+    is_sqlite: bool,
     /// SQLite has one writer, and makes the others sleep and retry. Here they queue instead.
-    sqlite_writer: Option<Arc<Mutex<()>>>,
+    writers: Arc<Semaphore>,
     /// For the home's own database: a file that each of its users holds a shared lock on.
     pub in_use: Option<Arc<std::fs::File>>,
+    #[cfg(feature = "postgres")]
+    tunnel: Option<Arc<postgres::Tunnel>>,
+}
+
+/// A database that has been seen to answer.
+struct Endpoint {
+    url: String,
+    /// What each new connection runs first.
+    setup: Option<String>,
+    #[cfg(feature = "postgres")]
+    tunnel: Option<Arc<postgres::Tunnel>>,
+}
+
+impl Endpoint {
+    async fn sqlite(url: &str) -> Result<Self> {
+        let url = if url.contains('?') { url.into() } else { format!("{url}?mode=rwc") };
+        // The pool would try again until its time is up, and then not say what was wrong.
+        let mut first = AnyConnection::connect(&url).await.map_err(failed)?;
+        sqlx::raw_sql(PRAGMAS).execute(&mut first).await.map_err(failed)?;
+        first.close().await.map_err(failed)?;
+        Ok(Self {
+            url,
+            setup: Some(PRAGMAS.into()),
+            #[cfg(feature = "postgres")]
+            tunnel: None,
+        })
+    }
+
+    async fn reach(url: &str) -> Result<Self> {
+        match url.split_once(':') {
+            Some(("sqlite", _)) => Self::sqlite(url).await,
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", _)) => postgres::endpoint(url).await,
+            #[cfg(not(feature = "postgres"))]
+            Some(("postgres" | "postgresql", _)) => {
+                Err(err!(InvalidInput, "PostgreSQL needs the crate's `postgres` feature"))
+            }
+            _ => Err(err!(InvalidInput, "a database URL starts with postgres:// or sqlite:")),
+        }
+    }
+
+    fn pool(&self, options: AnyPoolOptions) -> Result<AnyPool> {
+        let setup = self.setup.clone();
+        let options =
+            options.acquire_timeout(ACQUIRE_TIMEOUT).after_connect(move |connection, _| {
+                let setup = setup.clone();
+                Box::pin(async move {
+                    let Some(setup) = setup else { return Ok(()) };
+                    sqlx::raw_sql(AssertSqlSafe(setup)).execute(connection).await.map(drop)
+                })
+            });
+        options.connect_lazy(&self.url).or_internal("the database's URL")
+    }
 }
 
 impl Store {
@@ -49,41 +117,35 @@ impl Store {
         sqlx::any::install_default_drivers();
         let in_use = url.is_none().then(|| home.use_database().map(Arc::new)).transpose()?;
         let url = url.map_or_else(|| home.database_url(), |url| Ok(url.to_owned()))?;
-        let options =
-            AnyPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(10));
-        let sqlite = url.starts_with("sqlite:");
-        let (options, url) = if sqlite {
-            let options = options.test_before_acquire(false).after_connect(|connection, _| {
-                Box::pin(async move { sqlx::raw_sql(PRAGMAS).execute(connection).await.map(drop) })
-            });
-            let url = if url.contains('?') { url } else { format!("{url}?mode=rwc") };
-            // The pool would try again until its time is up, and then not say what was wrong.
-            let mut first = AnyConnection::connect(&url).await.map_err(query::failed)?;
-            sqlx::raw_sql(PRAGMAS).execute(&mut first).await.map_err(query::failed)?;
-            first.close().await.map_err(query::failed)?;
-            (options, url)
-        } else {
-            let postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-            ensure!(postgres, InvalidInput, "a database URL starts with postgres:// or sqlite:");
-            ensure!(
-                cfg!(feature = "postgres"),
-                InvalidInput,
-                "PostgreSQL needs the crate's `postgres` feature"
-            );
-            (options, url)
-        };
-        let pool = options.connect(&url).await.map_err(|error| match error {
-            sqlx::Error::PoolTimedOut => {
-                err!(Internal, "cannot reach the database: nothing answers at its host and port")
-            }
+        let (endpoint, is_sqlite) = (Endpoint::reach(&url).await?, url.starts_with("sqlite:"));
+        let options = || AnyPoolOptions::new().test_before_acquire(!is_sqlite);
+        // The pool would wait for ever to get back a connection whose server has vanished.
+        let watch = options().max_connections(1).after_release(|connection, _| {
+            Box::pin(async move {
+                let answer = tokio::time::timeout(ACQUIRE_TIMEOUT, connection.ping()).await;
+                answer.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map(|()| true)
+            })
+        });
+        Ok(Self {
+            pool: endpoint.pool(options().max_connections(CONNECTIONS))?,
+            watch: endpoint.pool(watch)?,
+            is_sqlite,
+            writers: Arc::new(Semaphore::new(if is_sqlite { 1 } else { POSTGRES_WRITERS })),
+            in_use,
+            #[cfg(feature = "postgres")]
+            tunnel: endpoint.tunnel,
+        })
+    }
 
-            error => err!(Internal, "cannot reach the database: {error}"),
-        })?;
-        Ok(Self { pool, in_use, sqlite_writer: sqlite.then(Arc::default) })
+    pub async fn close(&self) {
+        self.watch.close().await;
+        self.pool.close().await;
+        #[cfg(feature = "postgres")]
+        self.tunnel.iter().for_each(|tunnel| tunnel.close());
     }
 
     pub fn is_sqlite(&self) -> bool {
-        self.sqlite_writer.is_some()
+        self.is_sqlite
     }
 
     /// Ends a query whose rows the transaction will change, and which other nodes must pass over.
@@ -91,37 +153,24 @@ impl Store {
         if self.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" }
     }
 
-    fn migrator(&self) -> &'static Migrator {
-        if self.is_sqlite() { &SQLITE } else { &POSTGRES }
-    }
-
-    pub fn newest_schema(&self) -> i64 {
-        self.migrator().iter().map(|migration| migration.version).max().unwrap_or_default()
-    }
-
-    pub async fn migrate(&self, home: &Home, version: i64) -> Result<()> {
-        // sqlx locks PostgreSQL while it migrates, but not SQLite.
-        let _lock = home.lock().await?;
-        if self.is_sqlite() {
-            sql("PRAGMA journal_mode = WAL").run(&self.pool).await?;
-        }
-        self.migrator().run_to(version, &self.pool).await.map_err(|error| match error {
-            sqlx::migrate::MigrateError::VersionMissing(_) => {
-                err!(Internal, "a newer skillhost has used this database; upgrade this one")
-            }
-            sqlx::migrate::MigrateError::Execute(error) => query::failed(error),
-            error => err!(Internal, "cannot prepare the database: {error}"),
-        })
-    }
-
-    /// Starts a transaction that writes. Dropping it rolls back.
+    /// Starts a transaction that writes. Dropping it rolls back. PostgreSQL ends one that waits 3 seconds for a lock,
+    /// or stands idle for 5.
     pub async fn write(&self) -> Result<Tx> {
-        let (turn, begin) = match &self.sqlite_writer {
-            // A SQLite transaction that reads first may fail at its first write, whatever the timeout.
-            Some(writer) => (Some(writer.clone().lock_owned().await), "BEGIN IMMEDIATE"),
-            None => (None, "BEGIN"),
-        };
-        Ok(Tx { inner: self.pool.begin_with(begin).await.map_err(query::failed)?, _turn: turn })
+        self.begin(BEGIN_BOUNDED).await
+    }
+
+    /// As [`write`](Self::write) without those limits, for the work of restoring or upgrading, which others wait for.
+    pub async fn write_at_length(&self) -> Result<Tx> {
+        self.begin("BEGIN").await
+    }
+
+    async fn begin(&self, on_postgres: &'static str) -> Result<Tx> {
+        let turn = tokio::time::timeout(TURN_TIMEOUT, self.writers.clone().acquire_owned()).await;
+        let turn = turn.map_err(|_| fault::passing(fault::CROWDED, "a write got no turn"))?;
+        let _turn = turn.or_internal("database")?;
+        // A SQLite transaction that reads first may fail at its first write, whatever the timeout.
+        let begin = if self.is_sqlite { "BEGIN IMMEDIATE" } else { on_postgres };
+        Ok(Tx { inner: self.pool.begin_with(begin).await.map_err(failed)?, _turn })
     }
 
     /// Runs one writing statement, and returns how many rows it changed.
@@ -139,7 +188,7 @@ impl Store {
         }
         let finding: String =
             sql("PRAGMA quick_check(1)").one(&self.pool).await?.get("quick_check")?;
-        if finding == "ok" { Ok(()) } else { Err(query::damaged(finding.replace('\n', " "))) }
+        if finding == "ok" { Ok(()) } else { Err(fault::damaged(finding.replace('\n', " "))) }
     }
 
     /// Makes deleted rows leave SQLite's write-ahead log too.
@@ -153,12 +202,12 @@ impl Store {
 
 pub(crate) struct Tx {
     inner: Transaction<'static, Any>,
-    _turn: Option<OwnedMutexGuard<()>>,
+    _turn: OwnedSemaphorePermit,
 }
 
 impl Tx {
     pub async fn commit(self) -> Result<()> {
-        self.inner.commit().await.map_err(query::failed)
+        self.inner.commit().await.map_err(failed)
     }
 
     /// Adds to a counter and returns the sum. Others who touch it wait until this transaction ends.
@@ -180,22 +229,5 @@ impl Deref for Tx {
 impl DerefMut for Tx {
     fn deref_mut(&mut self) -> &mut AnyConnection {
         &mut self.inner
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn both_databases_have_one_schema() {
-        let texts = |migrator: &Migrator| {
-            migrator.iter().map(|m| m.sql.as_str().to_owned()).collect::<Vec<_>>()
-        };
-        let postgres: Vec<_> = texts(&POSTGRES)
-            .iter()
-            .map(|sql| sql.replace("BYTEA", "BLOB").replace(" COLLATE \"C\"", ""))
-            .collect();
-        assert_eq!(postgres, texts(&SQLITE));
     }
 }

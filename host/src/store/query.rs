@@ -9,6 +9,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, Decode, Encode, Executor, Row as _, SqlSafeStr, Type};
 
+use super::failed;
 use crate::Result;
 use crate::error::OrInternal;
 use crate::time::timestamp;
@@ -70,23 +71,6 @@ impl Sql {
             .await?
             .ok_or_else(|| err!(Internal, "database: a row that must exist is missing"))
     }
-}
-
-pub(super) fn failed(error: sqlx::Error) -> crate::Error {
-    match error.as_database_error().and_then(|error| error.code()).as_deref() {
-        // PostgreSQL's text cannot hold this one character.
-        Some("22021") => err!(InvalidInput, "a name or an id holds a NUL character"),
-        // SQLite's BUSY, and then its CORRUPT and NOTADB.
-        Some("5") => {
-            err!(Internal, "another program keeps the database locked; end it, and try again")
-        }
-        Some("11" | "26") => damaged(error),
-        _ => err!(Internal, "database: {error:#}"),
-    }
-}
-
-pub(super) fn damaged(cause: impl std::fmt::Display) -> crate::Error {
-    err!(Internal, "the database is damaged ({cause}); restore a backup into a new home")
 }
 
 pub(crate) struct Row(AnyRow);

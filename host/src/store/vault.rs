@@ -11,12 +11,15 @@ use serde::de::DeserializeOwned;
 use sha2::Sha256;
 use sqlx::{Any, Executor};
 
-use super::{Home, Row, Store, Tx, create_private, query, sql};
+use super::rekey::rekey;
+use super::{Home, Row, Store, Tx, create_private, fault, sql};
 use crate::error::OrInternal;
 use crate::{Digest, Error, Result, text};
 
 const NONCE: usize = 24;
 const DAMAGED: &str = "damaged";
+/// The name of a value that is sealed with the installation's key, by which a node knows whether it has that key.
+pub(super) const MARK: &str = "records";
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
@@ -25,12 +28,9 @@ pub(crate) fn random<const N: usize>() -> [u8; N] {
 }
 
 pub(crate) struct Vault {
-    /// For secrets. Its key is never in the database.
+    /// Its key is never in the database.
     master: XChaCha20Poly1305,
-    /// For sessions, jobs and their like: the master key too, unless the installation began on
-    /// PostgreSQL with no `master_key_file`. Its nodes then share no key, and use one from the database.
-    records: XChaCha20Poly1305,
-    /// Whether `records` is the cipher that this installation uses.
+    /// Whether `master` is the cipher that this installation uses.
     key_fits: bool,
     /// Keyed by a salt in the database, so that all nodes agree.
     hasher: Hmac<Sha256>,
@@ -40,15 +40,9 @@ impl Vault {
     pub async fn open(home: &Home, store: &Store, key_file: Option<&Path>) -> Result<Self> {
         let path = key_file.map_or_else(|| home.path(Home::MASTER_KEY), Path::to_owned);
         let salt = settled(store, "salt", random::<32>().into()).await?;
-        let shared = XChaCha20Poly1305::new(&(*Digest::of(&salt).as_bytes()).into());
         let mut key = random::<32>();
-        // Where the database has been set up with a key, a new one would only be mistaken for it.
-        if key_file.is_none()
-            && !path.exists()
-            && stored(&store.pool, "records")
-                .await?
-                .is_none_or(|mark| open(&shared, "records", &mark).is_ok())
-        {
+        // Where the database has been set up, a new key would only be mistaken for its own.
+        if key_file.is_none() && !path.exists() && stored(&store.pool, MARK).await?.is_none() {
             let _lock = home.lock().await?;
             if !path.exists() {
                 create_private(&path, |file| {
@@ -56,18 +50,21 @@ impl Vault {
                 })?;
             }
         }
-        if key_file.is_some() || path.exists() {
+        let has_key = key_file.is_some() || path.exists();
+        if has_key {
             hex::decode_to_slice(text::decode(&text::read_file(&path, 1024)?)?.trim(), &mut key)
                 .map_err(|_| err!(Internal, "{} must hold 64 hex digits", path.display()))?;
         }
         let master = XChaCha20Poly1305::new(&key.into());
-        let first_choice = if store.is_sqlite() || key_file.is_some() { &master } else { &shared };
-        let mark = settled(store, "records", seal(first_choice, "records", &[])?).await?;
-        let records = if open(&shared, "records", &mark).is_ok() { shared } else { master.clone() };
+        let mut mark = settled(store, MARK, seal(&master, MARK, &[])?).await?;
+        let from_salt = XChaCha20Poly1305::new(&(*Digest::of(&salt).as_bytes()).into());
+        if has_key && open(&from_salt, MARK, &mark).is_ok() {
+            rekey(store, &from_salt, &master).await?;
+            mark = stored(&store.pool, MARK).await?.unwrap_or_default();
+        }
         Ok(Self {
-            key_fits: open(&records, "records", &mark).is_ok(),
+            key_fits: open(&master, MARK, &mark).is_ok(),
             master,
-            records,
             hasher: Hmac::new_from_slice(&salt).or_internal("salt")?,
         })
     }
@@ -77,7 +74,7 @@ impl Vault {
         ensure!(
             self.key_fits,
             Internal,
-            "the {} that the database was set up with is missing; put it in the home folder, or name it as `master_key_file`",
+            "the {} that the database was set up with is missing; every node needs that one, in its home folder or as its `master_key_file`",
             Home::MASTER_KEY
         );
         Ok(())
@@ -90,12 +87,11 @@ impl Vault {
 
     pub fn seal_bytes(&self, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
         self.check_key()?;
-        seal(&self.records, place, plain)
+        seal(&self.master, place, plain)
     }
 
     pub fn seal_secret(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>> {
-        self.check_key()?;
-        seal(&self.master, place, &serde_json::to_vec(value).or_internal("encoding")?)
+        self.seal(place, value)
     }
 
     pub fn open_sealed<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
@@ -103,8 +99,8 @@ impl Vault {
     }
 
     pub fn open_bytes(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
-        open(&self.records, place, sealed).map_err(|error| match self.key_fits {
-            true => query::damaged(format!("{place} does not decrypt")).with(DAMAGED, place),
+        open(&self.master, place, sealed).map_err(|error| match self.key_fits {
+            true => fault::damaged(format!("{place} does not decrypt")).with(DAMAGED, place),
             false => error,
         })
     }
@@ -126,9 +122,9 @@ impl Vault {
 
     /// To be asked before acting on damage: after a restore beneath this process, every row looks damaged.
     pub async fn confirm_key(&self, tx: &mut Tx) -> Result<()> {
-        let mark = stored(&mut **tx, "records").await?.unwrap_or_default();
+        let mark = stored(&mut **tx, MARK).await?.unwrap_or_default();
         ensure!(
-            open(&self.records, "records", &mark).is_ok(),
+            open(&self.master, MARK, &mark).is_ok(),
             Internal,
             "the database has been restored and has other keys now; restart this host"
         );
@@ -166,13 +162,13 @@ async fn stored(on: impl Executor<'_, Database = Any>, name: &str) -> Result<Opt
     row.map(|row| row.get("value")).transpose()
 }
 
-fn seal(cipher: &XChaCha20Poly1305, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn seal(cipher: &XChaCha20Poly1305, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
     let nonce = random::<NONCE>();
     let sealed = cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: place.as_bytes() });
     Ok([&nonce[..], &sealed.or_internal("encrypting")?].concat())
 }
 
-fn open(cipher: &XChaCha20Poly1305, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn open(cipher: &XChaCha20Poly1305, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
     let plain = sealed.split_first_chunk::<NONCE>().and_then(|(nonce, rest)| {
         cipher.decrypt(&(*nonce).into(), Payload { msg: rest, aad: place.as_bytes() }).ok()
     });

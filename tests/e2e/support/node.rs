@@ -1,7 +1,7 @@
 //! A running `skillhost serve`.
 
 use std::io::BufRead;
-use std::process::Child;
+use std::process::{Child, Command};
 
 use rustix::process::{Pid, Signal, kill_process};
 use skillhost::{KeyRole, KeyTerms};
@@ -29,13 +29,16 @@ impl World {
 }
 
 impl Node {
+    pub const SERVE: &str = "serve --listen 127.0.0.1:0 --json";
+
     pub fn start(cli: &Cli) -> Self {
+        Self::spawn(&mut cli.command(Self::SERVE))
+    }
+
+    /// `command` runs [`Self::SERVE`], with its standard output piped.
+    pub fn spawn(command: &mut Command) -> Self {
         let (log, mut line) = (NamedTempFile::new().unwrap(), String::new());
-        let mut process = cli
-            .command("serve --listen 127.0.0.1:0 --json")
-            .stderr(log.reopen().unwrap())
-            .spawn()
-            .unwrap();
+        let mut process = command.stderr(log.reopen().unwrap()).spawn().unwrap();
         std::io::BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let address = parse::<Value>(&line)["listening"].as_str().expect(&line).into();
         Self {

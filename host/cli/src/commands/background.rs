@@ -173,6 +173,7 @@ impl Command {
                 ))
             }
             Self::Worker { once, worker } => {
+                host.ready().await?;
                 let worker = worker.worker(host)?;
                 let worked = if once {
                     worker.drain().await?

@@ -64,6 +64,7 @@ impl Command {
                 let mut caller = caller.caller()?;
                 caller.user.get_or_insert_with(|| "local".into());
                 with_host(embeddings.builder(context).await?.open().await?, async |host| {
+                    host.ready().await?;
                     host.offers(&caller, None, 0).await?;
                     let skills = Skills::new(
                         host.clone(),
