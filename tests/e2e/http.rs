@@ -1,5 +1,9 @@
 //! The `http` capability, against servers on loopback.
 
+use std::io::Read;
+
+use flate2::Compression;
+use flate2::read::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use skillhost::GrantTerms;
 
 use crate::support::*;
@@ -176,4 +180,75 @@ async fn a_server_that_breaks_off_is_a_retryable_failure() {
         "cannot reach",
     );
     assert!(error.is_retryable() && error.details()["code"] == "http_failed");
+}
+
+pub fn gzip(plain: &[u8]) -> Vec<u8> {
+    all(GzEncoder::new(plain, Compression::fast()))
+}
+
+fn all(mut encoder: impl Read) -> Vec<u8> {
+    let mut coded = Vec::new();
+    encoder.read_to_end(&mut coded).unwrap();
+    coded
+}
+
+pub fn coded(coding: &str, body: Vec<u8>) -> Answer {
+    Answer::Full(200, format!("content-encoding: {coding}\r\n"), body)
+}
+
+#[tokio::test]
+async fn a_compressed_response_is_decoded_within_the_limit() {
+    let (text, level) = ("héllo".as_bytes(), Compression::fast());
+    let server = Server::start(move |head, _| match head.split(' ').nth(1).unwrap() {
+        "/gzip" => coded("GZIP", gzip(text)),
+        "/members" => coded("x-gzip", [gzip(&text[..3]), gzip(&text[3..])].concat()),
+        "/zlib" => coded("deflate", all(ZlibEncoder::new(text, level))),
+        "/raw" => coded("deflate", all(DeflateEncoder::new(text, level))),
+        "/twice" => coded("deflate, gzip", gzip(&all(ZlibEncoder::new(text, level)))),
+        "/charset" => coded("utf-8", text.into()),
+        "/br" => coded("br", text.into()),
+        "/cut" => coded("gzip", gzip(text)[..14].into()),
+        _ => coded("gzip", gzip(&vec![0; 1 << 20]).repeat(9)),
+    })
+    .await;
+    let world = world(&[&server]).await;
+    let fetch = async |method: &str, path: &str| {
+        world.step(json!(["http", method, server.url(path), {"accept-encoding": "br"}])).await
+    };
+    for path in ["/gzip", "/members", "/zlib", "/raw", "/twice"] {
+        let response = fetch("GET", path).await.unwrap();
+        assert_eq!(response["body"], "héllo", "{path}");
+        assert!(!response["headers"].to_string().contains("content-"), "{response}");
+        assert!(server.last().contains("accept-encoding: identity"));
+    }
+    for path in ["/charset", "/br"] {
+        let response = fetch("GET", path).await.unwrap();
+        assert!(response["body"] == "héllo" && response.to_string().contains("content-encoding"));
+    }
+    assert_eq!(fetch("HEAD", "/gzip").await.unwrap()["body"], "");
+    refused(fetch("GET", "/cut").await, SkillFailed, "not the gzip");
+    refused(fetch("GET", "/bomb").await, TooLarge, "decompresses");
+}
+
+#[tokio::test]
+async fn a_secret_does_not_come_back_inside_a_compressed_response() {
+    let server = Server::start(|head, _| match head.split(' ').nth(1).unwrap() {
+        "/gzip" => coded("gzip", gzip(head.as_bytes())),
+        "/part" => Answer::Full(206, "content-encoding: gzip\r\n".into(), gzip(head.as_bytes())),
+        _ => coded("br", b"anything".into()),
+    })
+    .await;
+    let (world, secret) = (
+        World::new().await,
+        format!("[secrets.key]\norigin = '{}'\nheader = 'X-Key'", server.origin),
+    );
+    world
+        .install(&Skill::probe().needs(&[&server.permission(), "secret:key"]).table(&secret))
+        .await;
+    world.operator.set_secret(&parse(PROBE), None, "key", &Scope::System, "s3cret").await.unwrap();
+    let response = world.step(get(&server.url("/gzip"))).await.unwrap();
+    assert!(response["body"].as_str().unwrap().contains("x-key: [secret]"));
+    for path in ["/br", "/part"] {
+        refused(world.step(get(&server.url(path))).await, SkillFailed, "hides echoes");
+    }
 }

@@ -19,6 +19,7 @@ async fn fetch_is_held_to_the_rules_of_http() {
     let server = Server::start(move |head, _| match head.split(' ').nth(1).unwrap() {
         "/away" => Answer::redirect(307, &target),
         "/never" => Answer::Never,
+        "/gzip" => crate::http::coded("gzip", crate::http::gzip(b"2")),
         _ => Answer::ok("1"),
     })
     .await;
@@ -39,6 +40,7 @@ async fn fetch_is_held_to_the_rules_of_http() {
     refused(send("/").await, PermissionRequired, &server.origin);
     world.grant(PROBE, &server.permission(), "user:ann").await;
     assert_eq!(send("/").await.unwrap().output, 1);
+    assert_eq!(send("/gzip").await.unwrap().output, 2);
     refused(send("/away").await, Denied, &elsewhere.origin);
     refused(
         call("send", json!({"url": server.url("/"), "size": 9_000_000})).await,

@@ -1,5 +1,6 @@
 //! The outbox: limits, quiet hours, acknowledgement and webhooks.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -152,4 +153,88 @@ async fn a_webhook_is_signed_and_retried() {
     assert_eq!(parse::<Value>(&body)["text"], "hi");
     refused(Webhook::new(&server.origin, "hunter2"), InvalidInput, "whsec_");
     refused(Webhook::new("ftp://host", "whsec_"), InvalidInput, "https://");
+}
+
+fn secret(key: u8) -> String {
+    format!("whsec_{}", BASE64_STANDARD.encode([key; 32]))
+}
+
+/// An endpoint that gives this answer first, and then accepts everything.
+async fn endpoint(status: u16, headers: &'static str) -> Server {
+    let is_first = AtomicBool::new(true);
+    Server::start(move |_, _| match is_first.swap(false, Ordering::SeqCst) {
+        true => Answer::Full(status, headers.into(), Vec::new()),
+        false => Answer::ok(""),
+    })
+    .await
+}
+
+async fn post(world: &World, webhook: &Webhook) -> u64 {
+    world.host.worker().webhook(webhook.clone()).drain().await.unwrap().delivered
+}
+
+#[tokio::test]
+async fn a_webhook_that_asks_for_a_pause_gets_nothing_from_any_worker_meanwhile() {
+    let world = world("[background]\nbackoff_ms = 600000").await;
+    for (day, status, headers, minutes) in [
+        (1, 429, "retry-after: 1800\r\n", 30),
+        (2, 503, "retry-after: Mon, 02 Jan 2040 02:00:00 GMT\r\n", 120),
+        (3, 503, "retry-after: 99999999999\r\n", 12 * 60),
+        (4, 429, "retry-after: soon\r\n", 10),
+    ] {
+        world.set_time(&format!("2040-01-0{day}T00:00Z"));
+        let server = endpoint(status, headers).await;
+        let worker = || Webhook::new(&server.origin, &secret(7)).unwrap();
+        for pause in [minutes - 5, 10] {
+            world.step(json!(["notify", "hi"])).await.unwrap();
+            assert_eq!((post(&world, &worker()).await, server.connections()), (0, 1), "{headers}");
+            world.pass_time(Duration::from_mins(pause));
+        }
+        assert_eq!(post(&world, &worker()).await, 2, "{headers}");
+    }
+}
+
+#[tokio::test]
+async fn a_webhook_that_is_gone_is_left_alone_and_its_notifications_are_kept() {
+    let world = world("").await;
+    for is_restarted in [false, true] {
+        let server = endpoint(410, "").await;
+        let start = || Webhook::new(&server.origin, &secret(7)).unwrap();
+        let webhook = start();
+        for _ in 0..2 {
+            world.step(json!(["notify", "hi"])).await.unwrap();
+            assert_eq!((post(&world, &webhook).await, server.connections()), (0, 1));
+            world.pass_time(Duration::from_hours(if is_restarted { 1 } else { 7 }));
+        }
+        assert_eq!(post(&world, &if is_restarted { start() } else { webhook }).await, 2);
+    }
+}
+
+#[tokio::test]
+async fn while_a_webhooks_secret_is_rotated_both_sign() {
+    let server = Server::start(|head, body| {
+        let header = |name: &str| {
+            head.lines().find_map(|line| line.strip_prefix(&format!("webhook-{name}: "))).unwrap()
+        };
+        let signatures = [8, 7].map(|key| {
+            let signer = Hmac::<sha2::Sha256>::new_from_slice(&[key; 32]).unwrap();
+            let signer = signer.chain_update(format!("{}.{}.", header("id"), header("timestamp")));
+            format!(
+                "v1,{}",
+                BASE64_STANDARD.encode(signer.chain_update(body).finalize().into_bytes())
+            )
+        });
+        let status = if header("signature") == signatures.join(" ") { 200 } else { 401 };
+        Answer::Full(status, String::new(), Vec::new())
+    })
+    .await;
+    let world = world("").await;
+    for between in [" ", ", ", "\r\n"] {
+        world.step(json!(["notify", "hi"])).await.unwrap();
+        let webhook = Webhook::new(&server.origin, &[secret(8), secret(7)].join(between)).unwrap();
+        assert_eq!(post(&world, &webhook).await, 1);
+    }
+    for secrets in [format!("{} whsec_short", secret(8)), " ".into()] {
+        refused(Webhook::new(&server.origin, &secrets), InvalidInput, "whsec_");
+    }
 }

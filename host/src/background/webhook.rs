@@ -1,26 +1,39 @@
 //! Delivering notifications as signed requests, in the format of Standard Webhooks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::*;
 use hmac::{Hmac, KeyInit, Mac};
+use parking_lot::Mutex;
+use reqwest::StatusCode;
 use sha2::Sha256;
 use url::Url;
 
 use crate::agenda::Agenda;
+use crate::capability::retry_after;
+use crate::catalog::Catalog;
 use crate::error::OrInternal;
+use crate::store::sql;
+use crate::time::millis;
 use crate::{Notification, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const AT_ONCE: usize = 16;
+/// Short enough that an endpoint which said so by mistake is tried again before its notifications expire.
+const MAX_PAUSE: Duration = Duration::from_hours(12);
 
 /// Where a [`Worker`](crate::Worker) posts notifications. A 2xx answer acknowledges one, and anything
 /// else has it sent again later.
+///
+/// `Retry-After` pauses the deliveries of all workers to the URL. After a 410, this one sends nothing for 12 hours.
 #[derive(Clone)]
 pub struct Webhook {
     url: Url,
-    signer: Hmac<Sha256>,
+    signers: Vec<Hmac<Sha256>>,
     client: reqwest::Client,
+    /// The end of the pause after a 410. It is in memory, so that restarting a worker ends it.
+    gone_until: Arc<Mutex<i64>>,
 }
 
 impl std::fmt::Debug for Webhook {
@@ -30,30 +43,37 @@ impl std::fmt::Debug for Webhook {
 }
 
 impl Webhook {
-    /// `secret` is `whsec_` and at least 24 bytes in base64. Fails with `invalid_input`.
+    /// `secret` is `whsec_` and at least 24 bytes in base64. To rotate it, give the new and the old with a space
+    /// between: each then signs. Fails with `invalid_input`.
     pub fn new(url: &str, secret: &str) -> Result<Self> {
         let url = url.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url
             .ok_or_else(|| err!(InvalidInput, "a webhook's URL starts with https:// or http://"))?;
-        let key = secret
-            .trim()
-            .strip_prefix("whsec_")
-            .and_then(|key| BASE64_STANDARD.decode(key).ok())
-            .filter(|key| key.len() >= 24);
-        let key = key.ok_or_else(|| err!(InvalidInput, "a webhook's secret is `whsec_` and at least 24 bytes in base64, as from `echo whsec_$(openssl rand -base64 32)`"))?;
+        let signer = |secret: &str| {
+            let key = BASE64_STANDARD.decode(secret.strip_prefix("whsec_")?).ok()?;
+            Hmac::<Sha256>::new_from_slice(&key).ok().filter(|_| key.len() >= 24)
+        };
+        let secrets = secret.split(|c: char| c.is_whitespace() || c == ',');
+        let signers: Option<Vec<_>> = secrets.filter(|part| !part.is_empty()).map(signer).collect();
+        let signers = signers.filter(|signers| !signers.is_empty());
+        let signers = signers.ok_or_else(|| err!(InvalidInput, "a webhook's secret is `whsec_` and at least 24 bytes in base64, as from `echo whsec_$(openssl rand -base64 32)`"))?;
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .no_proxy()
             .timeout(TIMEOUT);
         Ok(Self {
             url,
-            signer: Hmac::new_from_slice(&key).or_internal("webhook")?,
+            signers,
+            gone_until: Arc::default(),
             client: client.build().or_internal("setting up TLS")?,
         })
     }
 
     /// Posts some of the notifications that are due. Returns how many were accepted.
     pub(crate) async fn deliver(&self, agenda: &Agenda) -> Result<u64> {
+        if self.is_paused(&agenda.catalog).await? {
+            return Ok(0);
+        }
         let messages = agenda.take_notifications(AT_ONCE).await?;
         let deliveries: Vec<_> =
             messages.iter().map(|message| self.deliver_one(agenda, message)).collect();
@@ -61,38 +81,70 @@ impl Webhook {
     }
 
     async fn deliver_one(&self, agenda: &Agenda, message: &Notification) -> Result<u64> {
-        match self.post(message, agenda.catalog.clock.now().as_second()).await {
-            Ok(()) => agenda.acknowledge(&message.id).await.map(|()| 1),
-            Err(error) => {
-                tracing::warn!(%error, "a notification will be sent again");
-                agenda.offer_again(message).await.map(|()| 0)
+        let catalog = &agenda.catalog;
+        match self.post(message, catalog.clock.now().as_second()).await {
+            Ok(answer) if answer.status().is_success() => {
+                return agenda.acknowledge(&message.id).await.map(|()| 1);
             }
+            Ok(answer) if answer.status() == StatusCode::GONE => {
+                tracing::error!(
+                    "the webhook answered 410 Gone, and gets nothing for 12 hours or until a restart; notifications wait in the outbox"
+                );
+                *self.gone_until.lock() = catalog.clock.after(MAX_PAUSE);
+            }
+            Ok(answer) => {
+                tracing::warn!(status = %answer.status(), "the webhook did not accept a notification, which will be sent again");
+                let is_overloaded = matches!(answer.status().as_u16(), 429 | 502 | 504);
+                let asked = retry_after(answer.headers(), catalog.clock.now());
+                if let Some(pause) = asked.or_else(|| is_overloaded.then(|| agenda.backoff(1))) {
+                    self.pause(catalog, pause.min(MAX_PAUSE)).await?;
+                }
+            }
+            Err(error) => tracing::warn!(%error, "a notification will be sent again"),
         }
+        agenda.offer_again(message).await.map(|()| 0)
     }
 
-    async fn post(&self, message: &Notification, now: i64) -> Result<()> {
+    /// The counter that holds the end of this URL's pause. The URL may hold a token, so it is hashed.
+    fn pause_counter(&self, catalog: &Catalog) -> String {
+        format!("webhook {}", catalog.vault.hash("webhook", &[self.url.as_str()]))
+    }
+
+    async fn is_paused(&self, catalog: &Catalog) -> Result<bool> {
+        let query = sql("SELECT value FROM counters WHERE name = $1");
+        let row = query.bind(self.pause_counter(catalog)).optional(&catalog.store.pool).await?;
+        let ends = [row.map_or(Ok(0), |row| row.get("value"))?, *self.gone_until.lock()];
+        // A pause that ends later than any can was set by a clock that was ahead.
+        let now = catalog.clock.millis();
+        Ok(ends.iter().any(|end| (1..=millis(MAX_PAUSE)).contains(&(end - now))))
+    }
+
+    /// It lengthens a pause, and never shortens one.
+    async fn pause(&self, catalog: &Catalog, span: Duration) -> Result<()> {
+        let upsert = sql(
+            "INSERT INTO counters (name, value) VALUES ($1, $2)
+            ON CONFLICT (name) DO UPDATE SET value = $2 WHERE counters.value NOT BETWEEN $2 AND $3",
+        );
+        let (end, latest) = (catalog.clock.after(span), catalog.clock.after(MAX_PAUSE));
+        let upsert = upsert.bind(self.pause_counter(catalog)).bind(end).bind(latest);
+        catalog.store.execute(upsert).await.map(drop)
+    }
+
+    async fn post(&self, message: &Notification, now: i64) -> Result<reqwest::Response> {
         let body = serde_json::to_string(message).or_internal("encoding")?;
-        let signature = self
-            .signer
-            .clone()
-            .chain_update(format!("{}.{now}.{body}", message.id))
-            .finalize()
-            .into_bytes();
+        let signed = format!("{}.{now}.{body}", message.id);
+        let signatures = self.signers.iter().map(|signer| {
+            let signature = signer.clone().chain_update(&signed).finalize().into_bytes();
+            format!("v1,{}", BASE64_STANDARD.encode(signature))
+        });
         let request = self
             .client
             .post(self.url.clone())
             .header("content-type", "application/json")
             .header("webhook-id", &message.id)
             .header("webhook-timestamp", now)
-            .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature)));
-        let status = request
-            .body(body)
-            .send()
-            .await
-            .map_err(reqwest::Error::without_url)
-            .or_internal("the webhook")?
-            .status();
-        ensure!(status.is_success(), Unavailable, "the webhook answered {status}");
-        Ok(())
+            .header("webhook-signature", signatures.collect::<Vec<_>>().join(" "));
+        let answer = request.body(body).send().await;
+        answer.map_err(reqwest::Error::without_url).or_internal("the webhook")
     }
 }

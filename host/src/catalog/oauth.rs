@@ -13,6 +13,9 @@ use crate::{Origin, Result};
 
 /// Longer than an exchange with the provider may take.
 const LEASE: Duration = Duration::from_secs(30);
+/// The least time between two drops of an access token, so that a server that turns down all of them does not cause
+/// a refresh for each request.
+const DROP_INTERVAL_MS: u64 = 10_000;
 
 /// A user's OAuth 2 refresh token, which the host exchanges for access tokens as they are needed.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +30,10 @@ pub struct OAuth {
     pub client_secret: Option<String>,
     /// The token.
     pub refresh_token: String,
+    /// Whether the provider has been found to want the client's secret as Basic authentication.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub(crate) uses_basic: bool,
 }
 
 impl std::fmt::Debug for OAuth {
@@ -47,6 +54,7 @@ impl OAuth {
             client_id: client_id.into(),
             client_secret: None,
             refresh_token: refresh_token.into(),
+            uses_basic: false,
         }
     }
 
@@ -66,7 +74,7 @@ pub(crate) struct Tokens {
     pub access: Option<(String, i64)>,
     /// Whether the provider has said that the refresh token is no good.
     pub is_refused: bool,
-    /// No refresh is tried before this time.
+    /// No refresh is tried before this time. Dropping the access token sets it to the present.
     pub paused_until: i64,
 }
 
@@ -116,12 +124,33 @@ impl Catalog {
         Ok(())
     }
 
-    /// Lets one node at a time refresh: a provider that rotates refresh tokens takes a second use for theft.
-    pub async fn begin_renewal(&self, seen: &StoredSecret) -> Result<Renewal> {
+    async fn stored_now(&self, seen: &StoredSecret) -> Result<Option<StoredSecret>> {
         let query = seen.sql(
             "SELECT * FROM secrets WHERE skill = $1 AND scope = $2 AND name = $3 AND origin = $4",
         );
-        let stored = query.all(&self.store.pool, StoredSecret::read).await?.pop();
+        Ok(query.all(&self.store.pool, StoredSecret::read).await?.pop())
+    }
+
+    /// Has every node stop using `token`, which a server has turned down, unless it is being replaced already.
+    pub async fn drop_access_token(&self, seen: &StoredSecret, token: &str) -> Result<()> {
+        let Some(stored) = self.stored_now(seen).await? else { return Ok(()) };
+        let SecretValue::OAuth(tokens) = self.reveal(&stored)? else { return Ok(()) };
+        let now = self.clock.millis();
+        if tokens.access.as_ref().is_none_or(|(current, _)| current != token)
+            || now.abs_diff(tokens.paused_until) < DROP_INTERVAL_MS
+        {
+            return Ok(());
+        }
+        // A refresh under way must find the row as it left it, or its rotated refresh token would be lost.
+        let update = "UPDATE secrets SET sealed = $6 WHERE skill = $1 AND scope = $2 AND name = $3 AND origin = $4 AND sealed = $5
+            AND refreshing_until IS NULL";
+        self.replace_tokens(update, &stored, Tokens { access: None, paused_until: now, ..tokens })
+            .await
+    }
+
+    /// Lets one node at a time refresh: a provider that rotates refresh tokens takes a second use for theft.
+    pub async fn begin_renewal(&self, seen: &StoredSecret) -> Result<Renewal> {
+        let stored = self.stored_now(seen).await?;
         if stored.as_ref().is_none_or(|stored| stored.sealed != seen.sealed) {
             return Ok(Renewal::Changed(stored));
         }
@@ -138,6 +167,15 @@ impl Catalog {
     /// Stores `tokens`, unless the user has set another value meanwhile.
     pub async fn finish_renewal(&self, seen: &StoredSecret, tokens: Tokens) -> Result<()> {
         let update = "UPDATE secrets SET sealed = $6, refreshing_until = NULL WHERE skill = $1 AND scope = $2 AND name = $3 AND origin = $4 AND sealed = $5";
+        self.replace_tokens(update, seen, tokens).await
+    }
+
+    async fn replace_tokens(
+        &self,
+        update: &'static str,
+        seen: &StoredSecret,
+        tokens: Tokens,
+    ) -> Result<()> {
         let sealed = self.vault.seal_secret(&seen.info.place(), &SecretValue::OAuth(tokens))?;
         let change = Change::Terms(seen.info.skill.clone(), seen.info.scope.clone());
         let mut tx = self.store.write().await?;

@@ -1,7 +1,9 @@
 //! `skillhost:skill/http`.
 
+mod encoding;
 mod network;
 mod oauth;
+mod retry_after;
 mod secrets;
 pub(super) mod wasi;
 
@@ -12,6 +14,8 @@ pub(super) use network::Network;
 pub(crate) use network::StandIn;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
+pub(crate) use retry_after::retry_after;
+use secrecy::ExposeSecret;
 use secrets::Scrubber;
 use url::Url;
 use wasmtime::component::Resource;
@@ -188,12 +192,21 @@ async fn send_once(
         request.headers_mut().insert(header::CONTENT_LENGTH, outgoing.body.len().into());
         *request.body_mut() = Some(outgoing.body.clone().into());
     }
-    secrets::attach(call, &access, &origin, &mut request, scrubber).await?;
+    let tokens = secrets::attach(call, &access, &origin, &mut request, scrubber).await?;
     if !matches!(outgoing.method, Method::GET | Method::HEAD) {
         call.begin_effect("send anything but GET and HEAD")?;
     }
     call.contacted(&origin);
-    call.services.network.send(request, &origin).await
+    let response = call.services.network.send(request, &origin).await?;
+    if response.status() == StatusCode::UNAUTHORIZED {
+        for (secret, token) in tokens {
+            let dropped = call.services.catalog.drop_access_token(&secret, token.expose_secret());
+            if let Err(error) = dropped.await {
+                tracing::warn!(%error, "cannot drop an access token that a server turned down");
+            }
+        }
+    }
+    Ok(response)
 }
 
 async fn receive(
@@ -209,14 +222,27 @@ async fn receive(
         QUOTA.bytes(call, chunk.len())?;
         body.extend_from_slice(&chunk);
     }
-    let headers = response
-        .headers()
-        .iter()
-        .map(|(name, value)| (scrubber.text(name.as_ref()), scrubber.text(value.as_bytes())))
-        .collect();
-    let body =
-        tokio::task::spawn_blocking(move || scrubber.bytes(body)).await.or_internal("http")?;
-    Ok(Response { status: response.status().as_u16(), headers, body })
+    let (status, mut headers, received) =
+        (response.status(), std::mem::take(response.headers_mut()), body.len());
+    let clean = move || {
+        // A part of a compressed body cannot be decoded.
+        if status != StatusCode::PARTIAL_CONTENT {
+            body = encoding::decode(&mut headers, body, MAX_BODY)?;
+        }
+        if !scrubber.is_empty() && !body.is_empty() && encoding::is_compressed(&headers) {
+            let message =
+                "the server compressed its response in a way that hides echoes of a secret";
+            return Err(Error::failure("http_failed", message, false));
+        }
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (scrubber.text(name.as_ref()), scrubber.text(value.as_bytes())))
+            .collect();
+        Ok((body.len(), Response { status: status.as_u16(), headers, body: scrubber.bytes(body) }))
+    };
+    let (decoded, response) = tokio::task::spawn_blocking(clean).await.or_internal("http")??;
+    QUOTA.bytes(call, decoded.saturating_sub(received))?;
+    Ok(response)
 }
 
 impl bindings::http::Host for Capabilities {

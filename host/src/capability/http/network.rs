@@ -9,6 +9,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::{ACCEPT_ENCODING, HeaderValue};
 use tokio::sync::OnceCell;
 
 use crate::error::OrInternal;
@@ -32,12 +33,14 @@ impl Network {
 
     pub async fn send(
         &self,
-        request: reqwest::Request,
+        mut request: reqwest::Request,
         origin: &Origin,
     ) -> Result<reqwest::Response> {
         if let Some(stand_in) = &self.stand_in {
             return stand_in(&request);
         }
+        // With no such header a server may use any coding, and a guest might ask for one that the host cannot undo.
+        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let client = self.client.get_or_try_init(|| async {
             let builder = reqwest::Client::builder()
                 .dns_resolver(self.resolver.clone())

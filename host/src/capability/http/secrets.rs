@@ -7,23 +7,24 @@ use reqwest::header::{self, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::form_urlencoded;
 
+use super::oauth::Sent;
 use crate::capability::Invocation;
-use crate::catalog::Access;
+use crate::catalog::{Access, StoredSecret};
 use crate::error::OrInternal;
 use crate::{Origin, Permission, Result};
 
 const BLANK: &[u8] = b"[secret]";
 
 /// Adds each of the manifest's secrets for `origin`. An optional one is left out if it has no grant
-/// or no value.
+/// or no value. Returns the access tokens among them.
 pub(super) async fn attach(
     call: &Invocation,
     access: &Access,
     origin: &Origin,
     request: &mut reqwest::Request,
     scrubber: &mut Scrubber,
-) -> Result<()> {
-    let manifest = call.manifest();
+) -> Result<Vec<(StoredSecret, SecretString)>> {
+    let (manifest, mut tokens) = (call.manifest(), Vec::new());
     for (name, declared) in
         manifest.secrets.iter().filter(|(_, declared)| declared.origin == *origin)
     {
@@ -38,7 +39,7 @@ pub(super) async fn attach(
         let Some(stored) = access.secret(&call.release, name, declared).filter(|_| granted) else {
             continue;
         };
-        let secret = match super::oauth::value(&call.services, stored).await {
+        let sent = match super::oauth::value(&call.services, stored).await {
             Err(error)
                 if error.code() == crate::ErrorCode::SecretRequired
                     && !error.is_retryable()
@@ -46,8 +47,9 @@ pub(super) async fn attach(
             {
                 continue;
             }
-            value => SecretString::from(value?),
+            sent => sent?,
         };
+        let (Sent::Plain(secret) | Sent::AccessToken(secret)) = &sent;
         scrubber.add(secret.expose_secret())?;
         let value = format!("{}{}", declared.prefix, secret.expose_secret());
 
@@ -70,11 +72,13 @@ pub(super) async fn attach(
             url.set_query(others.as_deref());
             url.query_pairs_mut().append_pair(parameter, &value);
         }
-        // An echo that came compressed or in pieces could not be found.
-        request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        // An echo that came in pieces could not be found.
         request.headers_mut().remove(header::RANGE);
+        if let Sent::AccessToken(token) = sent {
+            tokens.push((stored.clone(), token));
+        }
     }
-    Ok(())
+    Ok(tokens)
 }
 
 /// Blanks out secrets in their common spellings. A server that means to hand one over can always
@@ -115,6 +119,10 @@ impl Scrubber {
             .build(&self.spellings);
         self.finder = Some(finder.or_internal("scrubbing")?);
         Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.finder.is_none()
     }
 
     pub fn bytes(&self, bytes: Vec<u8>) -> Vec<u8> {
