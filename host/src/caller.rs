@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, Result};
+use crate::{Error, Result, text};
 
 /// Where a call comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -111,6 +112,15 @@ impl Caller {
         .flatten()
     }
 
+    /// The scopes whose bindings, grants, secrets and budgets count: before each of the caller's own, the
+    /// same one within their organization.
+    pub(crate) fn catalog_scopes(&self) -> impl Iterator<Item = Scope> {
+        self.scopes().flat_map(|scope| {
+            let org = self.org.as_ref().filter(|_| !matches!(scope, Scope::Org(_) | Scope::System));
+            org.map(|org| scope.clone().in_org(org)).into_iter().chain([scope])
+        })
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let ids =
             [&self.user, &self.org, &self.agent, &self.group, &self.conversation, &self.locale];
@@ -146,9 +156,62 @@ pub enum Scope {
     Group(String),
     /// One conversation.
     Conversation(String),
+    /// A user, an assistant, a group or a conversation in one organization only. It is made by
+    /// [`in_org`](Self::in_org), and written `user@ORG:ID` and so on.
+    #[non_exhaustive]
+    InOrg {
+        /// The organization.
+        org: String,
+        /// What it narrows.
+        scope: Box<Scope>,
+    },
+}
+
+/// What ends a scope's kind. An input method for Chinese or Japanese types the second.
+const COLONS: [char; 2] = [':', '：'];
+/// How the organization in `user@ORG:ID` is written, so that it holds no colon.
+const ESCAPES: [(&str, &str); 3] = [("%", "%25"), (":", "%3A"), ("：", "%EF%BC%9A")];
+
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}' || text::is_deceptive(c)
 }
 
 impl Scope {
+    /// The part of this scope that lies in `org`. The scope of an organization is left as it is.
+    #[must_use]
+    pub fn in_org(self, org: impl Into<String>) -> Self {
+        match self {
+            Self::System => Self::Org(org.into()),
+            Self::Org(_) => self,
+            Self::InOrg { scope, .. } => Self::InOrg { org: org.into(), scope },
+            scope => Self::InOrg { org: org.into(), scope: Box::new(scope) },
+        }
+    }
+
+    /// The organization that it is narrowed to.
+    pub(crate) fn within(&self) -> Option<&str> {
+        match self {
+            Self::InOrg { org, .. } => Some(org),
+            _ => None,
+        }
+    }
+
+    /// The same scope, not narrowed to an organization.
+    pub(crate) fn in_any_org(&self) -> &Self {
+        match self {
+            Self::InOrg { scope, .. } => scope,
+            scope => scope,
+        }
+    }
+
+    /// The user, if the scope is one user's.
+    pub(crate) fn user(&self) -> Option<&str> {
+        match self.in_any_org() {
+            Self::User(id) => Some(id),
+            _ => None,
+        }
+    }
+
     fn parts(&self) -> (&'static str, Option<&str>) {
         match self {
             Self::System => ("system", None),
@@ -157,16 +220,37 @@ impl Scope {
             Self::Agent(id) => ("agent", Some(id)),
             Self::Group(id) => ("group", Some(id)),
             Self::Conversation(id) => ("conversation", Some(id)),
+            Self::InOrg { scope, .. } => scope.parts(),
         }
     }
 
+    fn ids(&self) -> impl Iterator<Item = &str> {
+        self.within().into_iter().chain(self.parts().1)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
-        self.parts().1.map_or(Ok(()), check_id)
+        self.ids().try_for_each(check_id)
+    }
+
+    /// Checks a scope that an admin is about to store something for. Parsing cannot trim an id, as it
+    /// must give back a stored scope exactly, so that what is stored there can be listed and removed.
+    pub(crate) fn check_typed(&self) -> Result<()> {
+        self.check()?;
+        self.ids().try_for_each(|id| {
+            let trimmed = id.trim_matches(is_blank);
+            ensure!(
+                trimmed == id,
+                InvalidInput,
+                "the scope {:?} has a space or an invisible character before or after the id {trimmed:?}; leave it out",
+                self.to_string()
+            );
+            Ok(())
+        })
     }
 
     /// Whether a grant in this scope can open a user's own data and secrets.
     pub(crate) fn speaks_for_user(&self) -> bool {
-        matches!(self, Self::System | Self::Org(_) | Self::User(_))
+        matches!(self.in_any_org(), Self::System | Self::Org(_) | Self::User(_))
     }
 }
 
@@ -174,20 +258,33 @@ impl FromStr for Scope {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let scope = match text.split_once(':') {
-            None if text == "system" => Self::System,
-            Some(("org", id)) => Self::Org(id.into()),
-            Some(("user", id)) => Self::User(id.into()),
-            Some(("agent", id)) => Self::Agent(id.into()),
-            Some(("group", id)) => Self::Group(id.into()),
-            Some(("conversation", id)) => Self::Conversation(id.into()),
-            _ => {
-                return Err(err!(
-                    InvalidInput,
-                    "{text:?} is not a scope: write system, org:ID, user:ID, agent:ID, group:ID or conversation:ID"
-                ));
-            }
+        let unknown = || {
+            err!(
+                InvalidInput,
+                "{:?} is not a scope: write system, org:ID, user:ID, agent:ID, group:ID or conversation:ID; or, for one organization only, user@ORG:ID and so on",
+                text::clip(text, 80)
+            )
         };
+        let (head, id) =
+            text.split_once(COLONS).map_or((text, None), |(head, id)| (head, Some(id)));
+        let (kind, org) =
+            head.split_once(['@', '＠']).map_or((head, None), |(kind, org)| (kind, Some(org)));
+        let kind: String = kind.trim_matches(is_blank).chars().take(20).nfkc().collect();
+        let scope = match (kind.to_lowercase().as_str(), id) {
+            ("system", None) if org.is_none() => Self::System,
+            ("org", Some(id)) if org.is_none() => Self::Org(id.into()),
+            ("user", Some(id)) => Self::User(id.into()),
+            ("agent", Some(id)) => Self::Agent(id.into()),
+            ("group", Some(id)) => Self::Group(id.into()),
+            ("conversation", Some(id)) => Self::Conversation(id.into()),
+            _ => return Err(unknown()),
+        };
+        let unescape = |org: &str| {
+            ESCAPES
+                .iter()
+                .rfold(org.to_owned(), |org, (plain, escaped)| org.replace(escaped, plain))
+        };
+        let scope = org.map(unescape).into_iter().fold(scope, Self::in_org);
         scope.check()?;
         Ok(scope)
     }
@@ -195,10 +292,13 @@ impl FromStr for Scope {
 
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.parts() {
-            (kind, Some(id)) => write!(f, "{kind}:{id}"),
-            (kind, None) => f.write_str(kind),
+        let (kind, id) = self.parts();
+        f.write_str(kind)?;
+        if let Some(org) = self.within() {
+            let escape = |org: String, (plain, escaped): &(&str, &str)| org.replace(plain, escaped);
+            write!(f, "@{}", ESCAPES.iter().fold(org.to_owned(), escape))?;
         }
+        id.map_or(Ok(()), |id| write!(f, ":{id}"))
     }
 }
 

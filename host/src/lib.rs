@@ -62,10 +62,11 @@ pub use call::{
 pub use caller::{Caller, Scene, Scope};
 pub use capability::{Artifact, Attachment, HostTool, HostToolCall};
 pub use catalog::{
-    Allowance, ApiKey, AuditEntry, AuditFilter, Binding, Content, Difference, Encoding,
-    Explanation, Grant, GrantTerms, KeyRole, KeyTerms, NewApiKey, OAuth, OPERATOR, PermissionCheck,
-    PublishOptions, Published, Review, Scoped, SecretInfo, SkillDetails, SkillStatus, SkillSummary,
-    Taken, TrustedKey, Upgrade, VersionCheck, VersionChoice, VersionState, VersionSummary,
+    Allowance, ApiKey, AuditEntry, AuditFilter, Binding, BindingChange, Content, Difference,
+    Encoding, Explanation, Grant, GrantTerms, KeyRole, KeyTerms, NewApiKey, OAuth, OPERATOR,
+    PermissionCheck, Preference, PreferenceCheck, PublishOptions, Published, Review, Scoped,
+    SecretInfo, SkillDetails, SkillStatus, SkillSummary, Taken, TrustedKey, Upgrade, VersionCheck,
+    VersionChoice, VersionState, VersionSummary,
 };
 pub use error::{Error, ErrorCode, Result};
 pub use gate::{Evidence, EvidenceKind, Findings, Report, Ruling, Stage, Task};

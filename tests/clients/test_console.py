@@ -72,6 +72,18 @@ def test_an_operator_reviews_approves_grants_binds_and_tries_a_message(home, pag
     home.run("call", "acme/probe", "--tool", "run", "--input", '{"steps": []}', "--user", "ann")
     submit(page, "Bind", checks=["On"], Scope="org:a/b")
     expect(page.get_by_role("row", name="org:a/b")).to_contain_text("off")
+    submit(page, "Bind", checks=["Opt-in: off for each user until they turn it on"], Scope="org:a/b", Priority="7")
+    expect(page.get_by_role("row", name="org:a/b")).to_contain_text("opt-in")
+    home.run("bind", "acme/probe", "--scope", "user@o:bob", "--preference", "--off")
+    submit(page, "Bind", Scope="org:a/b")
+    expect(page.get_by_role("row", name="org:a/b on latest 7")).to_be_visible()
+    submit(page, "Change", Priority="")
+    expect(page.get_by_role("row", name="org:a/b on latest –")).to_be_visible()
+    press(page.get_by_role("row", name="user@o:bob"), "Remove")
+    expect(page.get_by_role("row", name="user@o:bob")).to_have_count(0)
+    submit(page, "Deprecate")
+    press(page, "Undeprecate")
+    expect(page.get_by_role("button", name="Deprecate", exact=True)).to_be_visible()
     press(page, "Revoke")
     expect(page.get_by_text("Nothing is granted.")).to_be_visible()
 
@@ -85,7 +97,11 @@ def test_an_operator_reviews_approves_grants_binds_and_tries_a_message(home, pag
     follow(page, "Runs")
     expect(page.get_by_role("row", name="completed")).to_contain_text("acme/probe")
     assert page.evaluate("document.cookie") == ""
+    cookies = page.context.cookies()
     press(page, "Sign out")
+    expect(page.get_by_label("Admin key")).to_be_visible()
+    page.context.add_cookies(cookies)
+    page.reload()
     expect(page.get_by_label("Admin key")).to_be_visible()
 
 

@@ -22,7 +22,7 @@ async fn on_for_the_system_off_for_a_user_on_for_an_agent_off_for_one_conversati
     let call = async |fields| world.run(PROBE, caller(fields), json!([])).await;
     refused(call(json!({"user": "ann"})).await, Unavailable, "off by default");
     world.bind(PROBE, "system", Binding::on()).await;
-    world.host.user("ann").bind(&parse(PROBE), &Binding::off()).await.unwrap();
+    world.bind(PROBE, "user:ann", Binding::off()).await;
     world.bind(PROBE, "agent:a", Binding::on()).await;
     world.bind(PROBE, "conversation:c", Binding::off()).await;
 

@@ -117,12 +117,12 @@ async fn no_narrower_binding_removes_or_reconfigures_a_system_guard() {
     let world = world().await;
     let member = || caller(json!({"user": "ann", "org": "o"}));
     world.bind(GUARD, "org:o", answering("deny")).await;
-    world.host.user("ann").bind(&parse(GUARD), &Binding::off()).await.unwrap();
+    world.bind(GUARD, "user:ann", Binding::off()).await;
     world.run(PROBE, member(), json!([])).await.unwrap();
 
     world.bind(GUARD, "system", answering("deny")).await;
     refused(world.run(PROBE, member(), json!([])).await, Denied, "house rules");
-    world.host.user("ann").bind(&parse(GUARD), &answering("allow")).await.unwrap();
+    world.bind(GUARD, "user:ann", answering("allow")).await;
     refused(world.run(PROBE, member(), json!([])).await, Denied, "house rules");
 }
 

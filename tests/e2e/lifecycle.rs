@@ -194,10 +194,10 @@ async fn a_deprecated_skill_runs_warns_and_takes_no_new_bindings() {
     world.bind(ID, "user:bob", Binding::off()).await;
 
     world.operator.disable(&id, "").await.unwrap();
-    for status in [SkillStatus::Deprecated, SkillStatus::Published] {
-        world.operator.enable(&id).await.unwrap();
-        assert_eq!(world.operator.list().await.unwrap()[0].status, status);
-    }
+    world.operator.enable(&id).await.unwrap();
+    assert_eq!(world.operator.list().await.unwrap()[0].status, SkillStatus::Deprecated);
+    world.operator.undeprecate(&id).await.unwrap();
+    assert_eq!(world.operator.list().await.unwrap()[0].status, SkillStatus::Published);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -54,11 +54,16 @@ impl Background<'_> {
     async fn order_for(&self, declared: &Declared, caller: &Caller) -> Result<Option<Order>> {
         let order = Order::declared(&declared.trigger, caller)?;
         match self.path.catalog().resolve(&declared.skill, &order.caller, Use::Queueing).await {
-            Ok(got) => Ok((*got.release.version() == declared.version
-                && got.access.is_granted(&got.release, &Permission::Schedule))
-            .then_some(order)),
+            // `declared` lacks the trigger's input if the version was still a draft when it was read.
+            Ok(got)
+                if *got.release.version() == declared.version
+                    && got.access.is_granted(&got.release, &Permission::Schedule) =>
+            {
+                let trigger = got.release.manifest.triggers.get(declared.place as usize);
+                trigger.map(|trigger| Order::declared(trigger, caller)).transpose()
+            }
             Err(error) if error.code() == ErrorCode::Internal || error.is_retryable() => Err(error),
-            Err(_) => Ok(None),
+            _ => Ok(None),
         }
     }
 

@@ -45,7 +45,7 @@ impl CallPath {
             powers,
             run_id: ledger.run_id(),
             key_id: ledger.key_id(),
-            config: resolved.access.binding().and_then(|binding| binding.config.clone()),
+            config: resolved.config().cloned(),
             outer: outer.map(|outer| outer.invocation.clone()),
             attachments,
             skills: Nested::for_call(self, release, &place, outer, approvals, verifier),

@@ -1,11 +1,13 @@
-//! The rules of precedence: whose binding, grant, secret and allowance count for a caller.
+//! What is set for a caller's scopes, and whose grant, secret and allowance count.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sqlx::AnyConnection;
 
+use super::damage::{all_or_refuse, all_sound};
 use super::secrets::StoredSecret;
-use super::{Allowance, Binding, Catalog, Grant, Release};
+use super::{Allowance, Binding, Catalog, Grant, Preference, Release};
 use crate::store::sql;
 use crate::text::{list, shell_word};
 use crate::{Caller, Error, Permission, Result, Role, Scope, SecretUse, SkillId};
@@ -14,8 +16,9 @@ use crate::{Caller, Error, Permission, Result, Role, Scope, SecretUse, SkillId};
 pub(super) struct Terms {
     pub scope: Scope,
     pub binding: Option<Binding>,
-    /// Set if the binding is on, and was made for a guard or a modifier.
+    /// Set if the binding is not off, and was made for a guard or a modifier.
     pub role: Option<Role>,
+    pub preference: Option<Preference>,
     pub grants: Vec<Grant>,
     secrets: Vec<StoredSecret>,
     allowance: Option<Allowance>,
@@ -33,9 +36,11 @@ pub(crate) struct Access {
 impl Catalog {
     pub async fn access(&self, skill: &SkillId, caller: &Caller) -> Result<Access> {
         let mut terms = Vec::with_capacity(6);
-        for scope in caller.scopes() {
+        for scope in caller.catalog_scopes() {
             let key = (skill.clone(), scope);
-            terms.push(self.caches.terms.get(&key, || self.load_terms(skill, &key.1)).await?);
+            let load =
+                || async { Terms::load(&mut *self.connection().await?, skill, &key.1).await };
+            terms.push(self.caches.terms.get(&key, load).await?);
         }
         Ok(Access {
             skill: skill.clone(),
@@ -44,63 +49,65 @@ impl Catalog {
             now: self.clock.now(),
         })
     }
+}
 
-    async fn load_terms(&self, skill: &SkillId, scope: &Scope) -> Result<Arc<Terms>> {
+impl Terms {
+    /// A damaged grant counts as none. Without any other row a wider scope's would count, so that refuses.
+    async fn load(
+        connection: &mut AnyConnection,
+        skill: &SkillId,
+        scope: &Scope,
+    ) -> Result<Arc<Self>> {
         let query = |text: &'static str| sql(text).text(skill).text(scope);
-        let connection = &mut *self.connection().await?;
         // A user's first call waits for this, and most scopes hold only grants or nothing. So one query reads the grants, and
         // counts the rest.
         let rows = query("SELECT grants.*, others FROM (SELECT (SELECT COUNT(*) FROM bindings WHERE skill = $1 AND scope = $2)
+            + (SELECT COUNT(*) FROM preferences WHERE skill = $1 AND scope = $2)
             + (SELECT COUNT(*) FROM secrets WHERE skill = $1 AND scope = $2)
             + (SELECT COUNT(*) FROM allowances WHERE skill = $1 AND scope = $2) AS others) AS counted
             LEFT JOIN grants ON skill = $1 AND scope = $2");
-        let (role, binding, grants, secrets, allowance) = Default::default();
-        let mut terms = Terms { scope: scope.clone(), role, binding, grants, secrets, allowance };
-        let mut has_others = false;
-        for row in rows.rows(&mut *connection).await? {
-            has_others = row.flag("others")?;
-            if row.get::<Option<String>>("permission")?.is_some() {
-                terms.grants.push(Grant::read(&row)?);
-            }
-        }
+        let mut rows = rows.rows(&mut *connection).await?;
+        let has_others = rows.first().map_or(Ok(false), |row| row.flag("others"))?;
+        rows.retain(|row| !matches!(row.get::<Option<String>>("permission"), Ok(None)));
+        let (scope, grants) = (scope.clone(), all_sound("grants", &rows, Grant::read));
+        let (role, binding, preference, secrets, allowance) = Default::default();
+        let mut terms = Self { scope, role, binding, preference, grants, secrets, allowance };
         if has_others {
-            let binding = query("SELECT * FROM bindings WHERE skill = $1 AND scope = $2");
-            if let Some(row) = binding.optional(&mut *connection).await? {
-                (terms.role, terms.binding) =
-                    (row.optional_parse("role")?, Some(Binding::read(&row)?));
-            }
-            terms.secrets = query("SELECT * FROM secrets WHERE skill = $1 AND scope = $2")
-                .all(&mut *connection, StoredSecret::read)
-                .await?;
-            terms.allowance = query("SELECT * FROM allowances WHERE skill = $1 AND scope = $2")
-                .all(connection, Allowance::read)
-                .await?
-                .pop();
+            let bindings = query("SELECT * FROM bindings WHERE skill = $1 AND scope = $2");
+            let bindings = bindings.rows(&mut *connection).await?;
+            let preferences = query("SELECT * FROM preferences WHERE skill = $1 AND scope = $2");
+            let preferences = preferences.rows(&mut *connection).await?;
+            let secrets = query("SELECT * FROM secrets WHERE skill = $1 AND scope = $2");
+            let secrets = secrets.rows(&mut *connection).await?;
+            let allowances = query("SELECT * FROM allowances WHERE skill = $1 AND scope = $2");
+            let allowances = allowances.rows(connection).await?;
+            let mut bindings = all_or_refuse("bindings", skill, &bindings, |row| {
+                Ok((Some(Binding::read(row)?), row.optional_parse("role")?))
+            })?;
+            (terms.binding, terms.role) = bindings.pop().unwrap_or_default();
+            terms.preference =
+                all_or_refuse("preferences", skill, &preferences, Preference::read)?.pop();
+            terms.secrets = all_or_refuse("secrets", skill, &secrets, StoredSecret::read)?;
+            terms.allowance =
+                all_or_refuse("allowances", skill, &allowances, Allowance::read)?.pop();
         }
         Ok(Arc::new(terms))
     }
 }
 
 impl Access {
-    /// The terms whose binding decides: the narrowest, except that an agent's "off" beats a group's
-    /// "on", and that nothing beats a system guard.
-    pub(super) fn deciding(&self) -> Option<&Terms> {
-        if let Some(system) = self.terms.last().filter(|system| system.role == Some(Role::Guard)) {
-            return Some(system);
+    /// As the database has it, for a change that depends on it.
+    pub(super) async fn stored(
+        connection: &mut AnyConnection,
+        skill: &SkillId,
+        caller: &Caller,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let mut terms = Vec::new();
+        for scope in caller.catalog_scopes() {
+            terms.push(Terms::load(connection, skill, &scope).await?);
         }
-        let mut bound =
-            self.terms.iter().filter_map(|terms| Some((&**terms, terms.binding.as_ref()?.enabled)));
-        match (bound.next()?, bound.next()) {
-            (
-                (Terms { scope: Scope::Group(_), .. }, true),
-                Some((agent @ Terms { scope: Scope::Agent(_), .. }, false)),
-            ) => Some(agent),
-            ((narrowest, _), _) => Some(narrowest),
-        }
-    }
-
-    pub fn binding(&self) -> Option<&Binding> {
-        self.deciding()?.binding.as_ref()
+        Ok(Self { skill: skill.clone(), terms, in_group: caller.in_group(), now })
     }
 
     pub fn allowance(&self) -> Option<Allowance> {
@@ -127,7 +134,7 @@ impl Access {
                 Some("is older than this version's asking for it")
             } else if personal && !grant.scope.speaks_for_user() {
                 Some("cannot open a user's own data")
-            } else if self.in_group && matches!(grant.scope, Scope::User(_)) && !grant.in_groups {
+            } else if self.in_group && grant.scope.user().is_some() && !grant.in_groups {
                 Some("was not given for use in groups")
             } else {
                 None
@@ -166,9 +173,9 @@ impl Access {
         let stored = self.terms.iter().flat_map(|terms| &terms.secrets);
         stored
             .filter(|secret| secret.info.name == name && secret.info.origin == declared.origin)
-            .find(|secret| match secret.info.scope {
-                Scope::User(_) => self.counts(release, &Permission::Secret(name.into()), true),
-                _ => !declared.personal,
+            .find(|secret| match secret.info.scope.user() {
+                Some(_) => self.counts(release, &Permission::Secret(name.into()), true),
+                None => !declared.personal,
             })
     }
 
@@ -205,8 +212,7 @@ impl Access {
         });
         let (id, scope) = (&self.skill, self.own_scope());
         let words = missing.iter().map(shell_word).collect::<Vec<_>>().join(" ");
-        let in_groups =
-            if self.in_group && matches!(scope, Scope::User(_)) { " --in-groups" } else { "" };
+        let in_groups = if self.in_group && scope.user().is_some() { " --in-groups" } else { "" };
         let fix =
             format!("`skillhost grant {id} {words} --scope {}{in_groups}`", shell_word(scope));
         err!(
@@ -219,12 +225,12 @@ impl Access {
         .with("missing", missing)
     }
 
-    /// The scope to suggest in a fix: the user's, if there is one.
+    /// The scope to suggest in a fix: the user's, within their organization if they have one.
     fn own_scope(&self) -> &Scope {
         self.terms
             .iter()
             .map(|terms| &terms.scope)
-            .find(|scope| matches!(scope, Scope::User(_)))
+            .find(|scope| scope.user().is_some())
             .unwrap_or(&Scope::System)
     }
 }

@@ -59,7 +59,9 @@ impl Catalog {
         scope: &Scope,
         allowance: Option<Allowance>,
     ) -> Result<()> {
-        scope.check()?;
+        if allowance.is_some() {
+            actor.check_scope(scope)?;
+        }
         let mut edit = self.edit(actor).await?;
         Skill::require(&mut edit.tx, actor, id).await?;
         let removed = sql("DELETE FROM allowances WHERE skill = $1 AND scope = $2")

@@ -7,10 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::damage::all_sound;
 use super::{Actor, Catalog, Change};
 use crate::id::{check_name, new_id};
 use crate::store::{Row, random, sql};
-use crate::{Caller, Digest, Result, text};
+use crate::{Caller, Digest, Result, Scope, text};
 
 /// What a key may do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -152,13 +153,10 @@ impl Catalog {
         let about = ApiKey::read(
             &insert.text(json!(caller)).bind(self.clock.millis()).one(&mut *edit.tx).await?,
         )?;
-        edit.commit(
-            "apikey.create",
-            "",
-            caller.user.map(crate::Scope::User).as_ref(),
-            json!({"id": about.id, "role": role}),
-        )
-        .await?;
+        let scope =
+            caller.user.map(|user| caller.org.into_iter().fold(Scope::User(user), Scope::in_org));
+        edit.commit("apikey.create", "", scope.as_ref(), json!({"id": about.id, "role": role}))
+            .await?;
         Ok(NewApiKey { key, about })
     }
 
@@ -189,7 +187,8 @@ impl Catalog {
     }
 
     pub async fn api_keys(&self) -> Result<Vec<ApiKey>> {
-        sql("SELECT * FROM api_keys ORDER BY id").all(&self.store.pool, ApiKey::read).await
+        let rows = sql("SELECT * FROM api_keys ORDER BY id").rows(&self.store.pool).await?;
+        Ok(all_sound("api_keys", &rows, ApiKey::read))
     }
 
     /// Fails if it is revoked.

@@ -1,76 +1,20 @@
-//! Who gets which version of a skill, and with what config.
+//! What admins decide: who gets which version of a skill, and with what config.
 
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use semver::{Version, VersionReq};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
+use super::damage::all_or_refuse;
 use super::skill::Skill;
-use super::{Actor, Catalog, Change, Release};
+use super::version_choice::MAX_VERSION;
+use super::{Actor, Catalog, Change, Release, VersionChoice};
 use crate::store::{Row, sql};
-use crate::{Error, Result, Role, Scope, SkillId};
+use crate::text::{clip, shell_word};
+use crate::{Result, Role, Scope, SkillId};
 
 pub(super) const MAX_CONFIG: usize = 16 * crate::settings::KIB;
-
-/// Which versions a binding admits. Written `latest`, `1.2.0` or as a range such as `^1.2`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum VersionChoice {
-    /// The highest that this host supports and that is not held.
-    #[default]
-    Latest,
-    /// The same, within a range.
-    Compatible(VersionReq),
-    /// This one, held or not.
-    Exact(Version),
-}
-
-impl VersionChoice {
-    pub(super) fn admits(&self, version: &Version) -> bool {
-        match self {
-            Self::Latest => true,
-            Self::Compatible(range) => range.matches(version),
-            Self::Exact(exact) => exact == version,
-        }
-    }
-}
-
-impl FromStr for VersionChoice {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        if text == "latest" {
-            return Ok(Self::Latest);
-        }
-        let choice = text
-            .trim_start_matches('=')
-            .parse()
-            .map(Self::Exact)
-            .or_else(|_| text.parse().map(Self::Compatible));
-        choice.map_err(|_| {
-            err!(
-                InvalidInput,
-                "{text:?} is not `latest`, a version like 1.2.0, or a range like ^1.2"
-            )
-        })
-    }
-}
-
-impl fmt::Display for VersionChoice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Latest => f.write_str("latest"),
-            Self::Compatible(range) => range.fmt(f),
-            Self::Exact(version) => version.fmt(f),
-        }
-    }
-}
-
-serialize_as_text!(VersionChoice);
 
 /// How a skill is set up in one scope. The narrowest binding decides whole: nothing is merged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,17 +29,41 @@ pub struct Binding {
     pub priority: Option<i32>,
     /// An object that the skill can read, checked against its `config_schema`.
     pub config: Option<Value>,
+    /// Off for each user until they turn it on, whatever `enabled` says.
+    pub opt_in: bool,
+}
+
+/// From the narrowest to the widest.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum State {
+    Off,
+    OptIn,
+    On,
 }
 
 impl Binding {
-    /// On, at the latest version. Set the other fields as needed.
+    /// On. Set the other fields as needed.
     pub fn on() -> Self {
-        Self { enabled: true, version: VersionChoice::Latest, priority: None, config: None }
+        let version = VersionChoice::Unspecified;
+        Self { enabled: true, version, priority: None, config: None, opt_in: false }
     }
 
-    /// Off.
+    /// Off. No user can turn it on.
     pub fn off() -> Self {
         Self { enabled: false, ..Self::on() }
+    }
+
+    /// Off for each user until they turn it on.
+    pub fn opt_in() -> Self {
+        Self { opt_in: true, ..Self::off() }
+    }
+
+    pub(super) fn state(&self) -> State {
+        match self {
+            Self { opt_in: true, .. } => State::OptIn,
+            Self { enabled: true, .. } => State::On,
+            _ => State::Off,
+        }
     }
 
     pub(super) fn read(row: &Row) -> Result<Self> {
@@ -104,74 +72,186 @@ impl Binding {
             version: row.optional_parse("version")?.unwrap_or_default(),
             priority: row.get::<Option<i64>>("priority")?.map(|priority| priority as i32),
             config: row.json("config")?,
+            opt_in: row.flag("opt_in")?,
         })
     }
 }
 
+/// A change to a binding or a preference. A version, priority or config that is left out is kept, and
+/// one that is null is cleared.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct BindingChange {
+    /// On or off. If neither this nor `opt_in` is given, an opt-in binding stays so, and any other is on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// Off for each user until they turn it on, whatever `enabled` says. Only for an admin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opt_in: Option<bool>,
+    /// Which version. Only for an admin.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "null_as_default")]
+    pub version: Option<VersionChoice>,
+    /// Replaces the manifest's priority.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "null_as_default")]
+    pub priority: Option<Option<i32>>,
+    /// An object that the skill can read, checked against its `config_schema`.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "null_as_default")]
+    pub config: Option<Option<Value>>,
+}
+
+fn null_as_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
+}
+
+impl From<&Binding> for BindingChange {
+    /// Sets what `binding` has, and clears nothing.
+    fn from(binding: &Binding) -> Self {
+        Self {
+            enabled: Some(binding.enabled),
+            opt_in: Some(binding.opt_in),
+            version: Some(binding.version.clone()),
+            priority: binding.priority.map(Some),
+            config: binding.config.clone().map(Some),
+        }
+    }
+}
+
+impl BindingChange {
+    pub(super) fn chosen_version(&self) -> Option<&VersionChoice> {
+        self.version.as_ref().filter(|version| **version != VersionChoice::Unspecified)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(
+            self.version.as_ref().is_none_or(|version| version.to_string().len() <= MAX_VERSION),
+            TooLarge,
+            "a version or a range may have {MAX_VERSION} bytes at most"
+        );
+        let Some(Some(config)) = &self.config else { return Ok(()) };
+        ensure!(config.is_object(), InvalidInput, "a config is a JSON object");
+        crate::json::check_depth(config)?;
+        ensure!(
+            config.to_string().len() <= MAX_CONFIG,
+            TooLarge,
+            "a config may have {MAX_CONFIG} bytes at most"
+        );
+        Ok(())
+    }
+
+    fn applied_to(&self, old: Binding) -> Binding {
+        let opt_in = self.opt_in.unwrap_or(old.opt_in && self.enabled.is_none());
+        Binding {
+            enabled: !opt_in && self.enabled.unwrap_or(true),
+            opt_in,
+            version: self.chosen_version().cloned().unwrap_or(old.version),
+            priority: self.priority.unwrap_or(old.priority),
+            config: self.config.clone().unwrap_or(old.config),
+        }
+    }
+}
+
 impl Catalog {
+    /// Returns the binding as it is stored.
     pub async fn bind(
         &self,
         actor: &Actor,
         id: &SkillId,
         scope: &Scope,
-        binding: &Binding,
-    ) -> Result<()> {
-        scope.check()?;
-        if let Some(config) = &binding.config {
-            ensure!(config.is_object(), InvalidInput, "a config is a JSON object");
-            crate::json::check_depth(config)?;
-            ensure!(
-                config.to_string().len() <= MAX_CONFIG,
-                TooLarge,
-                "a config may have {MAX_CONFIG} bytes at most"
-            );
-        }
+        change: &BindingChange,
+    ) -> Result<Binding> {
+        actor.check_scope(scope)?;
+        change.check()?;
         let mut edit = self.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
+        let old = sql("SELECT * FROM bindings WHERE skill = $1 AND scope = $2")
+            .text(id)
+            .text(scope)
+            .rows(&mut *edit.tx)
+            .await?;
+        let old = all_or_refuse("bindings", id, &old, Binding::read)
+            .map_err(|error| error.and("`unbind` it first".into()))?
+            .pop()
+            .unwrap_or(Binding { version: VersionChoice::Latest, ..Binding::off() });
+        let (was, binding) = (old.state(), change.applied_to(old));
         let mut role = None;
-        if binding.enabled {
-            let existing =
-                sql("SELECT 1 FROM bindings WHERE skill = $1 AND scope = $2 AND enabled = 1")
-                    .text(id)
-                    .text(scope);
-            let is_new = existing.optional(&mut *edit.tx).await?.is_none();
-            ensure!(
-                !is_new || skill.deprecated.is_none(),
-                Unavailable,
-                "{id} is deprecated, and takes no new bindings"
-            );
+        if binding.state() != State::Off {
+            if binding.state() > was {
+                skill.check_takes_bindings()?;
+            }
             let release = bound_release(&skill, actor, &binding.version)?;
-            release.check_config(binding.config.as_ref())?;
-            // Fixed now, so that a later version cannot turn an ordinary binding into a view of all calls.
-            role = Some(release.manifest.role).filter(|role| *role != Role::Primary);
+            // Those who opt in may bring their own config.
+            if binding.config.is_some() || !binding.opt_in {
+                release.whole(&mut edit.tx).await?.check_config(binding.config.as_ref())?;
+            }
+            role = release.bound_role();
         }
-        let statement = "INSERT INTO bindings (skill, scope, enabled, version, priority, config, role) VALUES ($1, $2, $3, $4, $5, $6, $7)
-            ON CONFLICT (skill, scope) DO UPDATE SET enabled = $3, version = $4, priority = $5, config = $6, role = $7";
-        let upsert =
-            sql(statement).text(id).text(scope).flag(binding.enabled).text(&binding.version);
-        upsert
+        let statement = "INSERT INTO bindings (skill, scope, enabled, version, priority, config, role, opt_in) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+            ON CONFLICT (skill, scope) DO UPDATE SET enabled = $3, version = $4, priority = $5, config = $6, role = $7, opt_in = $8";
+        let version = binding.version.to_string();
+        sql(statement)
+            .text(id)
+            .text(scope)
+            .flag(binding.enabled)
+            .text(&version)
             .bind(binding.priority.map(i64::from))
             .optional_text(binding.config.as_ref())
             .optional_text(role)
+            .flag(binding.opt_in)
             .run(&mut *edit.tx)
             .await?;
-        let detail = json!({"enabled": binding.enabled, "version": binding.version, "priority": binding.priority, "config": binding.config.is_some()});
+        let detail = json!({
+            "enabled": binding.enabled,
+            "opt_in": binding.opt_in,
+            "version": clip(&version, MAX_VERSION),
+            "priority": binding.priority,
+            "config": binding.config.is_some(),
+        });
         edit.changed(Change::Terms(id.clone(), scope.clone()))
             .commit("bind", id, Some(scope), detail)
-            .await
+            .await?;
+        Ok(binding)
     }
 
     pub async fn unbind(&self, actor: &Actor, id: &SkillId, scope: &Scope) -> Result<()> {
         let mut edit = self.edit(actor).await?;
-        let found = sql("DELETE FROM bindings WHERE skill = $1 AND scope = $2")
-            .text(id)
-            .text(scope)
-            .run(&mut *edit.tx)
-            .await?;
-        ensure!(found > 0, NotFound, "{id} has no binding for {scope}");
+        let query = |text: &'static str| sql(text).text(id).text(scope);
+        let delete = query("DELETE FROM bindings WHERE skill = $1 AND scope = $2");
+        if delete.run(&mut *edit.tx).await? == 0 {
+            let missing = err!(NotFound, "{id} has no binding for {scope}");
+            let preference = query("SELECT 1 FROM preferences WHERE skill = $1 AND scope = $2");
+            return Err(match preference.optional(&mut *edit.tx).await? {
+                None => missing,
+                Some(_) => missing.and(format!(
+                    "to remove the user's own preference: `skillhost unbind {id} --scope {} --preference`",
+                    shell_word(scope)
+                )),
+            });
+        }
         edit.changed(Change::Terms(id.clone(), scope.clone()))
             .commit("unbind", id, Some(scope), json!({}))
             .await
+    }
+}
+
+impl Skill {
+    pub(super) fn check_takes_bindings(&self) -> Result<()> {
+        ensure!(
+            self.deprecated.is_none(),
+            Unavailable,
+            "{} is deprecated, and takes no new bindings",
+            self.id
+        );
+        Ok(())
+    }
+}
+
+impl Release {
+    /// It is stored with a binding, so that a later version cannot turn an ordinary one into a view of all calls.
+    pub(super) fn bound_role(&self) -> Option<Role> {
+        Some(self.manifest.role).filter(|role| *role != Role::Primary)
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) struct Caches {
     pub skills: Cache<SkillId, Option<Arc<Skill>>>,
     pub publishers: Cache<String, Arc<Publisher>>,
     pub terms: Cache<(SkillId, Scope), Arc<Terms>>,
-    /// The guards and modifiers that a scope binds on.
+    /// The guards and modifiers that a scope has a binding or a preference for.
     pub companions: Cache<Scope, Arc<[(SkillId, Role)]>>,
     /// By hash.
     pub api_keys: Cache<Digest, Option<Arc<ApiKey>>>,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::precedence::Switch;
 use super::resolve::Facts;
 use super::{Catalog, Resolved, Use, VersionState};
 use crate::store::sql;
@@ -50,13 +51,14 @@ impl Catalog {
         Ok(hooks)
     }
 
-    /// The skills whose deciding binding for `caller` is on, and was made for `role`. In order of id.
+    /// The skills that are turned on for `caller`, and were so for `role`. In order of id.
     async fn bound<'a>(&self, caller: &'a Caller, role: Role) -> Result<Vec<Facts<'a>>> {
         let mut ids = Vec::new();
-        for scope in caller.scopes() {
+        for scope in caller.catalog_scopes() {
             let load = || async {
                 let query =
-                    sql("SELECT skill, role FROM bindings WHERE scope = $1 AND role IS NOT NULL")
+                    sql("SELECT skill, role FROM bindings WHERE scope = $1 AND role IS NOT NULL
+                    UNION ALL SELECT skill, role FROM preferences WHERE scope = $1 AND role IS NOT NULL")
                         .text(&scope);
                 Ok(Arc::from(
                     query
@@ -84,11 +86,7 @@ impl Catalog {
             ))
             .await
             {
-                Ok(facts)
-                    if facts.access.deciding().is_some_and(|terms| terms.role == Some(role)) =>
-                {
-                    bound.push(facts)
-                }
+                Ok(facts) if facts.access.role() == Some(role) => bound.push(facts),
                 Err(error) if error.code() != ErrorCode::NotFound => return Err(error),
                 _ => {}
             }
@@ -99,7 +97,10 @@ impl Catalog {
 
 fn resolve_guard(facts: Facts, still_guards: fn(&Manifest) -> bool) -> Result<Resolved> {
     let id = facts.skill.id.clone();
-    let scope = facts.access.deciding().map(|terms| shell_word(&terms.scope)).unwrap_or_default();
+    let scope = match facts.access.switch() {
+        Switch::Chosen(scope) => format!("{} --preference", shell_word(scope)),
+        _ => facts.access.deciding().map(|terms| shell_word(&terms.scope)).unwrap_or_default(),
+    };
     let guard = facts.resolve().and_then(|guard| {
         ensure!(
             still_guards(&guard.release.manifest),

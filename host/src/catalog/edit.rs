@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Catalog, Change};
 use crate::caller::check_id;
 use crate::store::{Tx, sql};
-use crate::{Caller, Result, Scope};
+use crate::{Caller, Result, Scope, SkillId};
 
 /// The counter that numbers edits.
 pub(crate) const EDITS: &str = "audit";
@@ -35,6 +35,18 @@ impl Actor {
             Self::Admin(_) => None,
             Self::User(caller) => Some(caller.user.as_deref().unwrap_or_default()),
         }
+    }
+}
+
+impl Actor {
+    /// Checks a scope to store something for. A user's comes from the embedding server, and is exact.
+    pub(super) fn check_scope(&self, scope: &Scope) -> Result<()> {
+        if self.user().is_some() { scope.check() } else { scope.check_typed() }
+    }
+
+    /// The scope whose rows marked `org_unknown` go too, when the actor removes something from `scope`.
+    pub(super) fn also_removes_from<'a>(&self, scope: &'a Scope) -> &'a Scope {
+        if self.user().is_some() { scope.in_any_org() } else { scope }
     }
 }
 
@@ -71,6 +83,13 @@ impl Catalog {
 impl Edit<'_> {
     pub fn changed(mut self, change: Change) -> Self {
         self.changes.push(change);
+        self
+    }
+
+    /// For a removal from `scope`, and from the one that [`Actor::also_removes_from`] gave.
+    pub(super) fn changed_terms(mut self, id: &SkillId, scope: &Scope, wider: &Scope) -> Self {
+        let scopes = [Some(scope), (wider != scope).then_some(wider)].into_iter().flatten();
+        self.changes.extend(scopes.map(|scope| Change::Terms(id.clone(), scope.clone())));
         self
     }
 

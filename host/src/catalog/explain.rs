@@ -5,8 +5,11 @@ use semver::Version;
 use serde::Serialize;
 
 use super::access::is_personal;
+use super::precedence::Switch;
 use super::resolve::Facts;
-use super::{Allowance, Binding, Catalog, Grant, Release, Scoped, Upgrade, Use};
+use super::{
+    Access, Allowance, Binding, Catalog, Grant, Preference, Release, Scoped, Upgrade, Use,
+};
 use crate::text::list;
 use crate::{Caller, Error, Permission, Result, Scope, SkillId};
 
@@ -21,11 +24,17 @@ pub struct Explanation {
     pub version: Option<Version>,
     /// What a call would be refused with, before its input is looked at.
     pub refusal: Option<Error>,
-    /// The scope whose binding decides. With none, the manifest's default does.
+    /// The scope whose binding or preference turns it on or off. With none, the manifest's default does.
     pub decided_by: Option<Scope>,
+    /// Whether that is the user's own preference.
+    pub by_preference: bool,
+    /// The scope whose binding chooses the version, and bounds what the user may choose.
+    pub bound_by: Option<Scope>,
     /// The bindings in the caller's scopes, narrowest first.
     pub bindings: Vec<Scoped<Binding>>,
-    /// The deciding binding's priority, or else the manifest's.
+    /// The user's preferences, narrowest first.
+    pub preferences: Vec<PreferenceCheck>,
+    /// The binding's priority, or else the user's, or else the manifest's.
     pub priority: Option<i32>,
     /// Each version, in the order tried.
     pub versions: Vec<VersionCheck>,
@@ -39,6 +48,19 @@ pub struct Explanation {
     pub allowance: Option<Allowance>,
     /// The guards that are asked before each call.
     pub guards: Vec<SkillId>,
+}
+
+/// How much of a preference counts for this caller.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PreferenceCheck {
+    /// Whose it is.
+    pub scope: Scope,
+    /// What it asks for.
+    #[serde(flatten)]
+    pub preference: Preference,
+    /// What of it does not count, and why.
+    pub ignored: Vec<String>,
 }
 
 /// Whether a version could serve this caller.
@@ -118,16 +140,26 @@ impl Catalog {
             version: release.version().clone(),
             obstacle: obstacle(&facts, release),
         });
+        let preferences = access.preferences().map(|(scope, preference)| PreferenceCheck {
+            scope: scope.clone(),
+            preference: preference.clone(),
+            ignored: ignored(access, scope, preference, shown.map(|release| &**release)),
+        });
+        let bound_by = access.deciding().map(|terms| &terms.scope);
+        let preferred_by = match access.switch() {
+            Switch::Chosen(scope) | Switch::Declined(scope) => Some(scope),
+            _ => None,
+        };
         Ok(Explanation {
             id: id.clone(),
             version: release.as_ref().map(|release| release.version().clone()),
             refusal,
-            decided_by: access.deciding().map(|terms| terms.scope.clone()),
+            decided_by: preferred_by.or(bound_by).cloned(),
+            by_preference: preferred_by.is_some(),
+            bound_by: bound_by.cloned(),
             bindings: bindings.collect(),
-            priority: access
-                .binding()
-                .and_then(|binding| binding.priority)
-                .or(shown.map(|release| release.manifest.priority)),
+            preferences: preferences.collect(),
+            priority: access.priority().or(shown.map(|release| release.manifest.priority)),
             versions: versions.collect(),
             permissions: shown
                 .iter()
@@ -153,4 +185,26 @@ fn obstacle(facts: &Facts, release: &Release) -> Option<String> {
     Some(facts.missing(release))
         .filter(|missing| !missing.is_empty())
         .map(|missing| format!("needs a grant of {}", list(missing)))
+}
+
+fn ignored(
+    access: &Access,
+    scope: &Scope,
+    preference: &Preference,
+    release: Option<&Release>,
+) -> Vec<String> {
+    match (access.imposed_guard(), access.preference(), access.switch()) {
+        (Some(guard), ..) => return vec![format!("an admin has bound this guard for {guard}")],
+        (_, Some((narrowest, _)), _) if narrowest != scope => {
+            return vec![format!("the preference of {narrowest} is narrower")];
+        }
+        (.., Switch::Off(off)) => return vec![format!("an admin has turned it off for {off}")],
+        _ => {}
+    }
+    let config = preference.config.as_ref().and_then(|config| match access.own_config() {
+        None => Some("the binding for this agent, group or conversation sets the config".into()),
+        Some(_) => release?.check_config(Some(config)).err().map(|error| error.to_string()),
+    });
+    let priority = preference.priority.and(access.binding().and_then(|binding| binding.priority));
+    config.into_iter().chain(priority.map(|_| "the binding sets the priority".into())).collect()
 }

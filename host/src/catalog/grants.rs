@@ -5,10 +5,16 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
+use super::damage::all_sound;
 use super::skill::Skill;
 use super::{Actor, Catalog, Change};
 use crate::store::{Row, sql};
 use crate::{Permission, Result, Scope, SkillId, text};
+
+/// In one request, which is as many as a manifest can declare.
+const MAX_PERMISSIONS: usize = 100;
+/// For one skill in one scope. A wildcard origin covers any number of narrower ones.
+const MAX_GRANTS: u64 = 1000;
 
 /// The conditions of a new grant.
 #[derive(Debug, Clone, Default)]
@@ -52,12 +58,28 @@ impl Grant {
         })
     }
 
-    pub(super) fn has_expired(&self, now: Timestamp) -> bool {
+    pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|end| end <= now)
     }
 }
 
+/// The permissions as the audit log names them: with no version range, which has no effect and no limit.
+fn checked(permissions: &[Permission]) -> Result<Vec<Permission>> {
+    ensure!(
+        permissions.len() <= MAX_PERMISSIONS,
+        TooLarge,
+        "{MAX_PERMISSIONS} permissions at most can be granted or revoked at once"
+    );
+    Ok(permissions.iter().map(Permission::grantable).collect())
+}
+
 impl Catalog {
+    /// A scope's grants, the expired ones too. Fails if one is damaged.
+    pub async fn grants_in(&self, id: &SkillId, scope: &Scope) -> Result<Vec<Grant>> {
+        let query = sql("SELECT * FROM grants WHERE skill = $1 AND scope = $2");
+        query.text(id).text(scope).all(&self.store.pool, Grant::read).await
+    }
+
     pub async fn grant(
         &self,
         actor: &Actor,
@@ -66,7 +88,8 @@ impl Catalog {
         scope: &Scope,
         terms: &GrantTerms,
     ) -> Result<()> {
-        scope.check()?;
+        actor.check_scope(scope)?;
+        let named = checked(permissions)?;
         let now = self.clock.now();
         ensure!(
             terms.expires_at.is_none_or(|end| end > now),
@@ -75,6 +98,12 @@ impl Catalog {
         );
         let mut edit = self.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
+        let count = || {
+            sql("SELECT COUNT(*) AS grants FROM grants WHERE skill = $1 AND scope = $2")
+                .text(id)
+                .text(scope)
+        };
+        let room = count().one(&mut *edit.tx).await?.number("grants")?.max(MAX_GRANTS);
         // A grant is never older than the versions that it was given for, even if the clock has gone back.
         let granted_at =
             skill.open_to(actor).map(|release| release.published_at).fold(now, Timestamp::max);
@@ -111,7 +140,7 @@ impl Catalog {
             );
             let statement = "INSERT INTO grants (skill, scope, permission, in_groups, granted_by, granted_at, expires_at)
                 VALUES ($1, $2, $3, $4, $5, $6, $7)
-                ON CONFLICT (skill, scope, permission) DO UPDATE SET in_groups = $4, granted_by = $5, granted_at = $6, expires_at = $7";
+                ON CONFLICT (skill, scope, permission) DO UPDATE SET in_groups = $4, granted_by = $5, granted_at = $6, expires_at = $7, org_unknown = 0";
             let upsert = sql(statement)
                 .text(id)
                 .text(scope)
@@ -124,7 +153,12 @@ impl Catalog {
                 .run(&mut *edit.tx)
                 .await?;
         }
-        let detail = json!({"permissions": permissions, "expires_at": terms.expires_at, "in_groups": terms.in_groups});
+        ensure!(
+            count().one(&mut *edit.tx).await?.number("grants")? <= room,
+            TooLarge,
+            "{id} may have {MAX_GRANTS} grants at most for {scope}; revoke some"
+        );
+        let detail = json!({"permissions": named, "expires_at": terms.expires_at, "in_groups": terms.in_groups});
         edit.changed(Change::Terms(id.clone(), scope.clone()))
             .commit("grant", id, Some(scope), detail)
             .await
@@ -138,14 +172,15 @@ impl Catalog {
         permissions: &[Permission],
         scope: &Scope,
     ) -> Result<()> {
+        scope.check()?;
+        let permissions = checked(permissions)?;
         let mut edit = self.edit(actor).await?;
         Skill::require(&mut edit.tx, actor, id).await?;
-        let grants = sql("SELECT * FROM grants WHERE skill = $1 AND scope = $2")
-            .text(id)
-            .text(scope)
-            .all(&mut *edit.tx, Grant::read)
-            .await?;
-        for permission in permissions {
+        let wider = actor.also_removes_from(scope);
+        let query = "SELECT * FROM grants WHERE skill = $1 AND (scope = $2 OR (scope = $3 AND org_unknown = 1))";
+        let rows = sql(query).text(id).text(scope).text(wider).rows(&mut *edit.tx).await?;
+        let grants = all_sound("grants", &rows, Grant::read);
+        for permission in &permissions {
             // Otherwise a mistyped scope would look like a revocation that worked.
             let granted = grants.iter().any(|grant| permission.covers(&grant.permission));
             ensure!(
@@ -153,13 +188,18 @@ impl Catalog {
                 NotFound,
                 "{id} has no grant of {permission} for {scope}, so nothing was revoked; see `skillhost show {id}`"
             );
-            for grant in grants.iter().filter(|grant| permission.covers(&grant.permission)) {
-                let delete =
-                    sql("DELETE FROM grants WHERE skill = $1 AND scope = $2 AND permission = $3");
-                delete.text(id).text(scope).text(&grant.permission).run(&mut *edit.tx).await?;
+        }
+        for grant in &grants {
+            if permissions.iter().any(|permission| permission.covers(&grant.permission)) {
+                sql("DELETE FROM grants WHERE skill = $1 AND scope = $2 AND permission = $3")
+                    .text(id)
+                    .text(&grant.scope)
+                    .text(&grant.permission)
+                    .run(&mut *edit.tx)
+                    .await?;
             }
         }
-        edit.changed(Change::Terms(id.clone(), scope.clone()))
+        edit.changed_terms(id, scope, wider)
             .commit("revoke", id, Some(scope), json!({"permissions": permissions}))
             .await
     }

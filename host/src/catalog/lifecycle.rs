@@ -116,13 +116,13 @@ impl Catalog {
         Ok(())
     }
 
-    /// Undoes `disable`; on a skill that is not disabled, undoes `deprecate`.
     pub async fn enable(&self, actor: &Actor, id: &SkillId) -> Result<()> {
         self.require_publisher_enabled(id.publisher()).await?;
-        self.update_skill(actor, id, "enable", "", |skill| {
-            drop(skill.disabled.take().or_else(|| skill.deprecated.take()))
-        })
-        .await
+        self.update_skill(actor, id, "enable", "", |skill| skill.disabled = None).await
+    }
+
+    pub async fn undeprecate(&self, actor: &Actor, id: &SkillId) -> Result<()> {
+        self.update_skill(actor, id, "undeprecate", "", |skill| skill.deprecated = None).await
     }
 
     pub async fn set_debug(

@@ -1,14 +1,20 @@
 //! The catalog as an operator sees it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::damage::all_sound;
+use super::loading::Depth;
 use super::skill::{Skill, no_such_skill};
-use super::{Allowance, Binding, Catalog, Grant, OPERATOR, Release, SecretInfo, VersionState};
-use crate::store::sql;
-use crate::{Digest, Kind, Manifest, Result, Scope, SkillId};
+use super::{
+    Allowance, Binding, Catalog, Grant, OPERATOR, Preference, Release, SecretInfo, VersionState,
+};
+use crate::store::{Row, sql};
+use crate::{Digest, ErrorCode, Kind, Manifest, Result, Scope, SkillId};
 
 /// Where a skill stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,6 +107,8 @@ pub struct SkillDetails {
     pub versions: Vec<VersionSummary>,
     /// All bindings.
     pub bindings: Vec<Scoped<Binding>>,
+    /// What users have chosen for themselves.
+    pub preferences: Vec<Scoped<Preference>>,
     /// The grants that have not expired.
     pub grants: Vec<Grant>,
     /// The secrets that have a value.
@@ -113,56 +121,66 @@ pub struct SkillDetails {
 }
 
 /// The version that stands for a skill in listings.
-fn face(skill: &Skill) -> Result<&Manifest> {
-    Ok(&skill
-        .current()
-        .or(skill.releases.first())
-        .ok_or_else(|| no_such_skill(&skill.id))?
-        .manifest)
+fn face(skill: &Skill) -> Result<&Arc<Release>> {
+    skill.current().or(skill.releases.first()).ok_or_else(|| no_such_skill(&skill.id))
+}
+
+fn scoped<T>(table: &str, rows: &[Row], read: fn(&Row) -> Result<T>) -> Vec<Scoped<T>> {
+    all_sound(table, rows, |row| Ok(Scoped { scope: row.parse("scope")?, value: read(row)? }))
+}
+
+/// None for an item of a list that damage, which is logged already, has left unreadable or empty.
+fn unless_damaged<T>(item: Result<T>) -> Result<Option<T>> {
+    match item {
+        Err(error)
+            if matches!(error.code(), ErrorCode::Unavailable | ErrorCode::NotFound)
+                && !error.is_retryable() =>
+        {
+            Ok(None)
+        }
+        item => item.map(Some),
+    }
 }
 
 impl Catalog {
-    pub(super) async fn existing_skill(&self, id: &SkillId) -> Result<Skill> {
-        self.stored_skill(id).await?.ok_or_else(|| no_such_skill(id))
+    pub(super) async fn existing_skill(&self, id: &SkillId, depth: Depth) -> Result<Skill> {
+        let skill = Skill::load(&mut *self.connection().await?, id, depth).await?;
+        skill.ok_or_else(|| no_such_skill(id))
     }
 
     pub async fn list(&self) -> Result<Vec<SkillSummary>> {
         let mut summaries = Vec::new();
-        for skill in self.stored_skills().await? {
-            summaries.push(self.summary(&skill).await?);
+        for skill in self.all_skills(Depth::Listed).await? {
+            summaries.extend(unless_damaged(self.summary(&skill).await)?);
         }
         Ok(summaries)
     }
 
     pub async fn show(&self, id: &SkillId) -> Result<SkillDetails> {
-        let skill = self.existing_skill(id).await?;
-        let (pool, now) = (&self.store.pool, self.clock.now());
+        let skill = self.existing_skill(id, Depth::Served).await?;
+        let now = self.clock.now();
         let mut versions = Vec::new();
         for release in &skill.releases {
             versions.push(self.version_summary(release).await?);
         }
-        let bindings = sql("SELECT * FROM bindings WHERE skill = $1 ORDER BY scope").text(id);
-        let allowances = sql("SELECT * FROM allowances WHERE skill = $1 ORDER BY scope").text(id);
-        let grants = sql("SELECT * FROM grants WHERE skill = $1 ORDER BY scope, permission")
-            .text(id)
-            .all(pool, Grant::read)
-            .await?;
+        let rows = |query: &'static str| sql(query).text(id).rows(&self.store.pool);
+        let bindings = rows("SELECT * FROM bindings WHERE skill = $1 ORDER BY scope").await?;
+        let preferences = rows("SELECT * FROM preferences WHERE skill = $1 ORDER BY scope").await?;
+        let allowances = rows("SELECT * FROM allowances WHERE skill = $1 ORDER BY scope").await?;
+        let grants =
+            rows("SELECT * FROM grants WHERE skill = $1 ORDER BY scope, permission").await?;
+        let mut grants = all_sound("grants", &grants, Grant::read);
+        grants.retain(|grant| !grant.has_expired(now));
+        let face = face(&skill)?.whole(&mut *self.connection().await?).await?;
         Ok(SkillDetails {
             summary: self.summary(&skill).await?,
-            manifest: face(&skill)?.clone(),
+            manifest: face.manifest.clone(),
             versions,
-            bindings: bindings
-                .all(pool, |row| {
-                    Ok(Scoped { scope: row.parse("scope")?, value: Binding::read(row)? })
-                })
-                .await?,
-            grants: grants.into_iter().filter(|grant| !grant.has_expired(now)).collect(),
+            bindings: scoped("bindings", &bindings, Binding::read),
+            preferences: scoped("preferences", &preferences, Preference::read),
+            grants,
             secrets: self.secrets(Some(id), None).await?,
-            allowances: allowances
-                .all(pool, |row| {
-                    Ok(Scoped { scope: row.parse("scope")?, value: Allowance::read(row)? })
-                })
-                .await?,
+            allowances: scoped("allowances", &allowances, Allowance::read),
             debug_until: skill.debug_until.filter(|until| *until > now),
         })
     }
@@ -172,15 +190,14 @@ impl Catalog {
         let mut drafts = Vec::new();
         let query =
             sql("SELECT DISTINCT skill FROM versions WHERE state = $1").text(VersionState::Draft);
-        for id in query.all(&self.store.pool, |row| row.parse("skill")).await? {
-            for release in self
-                .existing_skill(&id)
-                .await?
-                .releases
-                .iter()
-                .filter(|release| release.state == VersionState::Draft)
-            {
-                drafts.push(self.version_summary(release).await?);
+        let ids =
+            all_sound("versions", &query.rows(&self.store.pool).await?, |row| row.parse("skill"));
+        for id in ids {
+            let skill = unless_damaged(self.existing_skill(&id, Depth::Listed).await)?;
+            for release in skill.map(|skill| skill.releases).unwrap_or_default() {
+                if release.state == VersionState::Draft {
+                    drafts.extend(unless_damaged(self.version_summary(&release).await)?);
+                }
             }
         }
         drafts.sort_by_key(|draft| draft.published_at);
@@ -201,13 +218,14 @@ impl Catalog {
             }
             _ => SkillStatus::Draft,
         };
-        let manifest = face(skill)?;
+        let manifest = &face(skill)?.manifest;
         Ok(SkillSummary {
             id: skill.id.clone(),
             version: current.map(|release| release.version().clone()),
             kind: manifest.kind,
             status,
             reason: disabled
+                .or(skill.is_damaged.then(|| "a stored version is damaged".into()))
                 .or(revoked)
                 .or(skill.deprecated.clone())
                 .filter(|reason| !reason.is_empty()),

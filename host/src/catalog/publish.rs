@@ -5,8 +5,12 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::loading::Depth;
+use super::outline::{Words, outline};
 use super::skill::Skill;
+use super::version_choice::MAX_VERSION;
 use super::{Actor, Catalog, Change, VersionState};
+use crate::error::OrInternal;
 use crate::package::VerifiedPackage;
 use crate::store::{Tx, sql};
 use crate::{Digest, Inspection, Result, Scope, SkillId};
@@ -57,7 +61,7 @@ impl Catalog {
         options: &PublishOptions,
     ) -> Result<()> {
         existing_state(
-            self.stored_skill(&inspection.manifest.id).await?.as_ref(),
+            self.served_skill(&inspection.manifest.id).await?.as_ref(),
             inspection,
             options,
         )
@@ -73,7 +77,7 @@ impl Catalog {
     ) -> Result<Published> {
         let (id, version) = (&inspection.manifest.id, &inspection.manifest.version);
         let mut edit = self.edit(actor).await?;
-        let skill = Skill::load(&mut edit.tx, id).await?;
+        let skill = Skill::load(&mut edit.tx, id, Depth::Served).await?;
         let existing = existing_state(skill.as_ref(), &inspection, options)?;
         let owner =
             skill.map(|skill| skill.owner).or(options.owner.clone()).unwrap_or(Scope::System);
@@ -179,17 +183,20 @@ impl Catalog {
         let latest = "SELECT MAX(at) AS at FROM (SELECT MAX(published_at) AS at FROM versions WHERE skill = $1
             UNION ALL SELECT MAX(granted_at) + 1 FROM grants WHERE skill = $1) AS stamps";
         let latest: Option<i64> = sql(latest).text(id).one(&mut **tx).await?.get("at")?;
-        let statement = "INSERT INTO versions (skill, version, digest, manifest, component, state, held, published_at)
-            VALUES ($1, $2, $3, $4, $5, $6, 0, $7)";
+        let statement = "INSERT INTO versions (skill, version, digest, manifest, component, state, held, published_at, outline)
+            VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8)";
+        let text = serde_json::to_string(manifest).or_internal("encoding")?;
+        let outline = outline(&text, Words::Dropped)?;
         let insert = sql(statement)
             .text(id)
             .text(version)
             .text(inspection.digest)
-            .text(json!(manifest))
+            .bind(text)
             .optional_text(component);
         insert
             .text(VersionState::Draft)
             .bind(latest.max(Some(now.as_millisecond())))
+            .bind(outline)
             .run(&mut **tx)
             .await
             .map(drop)
@@ -203,13 +210,20 @@ fn existing_state(
     options: &PublishOptions,
 ) -> Result<Option<VersionState>> {
     if let Some(owner) = &options.owner {
-        owner.check()?;
+        if skill.is_some() { owner.check() } else { owner.check_typed() }?;
         ensure!(
-            owner.speaks_for_user(),
+            owner.speaks_for_user() && owner.within().is_none(),
             InvalidInput,
             "an owner is system, user:ID or org:ID, not {owner}"
         );
     }
+    let version = &inspection.manifest.version;
+    ensure!(
+        version.to_string().len() <= MAX_VERSION
+            || skill.is_some_and(|it| it.release(version).is_ok()),
+        TooLarge,
+        "a version may have {MAX_VERSION} bytes at most"
+    );
     let Some(skill) = skill else { return Ok(None) };
     let same_owner = options.owner.as_ref().is_none_or(|owner| *owner == skill.owner);
     ensure!(
@@ -219,7 +233,7 @@ fn existing_state(
         skill.id,
         skill.owner
     );
-    let Ok(release) = skill.release(&inspection.manifest.version) else { return Ok(None) };
+    let Ok(release) = skill.release(version) else { return Ok(None) };
     ensure!(
         release.digest == inspection.digest,
         VersionExists,

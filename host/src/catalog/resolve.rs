@@ -6,10 +6,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::precedence::Switch;
 use super::skill::{Skill, no_such_skill};
 use super::trust::Publisher;
-use super::{Access, Catalog, OPERATOR, Release, VersionChoice, VersionState};
+use super::{Access, Catalog, OPERATOR, Release, VersionChoice, VersionState, damage};
 use crate::package::supports_interface;
 use crate::text::{list, shell_word};
 use crate::{Caller, Error, Permission, Result, SkillId};
@@ -46,16 +48,31 @@ pub(crate) struct Resolved {
     pub release: Arc<Release>,
     pub access: Access,
     pub upgrade: Option<Upgrade>,
+    own_config: OwnConfig,
     _checked: (),
 }
 
+/// What becomes of the user's own config with one version.
+#[derive(PartialEq)]
+enum OwnConfig {
+    None,
+    Used,
+    /// The binding's is used instead, so that no user holds themselves on an old version.
+    Unfit,
+}
+
 impl Resolved {
-    /// The binding's, or else the manifest's.
+    /// The binding's, or else the user's, or else the manifest's.
     pub fn priority(&self) -> i32 {
-        self.access
-            .binding()
-            .and_then(|binding| binding.priority)
-            .unwrap_or(self.release.manifest.priority)
+        self.access.priority().unwrap_or(self.release.manifest.priority)
+    }
+
+    /// The config for the skill to read.
+    pub fn config(&self) -> Option<&Value> {
+        match self.own_config {
+            OwnConfig::Used => self.access.own_config(),
+            OwnConfig::None | OwnConfig::Unfit => self.access.bound_config(),
+        }
     }
 
     /// What the caller should be told beside the result.
@@ -69,7 +86,10 @@ impl Resolved {
         let upgrade = self.upgrade.as_ref().map(|up| {
             format!("{id}@{} is available once it is granted {}", up.version, list(&up.missing))
         });
-        deprecated.into_iter().chain(upgrade).collect()
+        let unfit = (self.own_config == OwnConfig::Unfit).then(|| {
+            format!("the user's own config does not fit {}, and is not used", self.release.label())
+        });
+        deprecated.into_iter().chain(upgrade).chain(unfit).collect()
     }
 }
 
@@ -98,6 +118,9 @@ impl Catalog {
             .await?
             .filter(|skill| skill.exists_for(caller))
             .ok_or_else(|| no_such_skill(id))?;
+        if skill.is_damaged {
+            return Err(damage::refusal("versions", id));
+        }
         let operator = if self.settings.require_countersignature {
             Some(self.publisher(OPERATOR).await?)
         } else {
@@ -171,7 +194,40 @@ impl Catalog {
 impl Facts<'_> {
     pub fn resolve(self) -> Result<Resolved> {
         let (release, upgrade) = self.choose()?;
-        Ok(Resolved { skill: self.skill, release, access: self.access, upgrade, _checked: () })
+        let (own_config, Self { skill, access, .. }) = (self.own_config(&release), self);
+        Ok(Resolved { skill, release, access, upgrade, own_config, _checked: () })
+    }
+
+    fn own_config(&self, release: &Release) -> OwnConfig {
+        // The user whose work a verifier judges has no say in how.
+        match self.access.own_config().filter(|_| !matches!(self.purpose, Use::Verifier(_))) {
+            None => OwnConfig::None,
+            Some(config) if release.check_config(Some(config)).is_ok() => OwnConfig::Used,
+            Some(_) => OwnConfig::Unfit,
+        }
+    }
+
+    fn check_switch(&self) -> Result<()> {
+        let id = &self.skill.id;
+        let unbind = |scope| format!("skillhost unbind {id} --scope {}", shell_word(scope));
+        match self.access.switch() {
+            Switch::Unset | Switch::On | Switch::Chosen(_) => Ok(()),
+            Switch::Off(scope) => Err(err!(
+                Unavailable,
+                "{id} is turned off for {scope}; undo that with `{}`",
+                unbind(scope)
+            )),
+            Switch::Declined(scope) => Err(err!(
+                Unavailable,
+                "{id} is turned off for {scope} by their own preference; undo that with `{} --preference`",
+                unbind(scope)
+            )),
+            Switch::AwaitsOptIn(scope) => Err(err!(
+                Unavailable,
+                "{id} is opt-in for {scope}, and is off until the user turns it on"
+            )
+            .with("opt_in", true)),
+        }
     }
 
     /// The highest version that can run and is granted in full.
@@ -180,18 +236,7 @@ impl Facts<'_> {
         if !matches!(self.purpose, Use::Queueing) {
             check_enabled(&self.skill, &self.publisher)?;
         }
-        if let Some(terms) = self
-            .access
-            .deciding()
-            .filter(|terms| terms.binding.as_ref().is_some_and(|binding| !binding.enabled))
-        {
-            let fix = format!("`skillhost unbind {id} --scope {}`", shell_word(&terms.scope));
-            return Err(err!(
-                Unavailable,
-                "{id} is turned off for {}; undo that with {fix}",
-                terms.scope
-            ));
-        }
+        self.check_switch()?;
 
         let mut ungranted: Option<(&Release, Vec<Permission>)> = None;
         let mut obstacle = None;
@@ -301,7 +346,10 @@ impl Facts<'_> {
             "{} is built for a newer interface than this host's",
             label()
         );
-        release.check_config(binding.and_then(|binding| binding.config.as_ref())).map_err(|error| {
+        if self.own_config(release) == OwnConfig::Used {
+            return Ok(());
+        }
+        release.check_config(self.access.bound_config()).map_err(|error| {
             err!(
                 Unavailable,
                 "{error}; set it with `skillhost bind {} --scope SCOPE --config JSON`",
@@ -313,7 +361,7 @@ impl Facts<'_> {
     /// Whether the version is meant for this caller's circumstances.
     pub fn check_fit(&self, release: &Release) -> Result<()> {
         let (id, manifest, scene) = (&self.skill.id, &release.manifest, self.caller.scene());
-        let on = manifest.enabled_by_default || self.access.binding().is_some();
+        let on = manifest.enabled_by_default || !matches!(self.access.switch(), Switch::Unset);
         ensure!(
             on,
             Unavailable,

@@ -8,6 +8,7 @@ use semver::Version;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::loading::Depth;
 use super::{Catalog, Release, VersionState, VersionSummary};
 use crate::{Result, SkillId};
 
@@ -75,8 +76,8 @@ impl Catalog {
         version: &Version,
         takes: Vec<Taken>,
     ) -> Result<Review> {
-        let skill = self.existing_skill(id).await?;
-        let release = skill.release(version)?;
+        let skill = self.existing_skill(id, Depth::Served).await?;
+        let release = &skill.release(version)?.whole(&mut *self.connection().await?).await?;
         let approved = || {
             skill
                 .releases

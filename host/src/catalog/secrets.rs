@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{Any, Executor};
 
+use super::damage::all_sound;
 use super::skill::Skill;
 use super::{Actor, Catalog, Change, OAuth, Tokens};
 use crate::store::{Row, sql};
@@ -104,10 +105,10 @@ impl Catalog {
         scope: &Scope,
         value: SecretValue,
     ) -> Result<SecretInfo> {
-        scope.check()?;
+        actor.check_scope(scope)?;
         if let SecretValue::OAuth(tokens) = &value {
             ensure!(
-                matches!(scope, Scope::User(_)),
+                scope.user().is_some(),
                 InvalidInput,
                 "a refresh token is one user's; give the scope user:ID"
             );
@@ -120,10 +121,11 @@ impl Catalog {
             .filter(|release| version.is_none_or(|version| version == release.version()));
         let declared = releases.find_map(|release| release.manifest.secrets.get(name));
         let declared = declared.ok_or_else(|| {
+            let name = crate::text::clip(name, 80);
             err!(NotFound, "{id} declares no secret named {name:?}; see `skillhost show {id}`")
         })?;
         ensure!(
-            !declared.personal || matches!(scope, Scope::User(_)),
+            !declared.personal || scope.user().is_some(),
             InvalidInput,
             "{name} is personal: each user sets their own, with the scope user:ID"
         );
@@ -138,7 +140,7 @@ impl Catalog {
             updated_at: self.clock.now(),
         };
         let statement = "INSERT INTO secrets (skill, scope, name, origin, sealed, updated_at) VALUES ($1, $2, $3, $4, $5, $6)
-            ON CONFLICT (skill, scope, name, origin) DO UPDATE SET sealed = $5, updated_at = $6, refreshing_until = NULL";
+            ON CONFLICT (skill, scope, name, origin) DO UPDATE SET sealed = $5, updated_at = $6, refreshing_until = NULL, org_unknown = 0";
         let upsert = sql(statement)
             .text(id)
             .text(scope)
@@ -161,16 +163,16 @@ impl Catalog {
         scope: &Scope,
     ) -> Result<()> {
         let mut edit = self.edit(actor).await?;
-        let delete = sql("DELETE FROM secrets WHERE skill = $1 AND scope = $2 AND name = $3")
-            .text(id)
-            .text(scope)
-            .bind(name);
+        let wider = actor.also_removes_from(scope);
+        let delete = "DELETE FROM secrets WHERE skill = $1 AND name = $2 AND (scope = $3 OR (scope = $4 AND org_unknown = 1))";
+        let delete = sql(delete).text(id).bind(name).text(scope).text(wider);
         ensure!(
             delete.run(&mut *edit.tx).await? > 0,
             NotFound,
-            "{id} has no secret {name:?} for {scope}"
+            "{id} has no secret {:?} for {scope}",
+            crate::text::clip(name, 80)
         );
-        edit.changed(Change::Terms(id.clone(), scope.clone()))
+        edit.changed_terms(id, scope, wider)
             .commit("secret.remove", id, Some(scope), json!({"name": name}))
             .await
     }
@@ -180,18 +182,20 @@ impl Catalog {
         id: Option<&SkillId>,
         scope: Option<&Scope>,
     ) -> Result<Vec<SecretInfo>> {
-        sql("SELECT * FROM secrets WHERE ($1 IS NULL OR skill = $1) AND ($2 IS NULL OR scope = $2) ORDER BY skill, name, scope")
+        let rows = sql("SELECT * FROM secrets WHERE ($1 IS NULL OR skill = $1) AND ($2 IS NULL OR scope = $2) ORDER BY skill, name, scope")
             .optional_text(id)
             .optional_text(scope)
-            .all(&self.store.pool, SecretInfo::read)
-            .await
+            .rows(&self.store.pool)
+            .await?;
+        Ok(all_sound("secrets", &rows, SecretInfo::read))
     }
 
     /// Fails unless this home's master key opens what is stored. Where nodes share no key, only
     /// the secrets themselves can tell.
     pub async fn check_master_key(&self, on: impl Executor<'_, Database = Any>) -> Result<()> {
         self.vault.check_key()?;
-        for existing in sql("SELECT * FROM secrets LIMIT 1").all(on, StoredSecret::read).await? {
+        let first = sql("SELECT * FROM secrets LIMIT 1").rows(on).await?;
+        for existing in all_sound("secrets", &first, StoredSecret::read) {
             self.reveal(&existing).map_err(|error| {
                 error.and("put that one in place, or remove the secrets that it holds".into())
             })?;

@@ -1,6 +1,5 @@
 //! A skill and its versions, as held in memory.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
@@ -8,13 +7,13 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::{AnyConnection, AssertSqlSafe};
 use tokio::sync::OnceCell;
 
-use super::{Actor, Catalog};
+use super::Actor;
+use super::schemas::{Schemas, ToolSchemas};
 use crate::error::OrInternal;
 use crate::schema::Schema;
-use crate::store::{Row, sql};
+use crate::store::Row;
 use crate::{
     Caller, Digest, Error, ErrorCode, Manifest, Permission, Result, Scope, SkillId, Tool, Workflow,
 };
@@ -46,11 +45,15 @@ pub(crate) struct Skill {
     pub debug_until: Option<Timestamp>,
     /// Highest version first.
     pub releases: Vec<Arc<Release>>,
+    /// Whether a version that may have served is missing from them, as its row cannot be read.
+    pub(super) is_damaged: bool,
 }
 
 /// One version.
 pub(crate) struct Release {
+    /// Whole for an approved version. For another it is an [outline](super::outline).
     pub manifest: Manifest,
+    pub(super) is_outline: bool,
     pub digest: Digest,
     pub component: Option<Digest>,
     pub state: VersionState,
@@ -63,33 +66,64 @@ pub(crate) struct Release {
     /// One for each tool, compiled on first use.
     tool_schemas: Vec<OnceCell<Arc<ToolSchemas>>>,
     workflow_schemas: OnceCell<Arc<ToolSchemas>>,
+    compiled: Arc<Schemas>,
     config_schema: OnceLock<Result<Schema>>,
 }
 
-pub(crate) struct ToolSchemas {
-    pub input: Arc<Schema>,
-    pub output: Option<Arc<Schema>>,
-}
-
-async fn compile_once(
-    cell: &OnceCell<Arc<ToolSchemas>>,
-    input: &Value,
-    output: &Option<Value>,
-) -> Result<Arc<ToolSchemas>> {
-    if let Some(schemas) = cell.get() {
-        return Ok(schemas.clone());
-    }
-    let (input, output) = (input.clone(), output.clone());
-    let compile = move || {
-        let output = output.as_ref().map(Schema::compile).transpose()?.map(Arc::new);
-        Ok(Arc::new(ToolSchemas { input: Arc::new(Schema::compile(&input)?), output }))
-    };
-    let compile =
-        || async { tokio::task::spawn_blocking(compile).await.or_internal("compiling a schema")? };
-    Box::pin(cell.get_or_try_init(compile)).await.cloned()
-}
-
 impl Release {
+    /// With no signers yet.
+    pub(super) fn read(row: &Row, manifest: Manifest, is_outline: bool) -> Result<Self> {
+        Ok(Self {
+            is_outline,
+            digest: row.parse("digest")?,
+            component: row.optional_parse("component")?,
+            state: row.parse("state")?,
+            held: row.flag("held")?,
+            reason: row.get("reason")?,
+            published_at: row.time("published_at")?,
+            signers: Vec::new(),
+            asked: Vec::new(),
+            tool_schemas: manifest.tools.iter().map(|_| OnceCell::new()).collect(),
+            workflow_schemas: OnceCell::new(),
+            compiled: Arc::default(),
+            config_schema: OnceLock::new(),
+            manifest,
+        })
+    }
+
+    /// The same version with its whole manifest.
+    pub(super) fn with(&self, manifest: Manifest) -> Self {
+        Self {
+            is_outline: false,
+            reason: self.reason.clone(),
+            signers: self.signers.clone(),
+            asked: self.asked.clone(),
+            tool_schemas: manifest.tools.iter().map(|_| OnceCell::new()).collect(),
+            workflow_schemas: OnceCell::new(),
+            compiled: Arc::default(),
+            config_schema: OnceLock::new(),
+            manifest,
+            ..*self
+        }
+    }
+
+    async fn compile_once(
+        &self,
+        cell: &OnceCell<Arc<ToolSchemas>>,
+        input: &Value,
+        output: &Option<Value>,
+    ) -> Result<Arc<ToolSchemas>> {
+        if let Some(schemas) = cell.get() {
+            return Ok(schemas.clone());
+        }
+        let compile = || async {
+            let (compiled, input, output) = (self.compiled.clone(), input.clone(), output.clone());
+            let compile = move || compiled.compile(&input, output.as_ref()).map(Arc::new);
+            tokio::task::spawn_blocking(compile).await.or_internal("compiling a schema")?
+        };
+        Box::pin(cell.get_or_try_init(compile)).await.cloned()
+    }
+
     pub fn version(&self) -> &Version {
         &self.manifest.version
     }
@@ -101,7 +135,7 @@ impl Release {
 
     pub async fn schemas(&self, tool: usize) -> Result<Arc<ToolSchemas>> {
         let Tool { input_schema, output_schema, .. } = &self.manifest.tools[tool];
-        compile_once(&self.tool_schemas[tool], input_schema, output_schema).await
+        self.compile_once(&self.tool_schemas[tool], input_schema, output_schema).await
     }
 
     pub fn workflow(&self) -> Result<&Workflow> {
@@ -117,7 +151,7 @@ impl Release {
 
     pub async fn workflow_schemas(&self) -> Result<Arc<ToolSchemas>> {
         let Workflow { input_schema, output_schema, .. } = self.workflow()?;
-        compile_once(&self.workflow_schemas, input_schema, output_schema).await
+        self.compile_once(&self.workflow_schemas, input_schema, output_schema).await
     }
 
     /// Since when the skill has asked for `permission` without a break, if an earlier version did not.
@@ -172,57 +206,7 @@ impl Release {
 }
 
 impl Skill {
-    pub(super) async fn load(connection: &mut AnyConnection, id: &SkillId) -> Result<Option<Self>> {
-        Ok(Self::load_all(connection, Some(id)).await?.pop())
-    }
-
-    /// One skill or all, in order of id.
-    async fn load_all(connection: &mut AnyConnection, id: Option<&SkillId>) -> Result<Vec<Self>> {
-        let select = |table: &str| match id {
-            Some(id) => {
-                sql(AssertSqlSafe(format!("SELECT * FROM {table} WHERE skill = $1"))).text(id)
-            }
-            None => sql(AssertSqlSafe(format!("SELECT * FROM {table} ORDER BY skill"))),
-        };
-        let skills = select("skills").rows(&mut *connection).await?;
-        let mut parts = HashMap::<String, [Vec<Row>; 2]>::new();
-        for (place, table) in ["versions", "signatures"].into_iter().enumerate() {
-            for row in select(table).rows(&mut *connection).await? {
-                parts.entry(row.get("skill")?).or_default()[place].push(row);
-            }
-        }
-        skills
-            .iter()
-            .map(|row| {
-                Self::read(row, parts.remove(&row.get::<String>("skill")?).unwrap_or_default())
-            })
-            .collect()
-    }
-
-    fn read(row: &Row, [versions, signatures]: [Vec<Row>; 2]) -> Result<Self> {
-        let mut signers = HashMap::<String, Vec<String>>::new();
-        for row in signatures {
-            signers.entry(row.get("version")?).or_default().push(row.get("key_id")?);
-        }
-        signers.values_mut().for_each(|keys| keys.sort());
-        let mut loaded = Vec::new();
-        for row in versions {
-            let manifest: Manifest = row.json("manifest")?;
-            loaded.push(Release {
-                asked: Vec::new(),
-                digest: row.parse("digest")?,
-                component: row.optional_parse("component")?,
-                state: row.parse("state")?,
-                held: row.flag("held")?,
-                reason: row.get("reason")?,
-                published_at: row.time("published_at")?,
-                signers: signers.remove(&row.get::<String>("version")?).unwrap_or_default(),
-                tool_schemas: manifest.tools.iter().map(|_| OnceCell::new()).collect(),
-                config_schema: OnceLock::new(),
-                workflow_schemas: OnceCell::new(),
-                manifest,
-            });
-        }
+    pub(super) fn read(row: &Row, mut loaded: Vec<Release>) -> Result<Self> {
         loaded.sort_by(|a, b| a.version().cmp(b.version()));
         let mut releases = Vec::new();
         for mut release in loaded {
@@ -237,20 +221,8 @@ impl Skill {
             disabled: row.get("disabled")?,
             debug_until: row.optional_time("debug_until")?,
             releases,
+            is_damaged: false,
         })
-    }
-
-    /// The skill as the database has it, if `actor` may know of it.
-    pub(super) async fn require(
-        connection: &mut AnyConnection,
-        actor: &Actor,
-        id: &SkillId,
-    ) -> Result<Self> {
-        let visible = |skill: &Self| match actor {
-            Actor::Admin(_) => true,
-            Actor::User(caller) => skill.exists_for(caller),
-        };
-        Self::load(connection, id).await?.filter(visible).ok_or_else(|| no_such_skill(id))
     }
 
     pub fn exists_for(&self, caller: &Caller) -> bool {
@@ -299,26 +271,4 @@ pub(crate) fn is_owned_by(owner: &Scope, caller: &Caller) -> bool {
 
 pub(super) fn no_such_skill(id: &SkillId) -> Error {
     err!(NotFound, "there is no skill {id}")
-}
-
-impl Catalog {
-    /// From memory, and so up to a second behind other processes.
-    pub async fn skill(&self, id: &SkillId) -> Result<Option<Arc<Skill>>> {
-        self.caches
-            .skills
-            .get(id, || async { Ok(self.stored_skill(id).await?.map(Arc::new)) })
-            .await
-    }
-
-    pub async fn stored_skills(&self) -> Result<Vec<Skill>> {
-        Skill::load_all(&mut *self.connection().await?, None).await
-    }
-
-    pub async fn skill_ids(&self) -> Result<Vec<SkillId>> {
-        sql("SELECT skill FROM skills").all(&self.store.pool, |row| row.parse("skill")).await
-    }
-
-    pub async fn stored_skill(&self, id: &SkillId) -> Result<Option<Skill>> {
-        Skill::load(&mut *self.connection().await?, id).await
-    }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use sqlx::AnyConnection;
 
+use super::damage::{all_or_refuse, all_sound};
 use super::{Actor, Catalog, Change};
 use crate::error::OrInternal;
 use crate::id::check_name;
@@ -56,10 +57,12 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub async fn load(connection: &mut AnyConnection, name: &str) -> Result<Self> {
-        let keys = sql("SELECT * FROM publisher_keys WHERE publisher = $1")
+        let keys = sql("SELECT * FROM publisher_keys WHERE publisher = $1 ORDER BY added_at")
             .bind(name)
-            .all(&mut *connection, TrustedKey::read)
+            .rows(&mut *connection)
             .await?;
+        // Without one of its keys, the name could look unclaimed.
+        let keys = all_or_refuse("publisher_keys", name, &keys, TrustedKey::read)?;
         let disabled = sql("SELECT reason FROM disabled_publishers WHERE publisher = $1")
             .bind(name)
             .optional(connection)
@@ -176,9 +179,13 @@ impl Catalog {
     }
 
     pub async fn trusted_keys(&self) -> Result<Vec<TrustedKey>> {
-        sql("SELECT * FROM publisher_keys ORDER BY publisher, added_at")
-            .all(&self.store.pool, TrustedKey::read)
-            .await
+        let query = sql("SELECT * FROM publisher_keys ORDER BY publisher, added_at");
+        Ok(all_sound("publisher_keys", &query.rows(&self.store.pool).await?, TrustedKey::read))
+    }
+
+    /// The revoked ones too. Fails if one is damaged.
+    pub async fn keys_of(&self, publisher: &str) -> Result<Vec<TrustedKey>> {
+        Ok(Publisher::load(&mut *self.connection().await?, publisher).await?.keys)
     }
 
     /// Checks that a key trusted for the package's publisher signed it.

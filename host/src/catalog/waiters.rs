@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::Change;
 use crate::store::{Tx, sql};
-use crate::{Result, Scope, SkillId};
+use crate::{Result, SkillId};
 
 /// What a parked job waits for.
 pub(crate) enum Awaited {
@@ -48,11 +48,10 @@ impl Change {
                 )
                 .await
             }
-            Self::Terms(id, Scope::User(user)) => {
+            Self::Terms(id, scope) => {
                 let key = Awaited::Terms(id.clone()).to_string();
-                wake_between(tx, &key, &key, Some(user), now).await
+                wake_between(tx, &key, &key, scope.user(), now).await
             }
-            Self::Terms(id, _) => Awaited::Terms(id.clone()).wake(tx, now).await,
             Self::ApiKey(_) | Self::Everything => Ok(()),
         }
     }

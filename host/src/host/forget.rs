@@ -5,11 +5,12 @@ use sqlx::AssertSqlSafe;
 
 use super::Operator;
 use crate::catalog::Change;
-use crate::store::sql;
+use crate::store::{Tx, sql};
 use crate::{Error, Result, Scope};
 
 /// Tables with a column `scope`, and tables with a column `user_id`. All have a column `skill`.
-const BY_SCOPE: [&str; 6] = ["bindings", "grants", "secrets", "allowances", "kv", "kv_totals"];
+const BY_SCOPE: [&str; 7] =
+    ["bindings", "preferences", "grants", "secrets", "allowances", "kv", "kv_totals"];
 const BY_USER: [&str; 11] = [
     "spending",
     "runs",
@@ -29,8 +30,8 @@ const OF_SKILL: [&str; 6] =
 const FORGOTTEN: &str = "user:(forgotten)";
 
 impl Operator {
-    /// Erases a user's stored data, files, secrets, grants, bindings, runs, artifacts, sessions, tasks,
-    /// schedules, jobs, notifications and own skills,
+    /// Erases a user's stored data, files, secrets, grants, bindings, preferences, runs, artifacts, sessions, tasks,
+    /// schedules, jobs, notifications and own skills, in every organization,
     /// and takes their id out of the audit log. Returns how many records were deleted.
     ///
     /// What a skill wrote to a conversation's or a shared store is not the user's, and stays. Stop
@@ -43,7 +44,7 @@ impl Operator {
         let delete = |table: &str, test: &str| {
             sql(AssertSqlSafe(format!("DELETE FROM {table} WHERE {test}")))
         };
-        let mut deleted = 0;
+        let mut deleted = forget_in_organizations(&mut edit.tx, user).await?;
         for table in BY_SCOPE {
             deleted += delete(table, "scope = $1").text(&scope).run(&mut *edit.tx).await?;
         }
@@ -90,13 +91,38 @@ impl Operator {
     }
 }
 
+/// Does for the scopes `user@ORG:ID` what [`Operator::forget`] does for `user:ID`.
+async fn forget_in_organizations(tx: &mut Tx, user: &str) -> Result<u64> {
+    // It finds more than this user's. To PostgreSQL a backslash would be an escape.
+    let pattern = format!("user@%:{}", user.replace('\\', "_"));
+    let mut deleted = 0;
+    for table in BY_SCOPE.iter().chain(&["audit", "changes"]) {
+        let query = format!("SELECT DISTINCT scope FROM {table} WHERE scope LIKE $1");
+        let scopes = sql(AssertSqlSafe(query)).text(&pattern).rows(&mut **tx).await?;
+        let scopes = scopes.iter().filter_map(|row| row.parse::<Scope>("scope").ok());
+        for scope in scopes.filter(|scope| scope.user() == Some(user)).collect::<Vec<_>>() {
+            if BY_SCOPE.contains(table) {
+                let delete = format!("DELETE FROM {table} WHERE scope = $1");
+                deleted += sql(AssertSqlSafe(delete)).text(scope).run(&mut **tx).await?;
+            } else {
+                let update = format!("UPDATE {table} SET scope = $2 WHERE scope = $1");
+                sql(AssertSqlSafe(update)).text(scope).bind(FORGOTTEN).run(&mut **tx).await?;
+            }
+        }
+    }
+    Ok(deleted)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn every_table_that_can_name_a_user_is_covered() {
-        let schema = include_str!("../../migrations/sqlite/0001_initial.sql");
+        let schema = concat!(
+            include_str!("../../migrations/sqlite/0001_initial.sql"),
+            include_str!("../../migrations/sqlite/0003_preferences.sql"),
+        );
         let mut personal: Vec<_> = schema
             .split("CREATE TABLE ")
             .skip(1)

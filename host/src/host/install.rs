@@ -4,7 +4,7 @@ use super::Operator;
 use crate::text::shell_word;
 use crate::{
     GrantTerms, Inspection, Package, PublicKey, PublishOptions, Published, Result, Role, Scope,
-    VersionState,
+    Timestamp, VersionState,
 };
 
 /// What [`Operator::install`] would do. Show it to the person first.
@@ -37,9 +37,9 @@ impl Operator {
         package: Package,
         key: Option<&str>,
     ) -> Result<Installation> {
-        let (skill, all) = (package.inspect()?, self.trusted_keys().await?);
+        let skill = package.inspect()?;
         let publisher = skill.manifest.id.publisher();
-        let known: Vec<_> = all.iter().filter(|known| known.publisher == publisher).collect();
+        let known = self.catalog().keys_of(publisher).await?;
         let given = key.filter(|key| key.contains("-----")).map(PublicKey::from_pem).transpose()?;
         let wanted = given.as_ref().map(PublicKey::id).or(key.map(String::from));
         let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted == id);
@@ -80,6 +80,7 @@ impl Operator {
     }
 
     /// Trusts the signer, publishes the version as approved and as `scope`'s own, and grants there all that it declares.
+    /// A permission that was granted there before keeps its terms, so one that has expired stays so, with a warning.
     /// Fails as [`publish`](Self::publish) does, and with `unavailable` if the version was withdrawn or rejected.
     pub async fn install(&self, installation: Installation, scope: &Scope) -> Result<Published> {
         let Installation { skill, package, new_key, .. } = installation;
@@ -115,11 +116,26 @@ impl Operator {
             let fix = format!("`skillhost bind {} --scope {}`", manifest.id, shell_word(scope));
             published.warnings.push(format!("it applies only where it is bound; see {fix}"));
         }
-        let earlier = details.grants;
+        let earlier = self.catalog().grants_in(&manifest.id, scope).await?;
         for permission in manifest.declared() {
-            let grant = earlier
-                .iter()
-                .find(|grant| grant.scope == *scope && grant.permission == permission.grantable());
+            // Of several that cover it, such as wildcard origins, its own grant or else the longest lasting.
+            let covering = earlier.iter().filter(|grant| grant.permission.covers(permission));
+            let grant = covering.max_by_key(|grant| {
+                (
+                    grant.permission == permission.grantable(),
+                    grant.expires_at.unwrap_or(Timestamp::MAX),
+                )
+            });
+            if grant.is_some_and(|grant| grant.has_expired(self.catalog().clock.now())) {
+                let permission = permission.grantable();
+                published.warnings.push(format!(
+                    "the grant of {permission} has expired; renew it with `skillhost grant {} {} --scope {}`",
+                    manifest.id,
+                    shell_word(&permission),
+                    shell_word(scope)
+                ));
+                continue;
+            }
             let terms = grant.map(|grant| GrantTerms {
                 in_groups: grant.in_groups,
                 expires_at: grant.expires_at,

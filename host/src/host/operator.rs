@@ -7,9 +7,10 @@ use super::{Host, Work};
 use crate::catalog::{Actor, Catalog, SecretValue, Transition};
 use crate::error::OrInternal;
 use crate::{
-    Allowance, ApiKey, ApprovalRequest, Binding, Evaluation, GrantTerms, KeyTerms, NewApiKey,
-    OAuth, Package, Permission, PublicKey, PublishOptions, Published, Result, Review, Scope,
-    SecretInfo, SkillDetails, SkillId, SkillSummary, TrustedKey, VersionSummary,
+    Allowance, ApiKey, ApprovalRequest, Binding, BindingChange, Evaluation, GrantTerms, KeyTerms,
+    NewApiKey, OAuth, Package, Permission, Preference, PublicKey, PublishOptions, Published,
+    Result, Review, Scope, SecretInfo, SkillDetails, SkillId, SkillSummary, TrustedKey,
+    VersionSummary,
 };
 
 /// An admin's actions, made by [`Host::operator`]. Each change is audited, and is in force on this
@@ -93,7 +94,7 @@ impl Operator {
         self.catalog().list().await
     }
 
-    /// One skill with its versions, bindings, grants and budgets.
+    /// One skill with its versions, bindings, preferences, grants and budgets.
     pub async fn show(&self, skill: &SkillId) -> Result<SkillDetails> {
         self.catalog().show(skill).await
     }
@@ -152,14 +153,19 @@ impl Operator {
         self.catalog().deprecate(&self.actor, skill, reason).await
     }
 
+    /// Undoes [`deprecate`](Self::deprecate).
+    pub async fn undeprecate(&self, skill: &SkillId) -> Result<()> {
+        self.catalog().undeprecate(&self.actor, skill).await
+    }
+
     /// The emergency stop: refuses new calls, aborts those in flight, and holds the skill's jobs,
     /// sessions and notifications.
     pub async fn disable(&self, skill: &SkillId, reason: &str) -> Result<()> {
         self.catalog().disable(&self.actor, skill, reason).await
     }
 
-    /// Undoes [`disable`](Self::disable), or else [`deprecate`](Self::deprecate). Fails with
-    /// `illegal_transition` while the whole publisher is disabled.
+    /// Undoes [`disable`](Self::disable), and leaves a deprecation. Fails with `illegal_transition`
+    /// while the whole publisher is disabled.
     pub async fn enable(&self, skill: &SkillId) -> Result<()> {
         self.catalog().enable(&self.actor, skill).await
     }
@@ -174,10 +180,36 @@ impl Operator {
         self.catalog().switch_publisher(&self.actor, publisher, None).await
     }
 
-    /// Sets or replaces a scope's binding. Fails with `invalid_input` if the config does not fit,
-    /// and `unavailable` for a new binding of a deprecated skill.
+    /// Sets a scope's binding, keeping the version, priority and config that `binding` does not have.
+    /// Fails with `invalid_input` if the config does not fit, and `unavailable` for a new binding of a
+    /// deprecated skill.
     pub async fn bind(&self, skill: &SkillId, scope: &Scope, binding: &Binding) -> Result<()> {
-        self.catalog().bind(&self.actor, skill, scope, binding).await
+        self.change_binding(skill, scope, &binding.into()).await.map(drop)
+    }
+
+    /// Like [`bind`](Self::bind), but it can clear a field too, and returns the whole binding.
+    pub async fn change_binding(
+        &self,
+        skill: &SkillId,
+        scope: &Scope,
+        change: &BindingChange,
+    ) -> Result<Binding> {
+        self.catalog().bind(&self.actor, skill, scope, change).await
+    }
+
+    /// Sets a user's preference for them, and fails as [`User::bind`](crate::User::bind) does.
+    pub async fn set_preference(
+        &self,
+        skill: &SkillId,
+        scope: &Scope,
+        change: &BindingChange,
+    ) -> Result<Preference> {
+        self.catalog().set_preference(&self.actor, skill, scope, change).await
+    }
+
+    /// Removes a user's preference. Fails with `not_found` if there is none.
+    pub async fn remove_preference(&self, skill: &SkillId, scope: &Scope) -> Result<()> {
+        self.catalog().remove_preference(&self.actor, skill, scope).await
     }
 
     /// Removes a scope's binding, so that a wider one decides.

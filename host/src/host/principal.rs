@@ -3,12 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::*;
-
 use super::{Host, Operator, User, Work};
 use crate::{ApiKey, Caller, KeyRole, Package, PublishOptions, Published, Result};
-
-const TICKET: &str = "skt_";
 
 /// The holder of an API key, made by [`Host::authenticate`]. What its role does not allow fails with `denied`.
 #[derive(Debug, Clone)]
@@ -22,19 +18,8 @@ impl Host {
     /// force within a second. Fails with `unauthenticated`.
     pub async fn authenticate(&self, secret: &str) -> Result<Principal> {
         let catalog = self.catalog();
-        let key = match secret.strip_prefix(TICKET) {
-            None => catalog.api_key(secret).await?,
-            Some(ticket) => {
-                let sealed = BASE64_URL_SAFE_NO_PAD.decode(ticket).unwrap_or_default();
-                let opened = catalog.vault.open_sealed::<(String, i64)>(TICKET, &sealed).ok();
-                let valid = opened.filter(|(_, expires_at)| *expires_at > catalog.clock.millis());
-                catalog
-                    .api_key(
-                        &valid.ok_or_else(|| err!(Unauthenticated, "the sign-in has expired"))?.0,
-                    )
-                    .await?
-            }
-        };
+        let key = catalog.signed_in_with(secret).await?;
+        let key = catalog.api_key(key.as_deref().unwrap_or(secret)).await?;
         Ok(Principal { key, host: self.clone() })
     }
 
@@ -42,12 +27,13 @@ impl Host {
     /// and cannot be had for another ticket. Fails with `unauthenticated`.
     #[doc(hidden)]
     pub async fn ticket(&self, key: &str, life: Duration) -> Result<String> {
-        let catalog = self.catalog();
-        catalog.api_key(key).await?;
-        // With the key itself, since all that the database holds must not be enough to make one.
-        Ok(TICKET.to_owned()
-            + &BASE64_URL_SAFE_NO_PAD
-                .encode(catalog.vault.seal(TICKET, &(key, catalog.clock.after(life)))?))
+        self.catalog().sign_in(key, life).await
+    }
+
+    /// Ends a [ticket](Self::ticket) on every node. Anything else is left as it is.
+    #[doc(hidden)]
+    pub async fn end_ticket(&self, ticket: &str) -> Result<()> {
+        self.catalog().sign_out(ticket).await
     }
 }
 

@@ -6,8 +6,8 @@ use super::{Host, Work};
 use crate::OAuth;
 use crate::catalog::{Actor, SecretValue};
 use crate::{
-    ApprovalRequest, Binding, Caller, GrantTerms, Permission, QuietHours, Result, Scope,
-    SecretInfo, SkillId,
+    ApprovalRequest, Binding, BindingChange, Caller, GrantTerms, Permission, Preference,
+    QuietHours, Result, Scope, SecretInfo, SkillId,
 };
 
 /// One user's actions, made by [`Host::user`]. None of them takes a scope, so none can reach further
@@ -24,11 +24,14 @@ impl User {
         Self { host, actor: Actor::User(Box::new(Caller::user(&id))), scope: Scope::User(id) }
     }
 
-    /// Names the user's organization, without which its own skills do not exist for them.
+    /// Names the user's organization. Their consents, secrets and preferences then count there alone, and
+    /// its own skills exist for them.
     #[must_use]
     pub fn in_org(mut self, org: impl Into<String>) -> Self {
+        let org = org.into();
+        self.scope = self.scope.in_org(&org);
         if let Actor::User(caller) = &mut self.actor {
-            caller.org = Some(org.into());
+            caller.org = Some(org);
         }
         self
     }
@@ -59,14 +62,26 @@ impl User {
         self.host.catalog().revoke(&self.actor, skill, permissions, &self.scope).await
     }
 
-    /// Sets the user's own binding, and fails as [`Operator::bind`](crate::Operator::bind) does.
+    /// Sets the user's own [`Preference`], keeping the priority and config that `binding` does not have.
+    ///
+    /// Fails with `denied` for a choice of version, for turning on what an admin has turned off, and for a
+    /// guard that an admin has bound. Otherwise it fails as [`Operator::bind`](crate::Operator::bind) does.
     pub async fn bind(&self, skill: &SkillId, binding: &Binding) -> Result<()> {
-        self.host.catalog().bind(&self.actor, skill, &self.scope, binding).await
+        self.set_preference(skill, &binding.into()).await.map(drop)
     }
 
-    /// Removes the user's own binding. Fails with `not_found` if there is none.
+    /// Like [`bind`](Self::bind), but it can clear a field too, and returns the whole preference.
+    pub async fn set_preference(
+        &self,
+        skill: &SkillId,
+        change: &BindingChange,
+    ) -> Result<Preference> {
+        self.host.catalog().set_preference(&self.actor, skill, &self.scope, change).await
+    }
+
+    /// Removes the user's own preference. Fails with `not_found` if there is none.
     pub async fn unbind(&self, skill: &SkillId) -> Result<()> {
-        self.host.catalog().unbind(&self.actor, skill, &self.scope).await
+        self.host.catalog().remove_preference(&self.actor, skill, &self.scope).await
     }
 
     /// Stores the user's own value of a secret, as [`Operator::set_secret`](crate::Operator::set_secret) does.

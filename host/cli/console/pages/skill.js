@@ -6,9 +6,9 @@ import { json, when } from "../format.js";
 import { action, badge, card, check, code, facts, field, heading, quiet, reasonField, table } from "../parts.js";
 
 const scopeField = (value = "system") =>
-  field("Scope: system, or org:, user:, agent:, group: or conversation: with an id", "scope", { value, required: true });
+  field("Scope: system, or org:, user:, agent:, group: or conversation: with an id; user@ORG: and so on for one organization", "scope", { value, required: true });
 
-const inScope = (id, scope, what) => skillPath(id) + path`/scopes/${scope.trim()}/${what}`;
+const inScope = (id, scope, what) => skillPath(id) + path`/scopes/${scope}/${what}`;
 
 function lifecycle({ id, status }) {
   const change = (what) => (fields) => post(`${skillPath(id)}/${what}`, fields);
@@ -16,7 +16,8 @@ function lifecycle({ id, status }) {
     h("a.button", { href: `#/runs?skill=${id}` }, "Runs"),
     status === "published" &&
       action("Deprecate", change("deprecate"), { ask: reasonField("It keeps running, with a warning.") }),
-    ["disabled", "deprecated"].includes(status) && action("Enable", change("enable"), { tone: "primary" }),
+    status === "deprecated" && action("Undeprecate", change("undeprecate")),
+    status === "disabled" && action("Enable", change("enable"), { tone: "primary" }),
     status !== "disabled" &&
       action("Disable", change("disable"), { tone: "danger", ask: reasonField("It stops at once, for everyone.") }),
   ];
@@ -26,7 +27,7 @@ function grants({ id, manifest, grants }) {
   const declared = [...manifest.permissions, ...manifest.optional_permissions];
   const isMissing = (permission) => !grants.some((grant) => grant.permission === permission);
   const grant = ({ scope, expires, in_groups }, data) =>
-    post(inScope(id, scope, "grant"), filled({ permissions: data.getAll("permission"), expires, in_groups: !!in_groups }));
+    post(inScope(id, scope.trim(), "grant"), filled({ permissions: data.getAll("permission"), expires, in_groups: !!in_groups }));
   const ask = [
     declared.map((value) => check(
       [code(value), manifest.optional_permissions.includes(value) && quiet("optional")], "permission", { value })),
@@ -47,27 +48,43 @@ function grants({ id, manifest, grants }) {
 }
 
 function bindings({ id, manifest, bindings }) {
-  const bind = ({ scope, enabled, version, priority, config }) =>
-    send("PUT", inScope(id, scope, "binding"), filled({
-      enabled: !!enabled, version, priority: priority && Number(priority), config: config.trim() && JSON.parse(config),
+  // An empty field keeps what the scope has, unless the dialog began with those values.
+  const bind = (complete) => ({ scope, enabled, opt_in, version, priority, config }) =>
+    send("PUT", inScope(id, scope.trim(), "binding"), complete({
+      enabled: !!enabled,
+      opt_in: !!opt_in,
+      version: version.trim() || null,
+      priority: priority ? Number(priority) : null,
+      config: config.trim() ? JSON.parse(config) : null,
     }));
-  const ask = ({ scope, enabled = true, version, priority, config }) => [
+  const ask = ({ scope, enabled = true, opt_in = false, version, priority, config }) => [
     scopeField(scope),
     check("On", "enabled", { checked: enabled }),
+    check("Opt-in: off for each user until they turn it on", "opt_in", { checked: opt_in }),
     field("Version: an exact one, or a range such as ^1", "version", { value: version, placeholder: "latest" }),
     field("Priority", "priority", { type: "number", value: priority, placeholder: manifest.priority }),
     field("Config, as JSON", "config", { value: config && JSON.stringify(config) }),
   ];
-  return card(["Bindings", action("Bind", bind, { ask: ask({}) })], table({
+  return card(["Bindings", action("Bind", bind(filled), { ask: ask({}) })], table({
     Scope: (binding) => binding.scope,
-    State: (binding) => badge(binding.enabled ? "on" : "off"),
+    State: (binding) => badge(binding.opt_in ? "opt-in" : binding.enabled ? "on" : "off"),
     Version: (binding) => binding.version,
     Priority: (binding) => binding.priority ?? "–",
     Config: (binding) => binding.config && h("pre", json(binding.config)),
     "#": (binding) => h("div.actions",
-      action("Change", bind, { ask: ask(binding) }),
+      action("Change", bind((fields) => fields), { ask: ask(binding) }),
       action("Unbind", () => send("DELETE", inScope(id, binding.scope, "binding")))),
   }, bindings, `With no binding, it is ${manifest.enabled_by_default ? "on" : "off"} for everyone.`));
+}
+
+function preferences({ id, preferences }) {
+  return preferences.length > 0 && card("Users' preferences", table({
+    Scope: (preference) => preference.scope,
+    State: (preference) => badge(preference.enabled ? "on" : "off"),
+    Priority: (preference) => preference.priority ?? "–",
+    Config: (preference) => preference.config && h("pre", json(preference.config)),
+    "#": ({ scope }) => action("Remove", () => send("DELETE", inScope(id, scope, "preference"))),
+  }, preferences));
 }
 
 function versions({ id, versions }) {
@@ -102,6 +119,7 @@ export async function skill(id) {
     })),
     grants(details),
     bindings(details),
+    preferences(details),
     versions(details),
   ];
 }

@@ -1,7 +1,10 @@
 //! Saying who gets what: bindings, grants, secrets and budgets.
 
-use clap::{ArgGroup, Args, Subcommand};
-use skillhost::{Allowance, Binding, GrantTerms, Operator, Permission, Result, Scope, SkillId};
+use clap::{ArgGroup, Args, Subcommand, ValueEnum};
+use skillhost::{
+    Allowance, BindingChange, Grant, GrantTerms, Operator, Permission, Result, Scope, SkillId,
+    VersionChoice,
+};
 
 use super::views;
 use crate::arguments::{self, all, maybe_versioned, optional};
@@ -11,24 +14,24 @@ use crate::output::{Output, list, listing, or_blank, time};
 pub enum Command {
     /// Turn a skill on or off for a scope, and choose its version and config
     ///
-    /// This replaces the scope's whole binding.
+    /// The binding keeps the version, priority and config that you do not give.
     Bind {
         #[command(flatten)]
         target: Target,
-        /// One version (1.2.0), the latest within a range (^1.2), or the latest
-        #[arg(long, default_value = "latest")]
-        version: String,
-        #[arg(long)]
-        off: bool,
-        /// Replaces the manifest's priority
-        #[arg(long, allow_negative_numbers = true, value_name = "N")]
-        priority: Option<i32>,
-        /// A JSON object or @FILE, for the skill to read
-        #[arg(long, value_name = "JSON")]
-        config: Option<String>,
+        #[command(flatten)]
+        change: Change,
+        /// Set the user's own preference, which they can change, instead of a binding
+        #[arg(long, conflicts_with_all = ["version", "opt_in"])]
+        preference: bool,
     },
     /// Remove a scope's binding, so that a wider one decides
-    Unbind(Target),
+    Unbind {
+        #[command(flatten)]
+        target: Target,
+        /// Remove the user's own preference instead
+        #[arg(long)]
+        preference: bool,
+    },
     /// Give a skill permissions that it declares
     Grant {
         #[command(flatten)]
@@ -113,7 +116,7 @@ pub enum Secret {
 #[derive(Args)]
 pub struct Target {
     id: String,
-    /// system, org:ID, user:ID, agent:ID, group:ID or conversation:ID
+    /// system, org:ID, user:ID, agent:ID, group:ID or conversation:ID; user@ORG:ID and so on for one organization only
     #[arg(long)]
     scope: String,
 }
@@ -124,23 +127,96 @@ impl Target {
     }
 }
 
+#[derive(Args)]
+pub struct Change {
+    /// One version (1.2.0), the latest within a range (^1.2), or `latest`, which a new binding has
+    #[arg(long)]
+    version: Option<String>,
+    /// Turn it on. This is the default, except that an opt-in binding stays opt-in
+    #[arg(long, group = "state")]
+    on: bool,
+    /// Turn it off
+    #[arg(long, group = "state")]
+    off: bool,
+    /// Turn it off for each user until they turn it on
+    #[arg(long, group = "state")]
+    opt_in: bool,
+    /// Replaces the manifest's priority
+    #[arg(long, allow_negative_numbers = true, value_name = "N")]
+    priority: Option<i32>,
+    /// A JSON object or @FILE, for the skill to read
+    #[arg(long, value_name = "JSON")]
+    config: Option<String>,
+    /// Remove these from the binding
+    #[arg(long, value_delimiter = ',', value_name = "FIELD", ignore_case = true)]
+    clear: Vec<Field>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Field {
+    Version,
+    Priority,
+    Config,
+}
+
+impl Change {
+    fn parse(self) -> Result<BindingChange> {
+        let mut change = BindingChange::default();
+        change.enabled = (self.on || self.off).then_some(self.on);
+        change.opt_in = self.opt_in.then_some(true);
+        change.version = optional(self.version)?;
+        change.priority = self.priority.map(Some);
+        change.config =
+            self.config.map(|config| arguments::json(&config, "--config").map(Some)).transpose()?;
+        let given = change.clone();
+        for field in self.clear {
+            let is_given = match field {
+                Field::Version => {
+                    change.version = Some(VersionChoice::Latest);
+                    given.version.is_some()
+                }
+                Field::Priority => {
+                    change.priority = Some(None);
+                    given.priority.is_some()
+                }
+                Field::Config => {
+                    change.config = Some(None);
+                    given.config.is_some()
+                }
+            };
+            if is_given {
+                return Err(crate::invalid(
+                    "--clear names a field that is given too; do one or the other",
+                ));
+            }
+        }
+        Ok(change)
+    }
+}
+
 impl Command {
     pub async fn run(self, operator: &Operator) -> Result<Output> {
         let done = match self {
             Self::Secret(command) => return command.run(operator).await,
-            Self::Bind { target, version, off, priority, config } => {
+            Self::Bind { target, change, preference: false } => {
                 let (id, scope) = target.parse()?;
-                let mut binding = if off { Binding::off() } else { Binding::on() };
-                (binding.version, binding.priority) = (version.parse()?, priority);
-                binding.config =
-                    config.map(|config| arguments::json(&config, "--config")).transpose()?;
-                operator.bind(&id, &scope, &binding).await?;
+                let binding = operator.change_binding(&id, &scope, &change.parse()?).await?;
                 format!("For {scope}, {id} is {}.", views::binding(&binding))
             }
-            Self::Unbind(target) => {
+            Self::Bind { target, change, preference: true } => {
+                let (id, scope) = target.parse()?;
+                let preference = operator.set_preference(&id, &scope, &change.parse()?).await?;
+                format!("The preference of {scope} for {id} is {}.", views::preference(&preference))
+            }
+            Self::Unbind { target, preference: false } => {
                 let (id, scope) = target.parse()?;
                 operator.unbind(&id, &scope).await?;
                 format!("Removed the binding of {id} for {scope}.")
+            }
+            Self::Unbind { target, preference: true } => {
+                let (id, scope) = target.parse()?;
+                operator.remove_preference(&id, &scope).await?;
+                format!("Removed the preference of {scope} for {id}.")
             }
             Self::Grant { target, permissions, expires, in_groups } => {
                 let (id, scope) = target.parse()?;
@@ -159,14 +235,20 @@ impl Command {
                 operator.revoke(&id, &all(&permissions)?, &scope).await?;
                 let (revoked, grants) =
                     (all::<Permission>(&permissions)?, operator.show(&id).await?.grants);
-                let wider = grants.iter().filter(|grant| {
-                    grant.scope == Scope::System && revoked.contains(&grant.permission)
-                });
-                let warnings = wider.map(|grant| {
-                    format!(
-                        "{} is still granted for system, which covers {scope}",
-                        grant.permission
-                    )
+                let overlaps = |other: &Scope| match (other, &scope) {
+                    (Scope::System, _) => true,
+                    (Scope::InOrg { scope: inner, .. }, scope) if **inner == *scope => true,
+                    (other, Scope::InOrg { org, scope, .. }) => {
+                        *other == **scope || *other == Scope::Org(org.clone())
+                    }
+                    _ => false,
+                };
+                let others = grants
+                    .iter()
+                    .filter(|grant| overlaps(&grant.scope) && revoked.contains(&grant.permission));
+                let warnings = others.map(|Grant { permission, scope: other, .. }| match other {
+                    Scope::InOrg { .. } => format!("{permission} is still granted for {other}"),
+                    _ => format!("{permission} is still granted for {other}, which covers {scope}"),
                 });
                 return Ok(Output::done(format!(
                     "Revoked {} from {id} for {scope}.",

@@ -37,7 +37,7 @@ pub enum Command {
     },
     /// List the skills
     List,
-    /// Show a skill with its versions, bindings, grants and budgets
+    /// Show a skill with its versions, bindings, preferences, grants and budgets
     Show { id: String },
 }
 

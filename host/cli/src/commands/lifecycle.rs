@@ -1,7 +1,7 @@
 //! Reviewing versions, and taking them and their skills out of service.
 
 use clap::{Args, Subcommand};
-use skillhost::{Operator, Result};
+use skillhost::{Operator, Result, SkillStatus};
 
 use super::views;
 use crate::arguments::versioned;
@@ -31,6 +31,8 @@ pub enum Command {
         #[command(flatten)]
         why: Why,
     },
+    /// Undo `deprecate`
+    Undeprecate { id: String },
     /// Stop a skill or a whole publisher at once, calls in flight too
     Disable {
         #[arg(value_name = "ID|PUBLISHER")]
@@ -38,7 +40,7 @@ pub enum Command {
         #[command(flatten)]
         why: Why,
     },
-    /// Undo `disable`, or else `deprecate`
+    /// Undo `disable`
     Enable {
         #[arg(value_name = "ID|PUBLISHER")]
         target: String,
@@ -108,6 +110,10 @@ impl Command {
                 operator.deprecate(&id.parse()?, &why.reason).await?;
                 format!("Deprecated {id}.")
             }
+            Self::Undeprecate { id } => {
+                operator.undeprecate(&id.parse()?).await?;
+                format!("{id} is not deprecated.")
+            }
             Self::Disable { target, why } => {
                 match target.contains('/') {
                     true => operator.disable(&target.parse()?, &why.reason).await?,
@@ -122,7 +128,15 @@ impl Command {
                     (false, false) => operator.enable_publisher(&target).await?,
                     (false, true) => operator.enable_publisher_discarding_backlog(&target).await?,
                 }
-                format!("Enabled {target}.")
+                let is_deprecated = target.contains('/')
+                    && operator.show(&target.parse()?).await?.summary.status
+                        == SkillStatus::Deprecated;
+                let warning = is_deprecated.then(|| {
+                    format!(
+                        "it is still deprecated; undo that with `skillhost undeprecate {target}`"
+                    )
+                });
+                return Ok(Output::done(format!("Enabled {target}.")).warnings(warning));
             }
         };
         Ok(Output::done(done))

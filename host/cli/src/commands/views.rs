@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 use skillhost::{
-    Allowance, Binding, Explanation, Grant, Inspection, Manifest, Review, Run, RunDetails,
-    SkillDetails, VersionSummary,
+    Allowance, Binding, Explanation, Grant, Inspection, Manifest, Preference, Review, Run,
+    RunDetails, SkillDetails, VersionChoice, VersionSummary,
 };
 
 use crate::output::{brief, escape, facts, list, milliseconds, or_blank, section, time};
@@ -136,18 +136,28 @@ fn standing(version: &VersionSummary) -> String {
 }
 
 pub fn binding(binding: &Binding) -> String {
-    if !binding.enabled {
-        return "off".into();
-    }
+    let state = match binding {
+        Binding { opt_in: true, .. } => "opt-in",
+        Binding { enabled: true, .. } => "on",
+        Binding { version: VersionChoice::Latest, .. } => {
+            return settings("off".into(), binding.priority, &binding.config);
+        }
+        _ => "off",
+    };
+    settings(format!("{state} at version {}", binding.version), binding.priority, &binding.config)
+}
+
+pub fn preference(preference: &Preference) -> String {
+    let state = if preference.enabled { "on" } else { "off" };
+    settings(state.into(), preference.priority, &preference.config)
+}
+
+fn settings(state: String, priority: Option<i32>, config: &Option<Value>) -> String {
     let extras = [
-        binding.priority.map(|n| format!("priority {n}")),
-        binding.config.as_ref().map(|config| format!("config {config}")),
+        priority.map(|n| format!("priority {n}")),
+        config.as_ref().map(|config| format!("config {config}")),
     ];
-    list(
-        [format!("on at version {}", binding.version)]
-            .into_iter()
-            .chain(extras.into_iter().flatten()),
-    )
+    list([state].into_iter().chain(extras.into_iter().flatten()))
 }
 
 fn span(milliseconds: u64) -> String {
@@ -209,6 +219,11 @@ pub fn skill(skill: &SkillDetails) -> String {
             "Bindings",
             ["", ""],
             skill.bindings.iter().map(|bound| [bound.scope.to_string(), binding(&bound.value)]),
+        )
+        + &section(
+            "Users' preferences",
+            ["", ""],
+            skill.preferences.iter().map(|own| [own.scope.to_string(), preference(&own.value)]),
         )
         + &section(
             "Grants",
@@ -277,7 +292,10 @@ pub fn explanation(why: &Explanation) -> String {
         (
             "Decided by",
             why.decided_by.as_ref().map_or("the manifest's default".into(), |scope| {
-                format!("the binding for {scope}")
+                match why.by_preference {
+                    true => format!("the preference of {scope}"),
+                    false => format!("the binding for {scope}"),
+                }
             }),
         ),
         (
@@ -295,9 +313,20 @@ pub fn explanation(why: &Explanation) -> String {
         [
             bound.scope.to_string(),
             binding(&bound.value),
-            if why.decided_by.as_ref() == Some(&bound.scope) { "decides" } else { "overruled" }
-                .into(),
+            match (why.bound_by.as_ref() == Some(&bound.scope), why.by_preference) {
+                (true, false) => "decides",
+                (true, true) => "applies",
+                (false, _) => "overruled",
+            }
+            .into(),
         ]
+    });
+    let preferences = why.preferences.iter().map(|check| {
+        let effect = match check.ignored.is_empty() {
+            true => "counts".into(),
+            false => format!("overruled: {}", check.ignored.join("; ")),
+        };
+        [check.scope.to_string(), preference(&check.preference), effect]
     });
     let versions = why.versions.iter().map(|check| {
         let usable = if why.version.as_ref() == Some(&check.version) { "chosen" } else { "usable" };
@@ -318,6 +347,7 @@ pub fn explanation(why: &Explanation) -> String {
     });
     format!("{verdict}\n{about}")
         + &section("Bindings, narrowest first", [""; 3], bindings)
+        + &section("The user's preferences", [""; 3], preferences)
         + &section("Versions", [""; 2], versions)
         + &section("Permissions", [""; 3], permissions)
 }

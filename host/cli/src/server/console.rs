@@ -55,8 +55,12 @@ async fn sign_in(State(server): State<Arc<Server>>, request: Request) -> Respons
 }
 
 async fn sign_out(State(server): State<Arc<Server>>, request: Request) -> Response {
-    require_console(&request.into_parts().0)
-        .map_or_else(reply::failure, |()| set_cookie(&server, "", Duration::ZERO))
+    let request = request.into_parts().0;
+    let ended = async {
+        require_console(&request)?;
+        server.host.end_ticket(credential(&request).unwrap_or_default()).await
+    };
+    ended.await.map_or_else(reply::failure, |()| set_cookie(&server, "", Duration::ZERO))
 }
 
 fn set_cookie(server: &Server, ticket: &str, life: Duration) -> Response {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use skillhost::KeyRole::Admin;
 use skillhost::{
-    Allowance, Binding, GrantTerms, KeyTerms, OAuth, Permission, Result, Scope, SkillId,
+    Allowance, BindingChange, GrantTerms, KeyTerms, OAuth, Permission, Result, Scope, SkillId,
 };
 
 use super::{Moment, version};
@@ -93,10 +93,10 @@ pub fn add(api: &mut Api) {
     api.route(
         Admin,
         "PUT /v1/skills/{publisher}/{name}/scopes/{scope}/binding",
-        "Set a scope's whole binding",
+        "Set a scope's binding, keeping what is left out",
     )
-    .action(async |c: Call, binding: Binding| {
-        c.operator()?.bind(&c.skill()?, &c.parse("scope")?, &binding).await
+    .json(async |c: Call, change: BindingChange| {
+        c.operator()?.change_binding(&c.skill()?, &c.parse("scope")?, &change).await
     });
     api.route(
         Admin,
@@ -105,6 +105,22 @@ pub fn add(api: &mut Api) {
     )
     .action(async |c: Call, _: Nothing| {
         c.operator()?.unbind(&c.skill()?, &c.parse("scope")?).await
+    });
+    api.route(
+        Admin,
+        "PUT /v1/skills/{publisher}/{name}/scopes/{scope}/preference",
+        "Set a user's preference for them, keeping what is left out",
+    )
+    .json(async |c: Call, change: BindingChange| {
+        c.operator()?.set_preference(&c.skill()?, &c.parse("scope")?, &change).await
+    });
+    api.route(
+        Admin,
+        "DELETE /v1/skills/{publisher}/{name}/scopes/{scope}/preference",
+        "Remove a user's preference",
+    )
+    .action(async |c: Call, _: Nothing| {
+        c.operator()?.remove_preference(&c.skill()?, &c.parse("scope")?).await
     });
     api.route(
         Admin,

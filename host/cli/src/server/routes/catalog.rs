@@ -69,7 +69,7 @@ pub fn add(api: &mut Api) {
     api.route(
         Admin,
         "GET /v1/skills/{publisher}/{name}",
-        "Show a skill with its versions, bindings, grants and budgets",
+        "Show a skill with its versions, bindings, preferences, grants and budgets",
     )
     .json(async |c: Call, _: Nothing| c.operator()?.show(&c.skill()?).await);
     api.route(
@@ -78,17 +78,16 @@ pub fn add(api: &mut Api) {
         "Keep a skill running with a warning",
     )
     .action(async |c: Call, why: Why| c.operator()?.deprecate(&c.skill()?, &why.reason).await);
+    api.route(Admin, "POST /v1/skills/{publisher}/{name}/undeprecate", "Undo deprecation")
+        .action(async |c: Call, _: Nothing| c.operator()?.undeprecate(&c.skill()?).await);
     api.route(Admin, "POST /v1/skills/{publisher}/{name}/disable", "Stop a skill at once")
         .action(async |c: Call, why: Why| c.operator()?.disable(&c.skill()?, &why.reason).await);
-    api.route(
-        Admin,
-        "POST /v1/skills/{publisher}/{name}/enable",
-        "Undo disabling, or else deprecation",
-    )
-    .action(async |c: Call, body: Enable| match body.discard_backlog {
-        true => c.operator()?.enable_discarding_backlog(&c.skill()?).await,
-        false => c.operator()?.enable(&c.skill()?).await,
-    });
+    api.route(Admin, "POST /v1/skills/{publisher}/{name}/enable", "Undo disabling").action(
+        async |c: Call, body: Enable| match body.discard_backlog {
+            true => c.operator()?.enable_discarding_backlog(&c.skill()?).await,
+            false => c.operator()?.enable(&c.skill()?).await,
+        },
+    );
     api.route(
         Admin,
         "PUT /v1/skills/{publisher}/{name}/debug",

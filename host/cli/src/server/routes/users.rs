@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use skillhost::KeyRole::App;
-use skillhost::{Binding, QuietHours, Result, User};
+use skillhost::{BindingChange, QuietHours, Result, User};
 
 use super::access::{Grant, Revoke, Secret, Value};
 use super::version;
@@ -23,7 +23,7 @@ fn user(c: &Call) -> Result<User> {
 }
 
 pub fn add(api: &mut Api) {
-    // An organization's own skills exist only for a user who is named with it.
+    // What is given under an organization counts there alone, and its own skills exist only there.
     macro_rules! for_skills {
         ($user:literal) => {
             api.route(
@@ -45,13 +45,15 @@ pub fn add(api: &mut Api) {
             api.route(
                 App,
                 concat!("PUT ", $user, "/skills/{publisher}/{name}/binding"),
-                "Set a user's own binding",
+                "Set a user's own preference, keeping what is left out",
             )
-            .action(async |c: Call, binding: Binding| user(&c)?.bind(&c.skill()?, &binding).await);
+            .json(async |c: Call, change: BindingChange| {
+                user(&c)?.set_preference(&c.skill()?, &change).await
+            });
             api.route(
                 App,
                 concat!("DELETE ", $user, "/skills/{publisher}/{name}/binding"),
-                "Remove a user's own binding",
+                "Remove a user's own preference",
             )
             .action(async |c: Call, _: Nothing| user(&c)?.unbind(&c.skill()?).await);
             api.route(
