@@ -53,6 +53,9 @@ pub struct Manifest {
     pub requires: Vec<SkillId>,
     /// Whether it is on for a caller whom no binding covers.
     pub enabled_by_default: bool,
+    /// Whether only an explicit choice picks it: never a rule, similarity or a model.
+    #[serde(default)]
+    pub explicit_only: bool,
     /// Its rank among skills that fit equally. A binding may override it.
     pub priority: i32,
     /// How it combines with other skills.

@@ -61,6 +61,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         not_for: values(&fields.not_for),
         requires: fields.requires.clone(),
         enabled_by_default: fields.enabled_by_default.unwrap_or(true),
+        explicit_only: fields.explicit_only,
         priority: fields.priority,
         role: fields.role,
         conflicts_with: fields.conflicts_with.clone(),

@@ -49,6 +49,8 @@ pub(super) struct Fields {
     pub requires: Vec<SkillId>,
     pub enabled_by_default: Option<bool>,
     #[serde(default)]
+    pub explicit_only: bool,
+    #[serde(default)]
     pub priority: i32,
     #[serde(default)]
     pub role: Role,
