@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 import subprocess
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
 import httpx2
@@ -11,6 +13,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 from mcp_types import ElicitResult
+from playwright.sync_api import sync_playwright
 
 pytestmark = pytest.mark.anyio
 RUN = "acme__probe__run"
@@ -249,3 +252,39 @@ def test_origin_is_checked_and_a_session_belongs_to_its_key(home):
     ) as stream:
         home.run("apikey", "revoke", key)
         assert stream.status_code == 200 and b"error" not in stream.read()
+
+
+FROM_A_PAGE = """async ([url, key, hello]) => {
+  const post = (message, headers) => fetch(url, {
+    method: "POST",
+    body: JSON.stringify(message),
+    headers: { "content-type": "application/json", accept: "application/json, text/event-stream", ...headers },
+  });
+  const authorization = `Bearer ${key}`;
+  const session = (await post(hello, { authorization })).headers.get("mcp-session-id");
+  const headers = { authorization, "mcp-session-id": session, "mcp-protocol-version": "2025-11-25" };
+  await post({ jsonrpc: "2.0", method: "notifications/initialized" }, headers);
+  const listed = await (await post({ jsonrpc: "2.0", id: 2, method: "tools/list" }, headers)).text();
+  const ended = await fetch(url, { method: "DELETE", headers });
+  return [listed.includes("task_show"), ended.ok, (await post(hello, {})).status];
+}"""
+
+
+def test_a_page_of_a_listed_origin_can_use_it_from_a_browser(home):
+    class Blank(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+    site = ThreadingHTTPServer(("127.0.0.1", 0), Blank)
+    threading.Thread(target=site.serve_forever, daemon=True).start()
+    listed, other = (f"http://{host}:{site.server_port}" for host in ("127.0.0.1", "localhost"))
+    (home.path / "config.toml").write_text(f"[server]\nmcp_origins = ['{listed}']")
+    arguments = [f"{home.serve()}/mcp", home.key("app"), initialize("2025-11-25")]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(listed)
+        assert page.evaluate(FROM_A_PAGE, arguments) == [True, True, 401]
+        page.goto(other)
+        with pytest.raises(Exception, match="Failed to fetch"):
+            page.evaluate(FROM_A_PAGE, arguments)
+    site.shutdown()

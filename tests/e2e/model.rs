@@ -1,5 +1,7 @@
 //! The chat model's client, as selection and skills use it.
 
+mod servers;
+
 use std::time::Duration;
 
 use skillhost::{Allowance, Model};
@@ -35,7 +37,9 @@ async fn the_model_is_asked_only_when_the_ranking_is_unclear_and_may_pick_none()
     for name in ["weather", "calendar", "-"] {
         assert_eq!(world.pick(UNCLEAR).await, name);
     }
-    assert_eq!(world.runs().await[0].tokens, 100);
+    let runs = world.runs().await;
+    let spent: Vec<_> = runs[..3].iter().map(|run| (run.skill.as_str(), run.tokens)).collect();
+    assert_eq!(spent, [("skillhost/selector", 100), ("acme/calendar", 100), ("acme/weather", 100)]);
 
     assert!(
         server.last().starts_with("POST /v1/chat/completions ")

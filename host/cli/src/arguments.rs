@@ -184,7 +184,9 @@ pub fn json(argument: &str, flag: &str) -> Result<Value> {
         )?,
         None => argument.into(),
     };
-    skillhost::internal::parse_json(&bytes).map_err(|error| match Path::new(argument).is_file() {
+    let parsed = skillhost::internal::check_json_size(&bytes)
+        .and_then(|_| skillhost::internal::parse_json(&bytes));
+    parsed.map_err(|error| match Path::new(argument).is_file() {
         true => invalid(format!("{flag}: to read that file, write @{argument}")),
         false => error.about(flag),
     })

@@ -96,6 +96,7 @@ impl Cases {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let shape =
             r#"{"cases": [{"name": "…", "steps": [{"input": {…}, "expect": {"output": …}}]}]}"#;
+        crate::json::check_json_size(bytes)?;
         let file: Self = crate::json::read_as(crate::json::parse_json(bytes)?, shape)?;
         for (index, case) in file.cases.iter().enumerate() {
             case.check().map_err(|error| error.about(format!("cases[{index}]")))?;

@@ -145,7 +145,7 @@ impl Play<'_> {
             self.chat.push(Message::new("system", instructions.content));
         }
         self.chat.push(Message::new("user", text));
-        let reply = model.complete(&self.chat, MAX_REPLY_TOKENS).await?.text;
+        let reply = model.decide(&self.chat, MAX_REPLY_TOKENS).await.0?;
         self.chat.push(Message::new("assistant", &reply));
         Ok(reply)
     }

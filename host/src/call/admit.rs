@@ -63,7 +63,7 @@ pub(super) struct Checked {
 impl CallPath {
     pub(super) async fn admit(
         self: &Arc<Self>,
-        call: Call,
+        mut call: Call,
         caller: Arc<Caller>,
         outer: Option<&Outer>,
         errand: Option<&Errand>,
@@ -98,6 +98,14 @@ impl CallPath {
             .iter()
             .try_for_each(|verifier| verifier.require_other(&call.skill, release.component))?;
         Attachment::check_all(&call.attachments)?;
+        // The parsed input lives until the call is admitted, and from then on only its text.
+        let mut _share = outer.map(Outer::take_share);
+        if call.from_model {
+            let tool = release.manifest.find_tool(call.tool.as_deref())?;
+            let meant = async { release.schemas(tool).await?.input.as_meant(call.input).await };
+            let (input, share) = Box::pin(meant).await?;
+            (call.input, _share) = (input, Some(share));
+        }
         let (request, input) = match purpose {
             Some(Purpose::Step) => {
                 Box::pin(self.check_step(

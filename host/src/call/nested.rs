@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use semver::VersionReq;
 use serde_json::Value;
 
@@ -11,6 +12,7 @@ use super::{Call, CallPath, Verifier};
 use crate::agenda::Journal;
 use crate::capability::{Invocation, Powers, SkillCaller};
 use crate::catalog::Release;
+use crate::json::Share;
 use crate::sandbox::{MAX_NESTING, Place};
 use crate::{Permission, Result, SkillId};
 
@@ -26,9 +28,15 @@ pub(super) struct Outer {
     depth: u32,
     /// Which of the outer call's calls this is.
     number: u32,
+    /// The memory for the inner call's input.
+    share: Mutex<Share>,
 }
 
 impl Outer {
+    pub fn take_share(&self) -> Share {
+        std::mem::take(&mut self.share.lock())
+    }
+
     /// For an inner tool that needs a key: the same when the outer call is retried under its own.
     pub fn idempotency_key(&self) -> String {
         format!("{}/{}", self.invocation.effect_key(), self.number)
@@ -78,7 +86,7 @@ impl SkillCaller for Nested {
         skill: SkillId,
         range: Option<VersionReq>,
         tool: String,
-        input: Value,
+        (input, share): (Value, Share),
         journal: Option<Journal>,
     ) -> BoxFuture<'_, Result<(Value, Vec<crate::Artifact>)>> {
         Box::pin(async move {
@@ -104,6 +112,7 @@ impl SkillCaller for Nested {
                         verifier: self.verifier.clone(),
                         depth: self.depth,
                         number,
+                        share: share.into(),
                     }),
                     None,
                 )

@@ -33,6 +33,9 @@ pub struct Call {
     pub log: bool,
     /// The task that this call is work for. It spends that budget, its artifacts are attached, and its run can be evidence.
     pub task: Option<String>,
+    /// Says that a model wrote the input, which is then read as meant: `"3"` for a number, JSON text for an
+    /// object, `null` for a field left out. [`Host::named_call`](crate::Host::named_call) sets it.
+    pub from_model: bool,
 }
 
 impl Call {
@@ -55,6 +58,7 @@ impl Call {
             log: false,
             task: None,
             is_unique: false,
+            from_model: false,
         }
     }
 

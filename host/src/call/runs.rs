@@ -187,24 +187,26 @@ pub struct Stats {
 }
 
 impl CallPath {
+    /// With no release, it records the model's tokens for a plan, or for a message that got no skill.
     pub async fn record_selection(
         &self,
-        release: &Arc<Release>,
+        release: Option<&Arc<Release>>,
         caller: &Caller,
         trigger: Trigger,
         reason: &str,
         tokens: u64,
         started: Instant,
     ) {
+        let selector = || "skillhost/selector".parse().expect("the id is a constant");
         let record = Record::new(
-            &release.manifest.id,
+            &release.map_or_else(selector, |release| release.manifest.id.clone()),
             Arc::new(caller.clone()),
             None,
             trigger,
             self.catalog().clock.millis(),
         );
         let (release, reason, latency_us) =
-            (Some(release.clone()), Some(reason.into()), started.elapsed().as_micros() as u64);
+            (release.cloned(), Some(reason.into()), started.elapsed().as_micros() as u64);
         if let Err(record) = self.recorder.try_queue(Record {
             status: RunStatus::Selected,
             release,

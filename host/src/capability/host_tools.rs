@@ -75,7 +75,7 @@ impl Function {
     async fn call(self, call: Arc<Invocation>, input: String) -> Result<String> {
         call.authorize(&self.permission).await?;
         QUOTA.operation(&call, input.len())?;
-        let input = call.parse_argument(input).await?;
+        let (input, _share) = call.parse_argument(input).await?;
         call.begin_effect("call the server's functions")?;
         let (skill, caller) = (call.manifest().id.clone(), (*call.caller).clone());
         let output = self

@@ -10,6 +10,7 @@ use super::quota::check_size;
 use super::{Attachment, Failure, Services, SkillCaller};
 use crate::agenda::{Effect, Journal};
 use crate::catalog::{Access, Release};
+use crate::json::{ARGUMENTS, Share, parse_in};
 use crate::sandbox::{self, Meter};
 use crate::settings::KIB;
 use crate::{
@@ -133,14 +134,14 @@ impl Invocation {
         Ok(())
     }
 
-    /// The input that the guest passes to a skill or a host tool.
-    pub(super) async fn parse_argument(&self, json: String) -> Result<Value> {
+    /// The input that the guest passes to a skill or a host tool, and the memory to hold while it lives.
+    pub(super) async fn parse_argument(&self, json: String) -> Result<(Value, Share)> {
         check_size(
             "the input",
             json.len(),
             self.services.catalog.settings.ceilings.input_kb as usize * KIB,
         )?;
-        crate::json::parse_guest_json(json, ErrorCode::InvalidInput).await
+        parse_in(&ARGUMENTS, json, ErrorCode::InvalidInput).await
     }
 
     pub(super) fn contacted(&self, origin: &Origin) {
@@ -160,7 +161,7 @@ impl Invocation {
 
     /// What the guest is told of `error`.
     pub(super) fn refuse(&self, error: Error) -> Failure {
-        let code = error.detail("code").unwrap_or_else(|| error.code().to_string());
+        let code = code_for_guest(&error);
         let message = match error.code() {
             // These messages are for operators: they name the host's paths and the caller's ids.
             ErrorCode::Internal => "the host failed".into(),
@@ -176,7 +177,10 @@ impl Invocation {
         };
         let failure = Failure { code, message: message.clone(), retryable: error.is_retryable() };
         use ErrorCode::{InvalidInput, InvalidOutput, NotFound, SkillFailed};
-        if !matches!(error.code(), InvalidInput | InvalidOutput | NotFound | SkillFailed) {
+        // A guest's failure has no place for how long to wait, so that is kept here too.
+        if !matches!(error.code(), InvalidInput | InvalidOutput | NotFound | SkillFailed)
+            || error.details().contains_key("retry_after_ms")
+        {
             let refusals = &mut self.trace.lock().refusals;
             refusals.insert(0, (message, error));
             refusals.truncate(8);
@@ -208,7 +212,7 @@ impl Invocation {
     pub fn failed(&self, failure: &sandbox::Failure) -> Error {
         let trace = self.trace.lock();
         let passed_on = trace.refusals.iter().find(|(told, error)| {
-            *told == failure.message && error.code().to_string() == failure.code
+            *told == failure.message && code_for_guest(error) == failure.code
         });
         passed_on.map_or_else(
             || {
@@ -221,4 +225,8 @@ impl Invocation {
             |(_, error)| error.clone(),
         )
     }
+}
+
+fn code_for_guest(error: &Error) -> String {
+    error.detail("code").unwrap_or_else(|| error.code().to_string())
 }

@@ -48,13 +48,12 @@ impl Chat {
         // Charged before it is sent, so that a call that is cut off meanwhile has paid.
         call.meter.charge_tokens(prompt + reply, 0);
         let completion = self.0.complete(&messages, reply).await;
-        call.meter.charge_tokens(
-            completion.as_ref().map_or(prompt, |completion| completion.tokens),
-            prompt + reply,
-        );
-        let completion = completion?;
-        QUOTA.bytes(&call, completion.text.len())?;
-        Ok(Completion { text: completion.text, tokens: completion.tokens })
+        // A refusal costs its prompt, so that failing requests are not free to repeat.
+        let tokens = if completion.tokens == 0 { prompt } else { completion.tokens };
+        call.meter.charge_tokens(tokens, prompt + reply);
+        let text = completion.answer?.text;
+        QUOTA.bytes(&call, text.len())?;
+        Ok(Completion { text, tokens })
     }
 }
 

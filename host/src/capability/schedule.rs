@@ -41,8 +41,8 @@ async fn set(call: Arc<Invocation>, entry: Entry, name: String, json: String) ->
     admit(&call, &name, json.len()).await?;
     let (catalog, manifest) = (&call.services.catalog, call.manifest());
     let shape = "a `tool`, its `input`, and one of `cron`, `at`, `event`, `state` and `inactive`";
-    let Written { tool, input, when } =
-        crate::json::read_as(call.parse_argument(json).await?, shape)?;
+    let (written, _share) = call.parse_argument(json).await?;
+    let Written { tool, input, when } = crate::json::read_as(written, shape)?;
     if let When::Event(event) = &when {
         // An event's payload is the server's data, so review must show who can hear it.
         let topic = event_topic(event)?;

@@ -9,6 +9,7 @@ use wasmtime::component::Resource;
 
 use super::{Capabilities, Invocation, Quota, Reply, bindings};
 use crate::agenda::{Effect, Journal};
+use crate::json::Share;
 use crate::settings::MIB;
 use crate::{Artifact, Digest, Permission, Result, SkillId};
 
@@ -22,7 +23,7 @@ pub(crate) trait SkillCaller: Send + Sync {
         skill: SkillId,
         range: Option<VersionReq>,
         tool: String,
-        input: Value,
+        input: (Value, Share),
         journal: Option<Journal>,
     ) -> BoxFuture<'_, Result<(Value, Vec<Artifact>)>>;
 }

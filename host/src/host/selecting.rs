@@ -51,7 +51,7 @@ impl Host {
     }
 
     /// Up to `limit` of the skills that `caller` can use or could with their own consent, in order of id
-    /// from just `after` one. It compiles nothing.
+    /// from just `after` one. It compiles nothing. Keep those whose manifest is `explicit_only` from a model.
     pub async fn offers(
         &self,
         caller: &Caller,
@@ -67,7 +67,8 @@ impl Host {
     }
 
     /// The call that a model means by a [`TurnTool`](crate::TurnTool)'s name. Add a key or an approval
-    /// if need be, and pass it to [`call`](Self::call). Fails with `not_found`.
+    /// if need be, and pass it to [`call`](Self::call), which reads its input [as meant](Call::from_model).
+    /// Fails with `not_found`.
     pub async fn named_call(&self, name: &str, input: Value, caller: Caller) -> Result<Call> {
         self.selector.named_call(name, input, caller).await
     }

@@ -230,12 +230,12 @@ fn rechecks(keywords: &Map<String, Value>) -> bool {
     keywords.contains_key("unevaluatedProperties") || keywords.contains_key("unevaluatedItems")
 }
 
-fn target<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
+pub(super) fn target<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
     root.pointer(&percent_decode_str(reference.as_str()?.strip_prefix('#')?).decode_utf8().ok()?)
 }
 
 /// The subschemas under keywords that hold one or an array of them.
-fn listed<'a>(
+pub(super) fn listed<'a>(
     keywords: &'a Map<String, Value>,
     names: &'a [&str],
 ) -> impl Iterator<Item = &'a Value> {

@@ -1,14 +1,20 @@
 //! JSON Schema from strangers: compiled offline, and checked within a bound on work.
 
 mod cost;
+mod draft;
+mod lenient;
+mod portable;
 
 use std::sync::Arc;
 
 pub(crate) use cost::pattern_states;
 use jsonschema::{PatternOptions, Validator};
+pub(crate) use lenient::as_meant;
+pub(crate) use portable::{portable_input, portable_output};
 use serde_json::Value;
 
 use crate::error::OrInternal;
+use crate::json::Share;
 use crate::settings::KIB;
 use crate::{ErrorCode, Result, text};
 
@@ -21,7 +27,7 @@ const QUICK_STEPS: usize = 100_000;
 
 pub(crate) struct Schema {
     validator: Validator,
-    source: Value,
+    source: Arc<Value>,
     shape: cost::Shape,
 }
 
@@ -45,12 +51,17 @@ impl Schema {
                     text::clip(&error.to_string(), 300)
                 )
             })?;
-        Ok(Self { validator, source: source.clone(), shape })
+        Ok(Self { validator, source: source.clone().into(), shape })
     }
 
     /// How many patterns `source` has. It compiles none.
     pub fn count_patterns(source: &Value) -> Result<usize> {
         Ok(cost::Shape::of(source)?.patterns)
+    }
+
+    /// A model's input as it is meant, for [`check`](Self::check). Keep the share while the value lives.
+    pub async fn as_meant(&self, input: Value) -> Result<(Value, Share)> {
+        as_meant(&self.source, input).await
     }
 
     /// Checks `value`, whose JSON text has `size` bytes, on another thread unless that is little work.

@@ -78,7 +78,7 @@ impl Selector {
         {
             let texts: Vec<_> =
                 should_trigger.iter().chain(&should_not_trigger).map(String::as_str).collect();
-            if texts.is_empty() {
+            if texts.is_empty() || entry.release.manifest.explicit_only {
                 continue;
             }
             (evaluation.skills, evaluation.cases) =
@@ -134,10 +134,10 @@ impl Selector {
                         Probe { event: Some(words::fold(name)), ..blank() },
                     )
                 });
-                let lost = messages
-                    .chain(intents)
-                    .chain(events)
-                    .filter(|(_, probe)| winner(&index, probe, owner).as_ref() == Some(&skill.id));
+                let lost =
+                    messages.chain(intents).chain(events).filter(|_| !theirs.explicit_only).filter(
+                        |(_, probe)| winner(&index, probe, owner).as_ref() == Some(&skill.id),
+                    );
                 let name = (entry.id().name() == skill.id.name()).then(|| {
                     format!("/{}, which would no longer say which is meant", skill.id.name())
                 });

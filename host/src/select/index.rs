@@ -126,6 +126,7 @@ fn describe_alike(a: &Manifest, b: &Manifest) -> bool {
             &m.patterns,
             &m.intents,
             &m.events,
+            m.explicit_only,
         )
     }
     words(a) == words(b)
@@ -163,8 +164,8 @@ impl Index {
             for (key, weight) in features::of_skill(&release.manifest)
                 .into_iter()
                 .chain(rules.keys().map(|key| (key, 0.0)))
-                // A disabled skill can still be named, and so be refused, but nothing finds it.
-                .filter(|_| is_enabled)
+                // Such a skill can still be named, but nothing finds it.
+                .filter(|_| is_enabled && !release.manifest.explicit_only)
             {
                 let posting = self.postings.entry(key).or_default();
                 posting.skills += usize::from(keys.insert(key) && is_public);
@@ -216,6 +217,7 @@ impl Index {
     }
 
     /// The best `limit` of the entries that are `wanted`, best first, with no regard to priority.
+    /// Those that are `explicit_only` are never among them.
     pub fn rank(&self, probe: &Probe, wanted: impl Fn(&Entry) -> bool, limit: usize) -> Vec<Hit> {
         let mut scores = self.similarities(probe);
         let mut bonuses = HashMap::new();
@@ -225,7 +227,9 @@ impl Index {
                 bonuses.insert(*slot, *bonus);
             }
         }
-        let entry = |slot: u32| self.entries[slot as usize].as_ref().filter(|entry| wanted(entry));
+        let is_ranked =
+            |entry: &&Arc<Entry>| !entry.release.manifest.explicit_only && wanted(entry);
+        let entry = |slot: u32| self.entries[slot as usize].as_ref().filter(is_ranked);
         let mut rules = HashMap::new();
         let (mut tried, mut tested) = (HashSet::new(), HashSet::new());
         for (slot, _) in rules::keys_of(probe)

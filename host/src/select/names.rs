@@ -75,6 +75,6 @@ impl Selector {
                     (skill, tool.name.clone())
                 }
             };
-        Ok(Call::new(skill, input, caller).tool(tool))
+        Ok(Call { from_model: true, ..Call::new(skill, input, caller).tool(tool) })
     }
 }

@@ -144,17 +144,11 @@ impl Selector {
             selection.why =
                 Some(self.why(id, &selection, dropped, score, probe.threshold, &audience).await?);
         }
-        if let Some((resolved, trigger)) = &primary {
-            self.path
-                .record_selection(
-                    &resolved.release,
-                    &query.caller,
-                    *trigger,
-                    &selection.reason,
-                    tokens,
-                    started,
-                )
-                .await;
+        if primary.is_some() || tokens > 0 {
+            let release = primary.as_ref().map(|(resolved, _)| &resolved.release);
+            let trigger = primary.as_ref().map_or(Trigger::Semantic, |(_, trigger)| *trigger);
+            let (caller, reason) = (&query.caller, &selection.reason);
+            self.path.record_selection(release, caller, trigger, reason, tokens, started).await;
         }
         Ok(Chosen {
             selection,
@@ -294,7 +288,12 @@ impl Selector {
         if let Some(pick) = picked.find(|pick| pick.skill == *id) {
             return Ok(format!("{id} was picked: {}", pick.reason));
         }
-        let refusal = self.admit(id, audience).await?.err().map(|refusal| refusal.to_string());
+        let refusal = match self.admit(id, audience).await? {
+            Ok(resolved) if resolved.release.manifest.explicit_only => {
+                Some(format!("only an explicit choice picks it, such as /{id}"))
+            }
+            verdict => verdict.err().map(|refusal| refusal.to_string()),
+        };
         let cause = dropped.or(refusal).unwrap_or_else(|| match (score.unwrap_or_default(), &selection.primary) {
             ((score, false), _) => format!("no rule of its matches, and its score of {score:.3} is under the threshold of {threshold:.3}"),
             ((score, true), Some(winner)) => format!("it fits with a score of {score:.3}, but {} won: {}", winner.skill, winner.reason),

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Selector;
 use super::candidates::Usable;
 use super::index::Probe;
+use crate::model::conclusion;
 use crate::schema::Schema;
 use crate::{ErrorCode, Manifest, Message, Result, text};
 
@@ -48,18 +49,9 @@ impl Selector {
             .map(|usable| &usable.resolved.release.manifest)
             .collect();
         let question = json!({"message": probe.text, "skills": offered.iter().map(|manifest| card(manifest)).collect::<Vec<_>>()});
-        Some(
-            match model
-                .complete(
-                    &[Message::new("system", INSTRUCTIONS), Message::new("user", question)],
-                    100,
-                )
-                .await
-            {
-                Ok(completion) => (read_answer(&completion.text, &offered), completion.tokens),
-                Err(failure) => (Err(failure), 0),
-            },
-        )
+        let messages = [Message::new("system", INSTRUCTIONS), Message::new("user", question)];
+        let (reply, tokens) = model.decide(&messages, 100).await;
+        Some((reply.and_then(|reply| read_answer(conclusion(&reply), &offered)), tokens))
     }
 }
 

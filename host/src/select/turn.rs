@@ -2,10 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::names::tool_name;
 use super::{Query, Selection, Selector, Suggestion, Waiting};
 use crate::catalog::Resolved;
+use crate::schema::{as_meant, portable_input, portable_output};
 use crate::{Approval, Idempotency, Manifest, Result, Role, Session, SkillId, Workflow, words};
 
 const CUT: &str = "\n[The rest was cut to fit.]";
@@ -25,7 +27,8 @@ pub struct Turn {
     pub tools: Vec<TurnTool>,
     /// What to ask the user for: what a suggested skill lacks, or what a newer version of the primary does.
     pub consent: Vec<Suggestion>,
-    /// The primary's workflow, to begin with [`Host::start_session`](crate::Host::start_session).
+    /// The primary's workflow, to begin with [`Host::start_session`](crate::Host::start_session). Its
+    /// schemas have the form that those of the tools have.
     pub workflow: Option<Workflow>,
     /// The session that the message was delivered to, as it stands now. If the message did not fit its
     /// question, the session's `problem` says why.
@@ -40,10 +43,10 @@ pub struct TurnTool {
     pub name: String,
     /// What it does.
     pub description: String,
-    /// A JSON Schema whose root is an object.
-    pub input_schema: serde_json::Value,
-    /// A JSON Schema for its output, if it has one.
-    pub output_schema: Option<serde_json::Value>,
+    /// A JSON Schema whose root is an object, in a form that model APIs accept. Calls are checked against the manifest's.
+    pub input_schema: Value,
+    /// A JSON Schema for its output, if it has one, in a form that any validator reads.
+    pub output_schema: Option<Value>,
     /// The skill that it belongs to.
     pub skill: SkillId,
     /// Its name there.
@@ -55,17 +58,37 @@ pub struct TurnTool {
 }
 
 impl TurnTool {
+    /// The form of an input schema that model APIs accept, for the binary's own tools.
+    #[doc(hidden)]
+    pub fn portable(input_schema: &Value) -> Value {
+        portable_input(input_schema)
+    }
+
+    /// A model's input to one of those as it is meant, and what to keep while that lives.
+    #[doc(hidden)]
+    pub async fn as_meant(input_schema: Value, input: Value) -> Result<(Value, impl Send + Sync)> {
+        as_meant(&input_schema.into(), input).await
+    }
+
     pub(super) fn all_of(manifest: &Manifest) -> impl Iterator<Item = Self> {
         manifest.tools.iter().map(|tool| Self {
             name: tool_name(&manifest.id, &tool.name),
             description: tool.description.clone(),
-            input_schema: tool.input_schema.clone(),
-            output_schema: tool.output_schema.clone(),
+            input_schema: portable_input(&tool.input_schema),
+            output_schema: tool.output_schema.as_ref().map(portable_output),
             skill: manifest.id.clone(),
             tool: tool.name.clone(),
             idempotency: tool.idempotency,
             approval: tool.approval,
         })
+    }
+}
+
+fn portable_workflow(workflow: &Workflow) -> Workflow {
+    Workflow {
+        input_schema: portable_input(&workflow.input_schema),
+        output_schema: workflow.output_schema.as_ref().map(portable_output),
+        ..workflow.clone()
     }
 }
 
@@ -99,7 +122,9 @@ impl Selector {
         }
         let starter = chosen.primary.as_ref().filter(|_| chosen.selection.session.is_none());
         Ok(Turn {
-            workflow: starter.and_then(|primary| primary.release.manifest.workflow.clone()),
+            workflow: starter
+                .and_then(|primary| primary.release.manifest.workflow.as_ref())
+                .map(portable_workflow),
             session: None,
             tools: tools.collect(),
             selection: chosen.selection,

@@ -28,15 +28,13 @@ impl Workflows {
         self.path().require_open()?;
         let catalog = self.catalog();
         let resolved = catalog.resolve(skill, caller, Use::Direct(None)).await?;
-        let (release, size) = (&resolved.release, self.check_size(&input)?);
+        let release = &resolved.release;
         let workflow = release.workflow()?;
         resolved.access.require_secrets(release)?;
-        let input = release
-            .workflow_schemas()
-            .await?
-            .input
-            .check(input, size, ErrorCode::InvalidInput)
-            .await;
+        let schemas = release.workflow_schemas().await?;
+        let (input, _share) = schemas.input.as_meant(input).await?;
+        let size = self.check_size(&input)?;
+        let input = schemas.input.check(input, size, ErrorCode::InvalidInput).await;
         let input = input.map_err(|error| error.about("the input does not fit the workflow"))?;
 
         let terms = match workflow.contract.clone() {

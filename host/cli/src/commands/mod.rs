@@ -9,6 +9,7 @@ mod catalog;
 mod data;
 mod doctor;
 mod lifecycle;
+mod mcp;
 mod records;
 mod select;
 mod serve;
@@ -27,6 +28,7 @@ use skillhost::{Error, ErrorCode, Host, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Context;
+use crate::mcp::Mode;
 use crate::output::Output;
 
 #[derive(Subcommand)]
@@ -90,7 +92,13 @@ impl Command {
                 ))
             }
             Self::Select(command) => command.run(context).await,
-            Self::Serve(command) => command.run(context).await,
+            Self::Serve(command) => match *command {
+                serve::Command::Mcp { print_config: false, search, embeddings, caller } => {
+                    let mode = if search { Mode::Search } else { Mode::All };
+                    mcp::serve(context, mode, &embeddings, &caller).await
+                }
+                other => other.run(context).await,
+            },
             Self::Data(command) => command.run(context).await,
             Self::Catalog(command) => {
                 with_operator(context, async |operator| command.run(operator).await).await

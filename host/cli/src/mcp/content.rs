@@ -32,7 +32,7 @@ pub fn artifact_uri(artifact: &Artifact) -> String {
     format!("{ARTIFACT}{}", artifact.digest.hex())
 }
 
-pub fn resources(Offer { manifest, .. }: &Offer) -> impl Iterator<Item = Resource> {
+pub fn resources(Offer { manifest, .. }: &Offer) -> Vec<Resource> {
     let instructions = manifest.instructions.iter().map(|path| (path, Some(&manifest.description)));
     let references = manifest
         .references
@@ -40,7 +40,7 @@ pub fn resources(Offer { manifest, .. }: &Offer) -> impl Iterator<Item = Resourc
         .map(|reference| (&reference.path, reference.description.as_ref()));
     instructions.chain(references).map(|(path, description)| {
         typed(json!({"uri": uri(&manifest.id, path), "name": format!("{}/{path}", manifest.id), "description": description, "mimeType": mime_guess::from_path(path).first_raw()}))
-    })
+ }).collect()
 }
 
 impl Skills {

@@ -3,13 +3,16 @@
 mod asking;
 mod changes;
 mod content;
+mod message;
 mod own_tools;
+mod stdio;
 mod tools;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+pub use message::Envelope;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, GetPromptRequestParams, GetPromptResponse,
     ListPromptsResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
@@ -25,7 +28,7 @@ use tokio::sync::watch;
 type Context = RequestContext<RoleServer>;
 type Answer<T> = Result<T, ErrorData>;
 
-/// Skills. Many clients read only the first page.
+/// Skills that have something to list. Many clients read only the first page.
 const PAGE: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -79,21 +82,61 @@ impl Skills {
         Self { is_told: Arc::default(), ..self.clone() }
     }
 
-    /// The skills of one page, and the cursor of the next.
-    async fn page(
+    /// What `list` gives for the skills of one page, and the cursor of the next. Skills for which it gives
+    /// nothing do not count.
+    async fn page<T>(
         &self,
-        request: Option<PaginatedRequestParams>,
-    ) -> Answer<(Vec<Offer>, Option<String>)> {
-        if self.mode == Mode::Search {
-            return Ok(Default::default());
+        cursor: Option<String>,
+        mut list: impl FnMut(&Offer) -> Vec<T>,
+    ) -> Answer<(Vec<T>, Option<String>)> {
+        let (mut items, mut listed, mut last) = (Vec::new(), 0, None);
+        let mut after = crate::arguments::optional(cursor).map_err(protocol_error)?;
+        while self.mode == Mode::All {
+            let offers = self.host.offers(&self.caller, after.as_ref(), PAGE).await;
+            let offers = offers.map_err(protocol_error)?;
+            for offer in &offers {
+                match list(offer) {
+                    own if own.is_empty() => {}
+                    _ if listed == PAGE => return Ok((items, last)),
+                    own => {
+                        (listed, last) = (listed + 1, Some(offer.manifest.id.to_string()));
+                        items.extend(own);
+                    }
+                }
+            }
+            let Some(end) = offers.get(PAGE - 1) else { break };
+            after = Some(end.manifest.id.clone());
         }
-        let after = crate::arguments::optional(request.and_then(|request| request.cursor))
-            .map_err(protocol_error)?;
-        let offers =
-            self.host.offers(&self.caller, after.as_ref(), PAGE).await.map_err(protocol_error)?;
-        let next = offers.get(PAGE - 1).map(|last| last.manifest.id.to_string());
-        Ok((offers, next))
+        Ok((items, None))
     }
+
+    /// The workflows that a model may start, from every page.
+    async fn workflows(&self) -> Answer<Vec<Value>> {
+        let (mut all, mut cursor) = (Vec::new(), None);
+        loop {
+            let (cards, next) = self.page(cursor, for_a_model(own_tools::workflow_card)).await?;
+            all.extend(cards);
+            if next.is_none() {
+                return Ok(all);
+            }
+            cursor = next;
+        }
+    }
+}
+
+/// Leaves out the skills that only a person may choose. Their prompts are listed, as people pick those.
+fn for_a_model<T, I>(list: impl Fn(&Offer) -> I) -> impl Fn(&Offer) -> Vec<T>
+where
+    I: IntoIterator<Item = T>,
+{
+    move |offer| match offer.manifest.explicit_only {
+        true => Vec::new(),
+        false => list(offer).into_iter().collect(),
+    }
+}
+
+fn cursor(request: Option<PaginatedRequestParams>) -> Option<String> {
+    request?.cursor
 }
 
 /// A page of a listing that is this caller's own.
@@ -123,10 +166,13 @@ impl ServerHandler for Skills {
         request: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Answer<ListToolsResult> {
-        let is_first = request.as_ref().is_none_or(|request| request.cursor.is_none());
-        let (offers, next) = self.page(request).await?;
-        let own = own_tools::list(self.mode, &offers).into_iter().filter(|_| is_first);
-        listing!(ListToolsResult, offers.iter().flat_map(tools::list).chain(own).collect(), next)
+        let cursor = cursor(request);
+        let is_first = cursor.is_none();
+        let (mut tools, next) = self.page(cursor, for_a_model(tools::list)).await?;
+        if is_first {
+            tools.extend(own_tools::list(self.mode, self.workflows().await?));
+        }
+        listing!(ListToolsResult, tools, next)
     }
 
     async fn call_tool(
@@ -149,8 +195,9 @@ impl ServerHandler for Skills {
         request: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Answer<ListPromptsResult> {
-        let (offers, next) = self.page(request).await?;
-        listing!(ListPromptsResult, offers.iter().filter_map(content::prompt).collect(), next)
+        let list = |offer: &Offer| content::prompt(offer).into_iter().collect();
+        let (prompts, next) = self.page(cursor(request), list).await?;
+        listing!(ListPromptsResult, prompts, next)
     }
 
     async fn get_prompt(
@@ -166,8 +213,8 @@ impl ServerHandler for Skills {
         request: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Answer<ListResourcesResult> {
-        let (offers, next) = self.page(request).await?;
-        listing!(ListResourcesResult, offers.iter().flat_map(content::resources).collect(), next)
+        let (resources, next) = self.page(cursor(request), for_a_model(content::resources)).await?;
+        listing!(ListResourcesResult, resources, next)
     }
 
     async fn read_resource(

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use skillhost::{Evidence, Offer, Query, Reply, Result, Session, SkillId};
+use skillhost::{Evidence, Offer, Query, Reply, Result, Session, SkillId, TurnTool};
 
 use super::tools::Given;
 use super::{Mode, Skills, typed};
@@ -61,7 +61,8 @@ struct Answer {
     /// The session's id.
     session: String,
     /// What the user said, or JSON text.
-    answer: Option<String>,
+    #[schemars(with = "Option<String>")]
+    answer: Option<Value>,
 }
 
 /// Show a task: its contract, stage, artifacts, and the reasons for a rejection.
@@ -101,23 +102,26 @@ pub fn is_own(name: &str) -> bool {
     !name.contains("__") && !name.starts_with('_')
 }
 
-fn describe<T: JsonSchema>(name: &str, read_only: bool, more: &str) -> Value {
+fn schema_for<T: JsonSchema>() -> schemars::Schema {
     let settings = schemars::generate::SchemaSettings::draft2020_12()
         .with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    settings.into_generator().into_root_schema_for::<T>()
+}
+
+fn describe<T: JsonSchema>(name: &str, read_only: bool, more: &str) -> Value {
+    let mut schema = schema_for::<T>();
     let description = schema.remove("description").unwrap_or_default();
     schema.remove("title");
-    json!({"name": name, "description": format!("{}{more}", description.as_str().unwrap_or_default()), "inputSchema": schema, "annotations": {"readOnlyHint": read_only}})
+    json!({"name": name, "description": format!("{}{more}", description.as_str().unwrap_or_default()), "inputSchema": TurnTool::portable(schema.as_value()), "annotations": {"readOnlyHint": read_only}})
 }
 
 /// As JSON, so that one skill's words cannot pose as another's.
-fn workflow_tools(offers: &[Offer]) -> Vec<Value> {
-    let card = |Offer { manifest, .. }: &Offer| {
-        Some(
-            json!({"skill": manifest.id, "description": manifest.description, "input_schema": manifest.workflow.as_ref()?.input_schema}),
-        )
-    };
-    let cards: Vec<_> = offers.iter().filter_map(card).collect();
+pub fn workflow_card(Offer { manifest, .. }: &Offer) -> Option<Value> {
+    let schema = TurnTool::portable(&manifest.workflow.as_ref()?.input_schema);
+    Some(json!({"skill": manifest.id, "description": manifest.description, "input_schema": schema}))
+}
+
+fn workflow_tools(cards: Vec<Value>) -> Vec<Value> {
     if cards.is_empty() {
         return cards;
     }
@@ -127,7 +131,7 @@ fn workflow_tools(offers: &[Offer]) -> Vec<Value> {
     ]
 }
 
-pub fn list(mode: Mode, offers: &[Offer]) -> Vec<Tool> {
+pub fn list(mode: Mode, workflows: Vec<Value>) -> Vec<Tool> {
     let tools = match mode {
         Mode::Search => vec![
             describe::<Find>("find_skills", true, ""),
@@ -135,7 +139,7 @@ pub fn list(mode: Mode, offers: &[Offer]) -> Vec<Tool> {
             describe::<CallTool>("call_tool", false, ""),
         ],
         Mode::All => [
-            workflow_tools(offers),
+            workflow_tools(workflows),
             vec![
                 describe::<Show>("task_show", true, ""),
                 describe::<Attach>("task_attach", false, ""),
@@ -147,7 +151,13 @@ pub fn list(mode: Mode, offers: &[Offer]) -> Vec<Tool> {
     tools.into_iter().map(typed).collect()
 }
 
-fn read<T: DeserializeOwned>(input: Value) -> Result<T> {
+/// The memory that arguments take, which is held until their call has ended.
+type Held = Option<Box<dyn Send + Sync>>;
+
+/// Reads arguments as the model meant them.
+async fn read<T: DeserializeOwned + JsonSchema>(input: Value, held: &mut Held) -> Result<T> {
+    let (input, share) = TurnTool::as_meant(schema_for::<T>().into(), input).await?;
+    *held = Some(Box::new(share));
     serde_json::from_value(input).map_err(|error| invalid(error.to_string()))
 }
 
@@ -159,14 +169,15 @@ impl Skills {
         key: Option<&str>,
     ) -> Result<Given> {
         let (host, caller, work) = (&self.host, &*self.caller, self.user().work());
+        let held = &mut Held::None;
         let output = match name {
-            "find_skills" => self.find(read::<Find>(input)?.query).await?,
+            "find_skills" => self.find(read::<Find>(input, held).await?.query).await?,
             "load_skill" => {
-                let Load { skill, path } = read(input)?;
+                let Load { skill, path } = read(input, held).await?;
                 json!(host.load(&skill.parse()?, path.as_deref(), caller).await?)
             }
             "call_tool" => {
-                return match read(input)? {
+                return match read(input, held).await? {
                     CallTool { name, .. } if name == "call_tool" => {
                         Err(invalid("name the tool to call"))
                     }
@@ -179,14 +190,14 @@ impl Skills {
                 };
             }
             "start_workflow" => {
-                let Start { skill, input } = read(input)?;
+                let Start { skill, input } = read(input, held).await?;
                 return Ok(progress(
                     host.start_session(&skill.parse()?, input.into(), caller).await?,
                 ));
             }
-            "reply_workflow" => return self.go_on(read(input)?).await.map(progress),
+            "reply_workflow" => return self.go_on(read(input, held).await?).await.map(progress),
             "task_attach" => {
-                let Attach { task, name, content, base64 } = read(input)?;
+                let Attach { task, name, content, base64 } = read(input, held).await?;
                 let content = if base64 {
                     BASE64_STANDARD
                         .decode(content.split_whitespace().collect::<String>())
@@ -197,10 +208,10 @@ impl Skills {
                 json!(work.attach(&task, &named_attachment(&name, None, content)?).await?)
             }
             "task_claim" => {
-                let Claim { task, evidence } = read(input)?;
+                let Claim { task, evidence } = read(input, held).await?;
                 json!(work.claim(&task, evidence).await?)
             }
-            "task_show" => json!(work.task(&read::<Show>(input)?.task).await?),
+            "task_show" => json!(work.task(&read::<Show>(input, held).await?.task).await?),
             _ => {
                 return Err(skillhost::Error::new(
                     skillhost::ErrorCode::NotFound,
@@ -248,8 +259,13 @@ impl Skills {
         let mut skills = Vec::new();
         for id in ids {
             let offer = self.host.offer(id, &self.caller).await?;
+            // The model writes the query, so a `/name` in it is no choice of the user's.
+            if offer.manifest.explicit_only {
+                continue;
+            }
             let own = offer.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}));
-            let tools: Vec<_> = own.chain(workflow_tools(std::slice::from_ref(&offer))).collect();
+            let tools: Vec<_> =
+                own.chain(workflow_tools(workflow_card(&offer).into_iter().collect())).collect();
             skills.push(json!({"skill": id, "description": offer.manifest.description, "has_instructions": offer.manifest.instructions.is_some(), "tools": tools}));
         }
         Ok(json!({"skills": skills}))

@@ -23,7 +23,7 @@ impl From<Value> for Given {
 }
 
 /// The hints come from the permissions, which the host enforces, and not from the author's word.
-pub fn list(offer: &Offer) -> impl Iterator<Item = Tool> {
+pub fn list(offer: &Offer) -> Vec<Tool> {
     let declared = || offer.manifest.declared();
     let read_only = declared()
         .all(|permission| matches!(permission, Permission::FilesRead | Permission::Model));
@@ -39,12 +39,12 @@ pub fn list(offer: &Offer) -> impl Iterator<Item = Tool> {
             "outputSchema": tool.output_schema.clone().and_then(as_object),
             "annotations": {"readOnlyHint": read_only, "destructiveHint": !read_only, "idempotentHint": read_only || tool.idempotency == Idempotency::Safe, "openWorldHint": open_world},
         }))
-    })
+    }).collect()
 }
 
 /// Older revisions know only objects as structured content, so any other output goes under `result`.
 /// A schema that allows both has no one form, and is left out.
-fn as_object(mut schema: Value) -> Option<Value> {
+fn as_object(schema: Value) -> Option<Value> {
     let types = match schema.get("type")? {
         Value::Array(types) => types.clone(),
         only => vec![only.clone()],
@@ -52,30 +52,7 @@ fn as_object(mut schema: Value) -> Option<Value> {
     if types.contains(&json!("object")) {
         return Some(schema).filter(|schema| schema["type"] == "object");
     }
-    let dialect = schema.as_object_mut()?.remove("$schema");
-    schema.as_object_mut()?.remove("$id");
-    move_references(&mut schema);
-    let mut wrapped =
-        json!({"type": "object", "required": ["result"], "properties": {"result": schema}});
-    wrapped.as_object_mut()?.extend(dialect.map(|dialect| ("$schema".into(), dialect)));
-    Some(wrapped)
-}
-
-fn move_references(schema: &mut Value) {
-    match schema {
-        Value::Array(items) => items.iter_mut().for_each(move_references),
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                match field {
-                    Value::String(target) if name == "$ref" => {
-                        *target = target.replacen('#', "#/properties/result", 1)
-                    }
-                    other => move_references(other),
-                }
-            }
-        }
-        _ => {}
-    }
+    Some(json!({"type": "object", "required": ["result"], "properties": {"result": schema}}))
 }
 
 fn success(Given { output, artifacts }: Given, context: &Context) -> CallToolResult {
@@ -190,13 +167,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_output_that_is_no_object_is_wrapped_with_its_references() {
-        let list = json!({"$schema": "s", "type": "array", "items": {"$ref": "#/$defs/a"}, "$defs": {"a": {}}});
-        let wrapped = as_object(list).unwrap();
-        assert_eq!(
-            (&wrapped["$schema"], &wrapped["properties"]["result"]["items"]["$ref"]),
-            (&json!("s"), &json!("#/properties/result/$defs/a"))
-        );
+    fn an_output_that_is_no_object_is_wrapped() {
+        let list = json!({"type": "array", "items": {}});
+        assert_eq!(as_object(list.clone()).unwrap()["properties"]["result"], list);
         assert_eq!(as_object(json!({"type": "object"})), Some(json!({"type": "object"})));
         for either in [json!(true), json!({}), json!({"type": ["object", "null"]})] {
             assert_eq!(as_object(either), None);

@@ -14,11 +14,10 @@ use axum::routing::{MethodFilter, on};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skillhost::{
-    Artifact, Error, ErrorCode, KeyRole, Operator, Principal, Result, SkillId, Version,
-};
+use skillhost::{Artifact, Error, KeyRole, Operator, Principal, Result, SkillId, Version};
 
 use super::openapi::{Document, Operation};
+use super::room::Share;
 use super::{Server, reply};
 use crate::{arguments, invalid};
 
@@ -159,7 +158,8 @@ impl Route<'_> {
             let (started, (mut request, body)) = (Instant::now(), request.into_parts());
             let answer = async {
                 let (call, json) = receive(&server, &operation, &mut request, body).await?;
-                handler.handle(call, input(&request, json).await?).await
+                let (input, _share) = input(&server, &request, json).await?;
+                handler.handle(call, input).await
             };
             let response = answer.await.map_or_else(reply::failure, respond);
             server.metrics.count_request(operation.line, &response, started);
@@ -194,28 +194,20 @@ async fn receive(
     Ok((Call { principal, parameters, server: server.clone(), upload }, json))
 }
 
-async fn input<I: Input>(request: &Parts, json: Option<Bytes>) -> Result<I> {
-    const QUICK: usize = 64 * 1024;
+async fn input<I: Input>(
+    server: &Server,
+    request: &Parts,
+    json: Option<Bytes>,
+) -> Result<(I, Share)> {
     let Some(json) = json else {
         return Query::try_from_uri(&request.uri)
-            .map(|query| query.0)
+            .map(|query| (query.0, Share::default()))
             .map_err(|error| invalid(error.body_text()));
     };
     if request.uri.query().is_some_and(|query| !query.is_empty()) {
         return Err(invalid("this route takes no query; put those fields in its JSON body"));
     }
-    let is_quick = json.len() <= QUICK;
-    let parse = move || {
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
-        skillhost::internal::check_json_size(json)?;
-        skillhost::internal::from_json(if json.is_empty() { b"{}" } else { json })
-            .map_err(|error| invalid(format!("the body: {error:.300}", error = error.to_string())))
-    };
-    if is_quick {
-        parse()
-    } else {
-        tokio::task::spawn_blocking(parse)
-            .await
-            .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))?
-    }
+    let is_empty = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json).is_empty();
+    let parsed = server.room.parse(if is_empty { Bytes::from_static(b"{}") } else { json }).await;
+    parsed.map_err(|error| error.about("the body"))
 }

@@ -1,18 +1,22 @@
 //! Reading a request's body, within limits on its size and time, and on all bodies together.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes, HttpBody};
-use skillhost::{Error, ErrorCode, Result};
-use tokio::sync::OwnedSemaphorePermit;
+use skillhost::{Error, ErrorCode, Result, ServerSettings};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Server;
 use crate::invalid;
 
-/// The bytes of large bodies that a node holds at once.
-pub const ROOM: usize = 1 << 30;
 /// A body up to this size needs no room, so that large ones cannot crowd it out.
 const SMALL: usize = 64 * 1024;
+
+/// The bytes of large bodies that a node holds at once.
+pub fn room(settings: &ServerSettings) -> Arc<Semaphore> {
+    Semaphore::new((10 * 1024 * settings.body_kb as usize).max(256 << 20)).into()
+}
 
 struct Held {
     bytes: Vec<u8>,
@@ -56,13 +60,8 @@ impl Server {
                 return Err(too_large());
             }
             while (room.len() + 1) * SMALL < bytes.len() {
-                let full = |_| {
-                    Error::new(
-                        ErrorCode::Busy,
-                        "the host is receiving too much at once; try again shortly",
-                    )
-                };
-                room.push(self.room.clone().try_acquire_many_owned(SMALL as u32).map_err(full)?);
+                let more = self.bodies.clone().try_acquire_many_owned(SMALL as u32);
+                room.push(more.map_err(|_| super::room::full())?);
             }
         }
     }

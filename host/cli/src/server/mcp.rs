@@ -4,18 +4,23 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
+use rmcp::model::ServerJsonRpcMessage;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use serde::de::IgnoredAny;
 use skillhost::{Error, ErrorCode, Host, Principal, Result, ServerSettings};
 use tokio::sync::watch;
 
-use super::auth::{credential, header};
+use super::auth::credential;
+use super::cors::{self, host_of};
 use super::{Server, reply};
-use crate::mcp::{Mode, Skills};
+use crate::mcp::{Envelope, Mode, Skills};
 
 /// Of protocol revisions before 2026-07-28, for one key. They end after five idle minutes.
 const MAX_SESSIONS: usize = 1000;
@@ -50,10 +55,11 @@ impl Endpoints {
     fn of(&self, principal: &Principal, secret: &str, mode: Mode) -> Result<Endpoint> {
         let ((host, caller), slot) = (principal.own_caller()?, (principal.key().id.clone(), mode));
         let new = || {
-            let (skills, sessions) = (
-                Skills::new(host.clone(), caller, mode, self.calls.clone()),
-                Arc::<LocalSessionManager>::default(),
-            );
+            let skills = Skills::new(host.clone(), caller, mode, self.calls.clone());
+            // By default each result stays in memory for a minute after it is sent, however many there are.
+            let mut sessions = LocalSessionManager::default();
+            sessions.session_config.completed_cache_ttl = Duration::ZERO;
+            let sessions = Arc::new(sessions);
             let streams = self.config.cancellation_token.child_token();
             let config = self.config.clone().with_cancellation_token(streams.clone());
             let (revoked, all, slot) =
@@ -94,30 +100,6 @@ async fn until_revoked(host: Host, secret: String) {
     }
 }
 
-fn host_of(origin: &str) -> Option<String> {
-    url::Url::parse(origin).ok()?.host_str().map(String::from)
-}
-
-/// A page's own address is not enough: with DNS rebinding, that is whatever its author likes.
-fn check_origin(settings: &ServerSettings, request: &Parts) -> Result<()> {
-    let Some(origin) = header(request, "origin") else { return Ok(()) };
-    let is_listed = settings
-        .public_url
-        .iter()
-        .chain(&settings.mcp_origins)
-        .any(|listed| origin.parse().is_ok_and(|origin: skillhost::Origin| origin == *listed));
-    let is_own = origin.strip_prefix("http://") == header(request, "host")
-        && host_of(origin)
-            .is_some_and(|host| ["localhost", "127.0.0.1", "[::1]"].contains(&host.as_str()));
-    match is_listed || is_own {
-        true => Ok(()),
-        false => Err(Error::new(
-            ErrorCode::Denied,
-            "pages of this Origin may not use MCP; list it under `mcp_origins` in config.toml",
-        )),
-    }
-}
-
 pub(super) async fn all_tools(State(server): State<Arc<Server>>, request: Request) -> Response {
     serve(&server, request, Mode::All).await
 }
@@ -128,29 +110,52 @@ pub(super) async fn search(State(server): State<Arc<Server>>, request: Request) 
 
 async fn serve(server: &Server, request: Request, mode: Mode) -> Response {
     let (started, (request, body)) = (Instant::now(), request.into_parts());
-    let answer = async {
-        check_origin(server.settings(), &request)?;
-        let endpoint =
-            server.mcp.of(&server.admit(&request).await?, credential(&request)?, mode)?;
-        let body = server.read_body(body, server.settings().body_kb as usize * 1024).await?;
-        skillhost::internal::check_json_size(&body)?;
-        let opens_session = || {
-            serde_json::from_slice::<serde_json::Value>(&body)
-                .is_ok_and(|message| message["method"] == "initialize")
-        };
-        if endpoint.sessions.sessions.read().await.len() >= MAX_SESSIONS && opens_session() {
+    let response = match cors::check_origin(server.settings(), &request) {
+        Err(refusal) => reply::failure(refusal),
+        Ok(origin) => {
+            let mut response = match origin.is_some() && request.method == Method::OPTIONS {
+                true => cors::preflight(),
+                false => answer(server, request, body, mode).await.unwrap_or_else(reply::failure),
+            };
+            origin.into_iter().for_each(|origin| cors::allow(origin, &mut response));
+            response
+        }
+    };
+    server.metrics.count_request("/mcp", &response, started);
+    response
+}
+
+async fn answer(server: &Server, mut request: Parts, body: Body, mode: Mode) -> Result<Response> {
+    let endpoint = server.mcp.of(&server.admit(&request).await?, credential(&request)?, mode)?;
+    let body = server.read_body(body, server.settings().body_kb as usize * 1024).await?;
+    if request.method == Method::POST {
+        match server.room.parse(body.clone()).await {
+            // The library keeps the request's parts until its call has ended, which may be after this returns.
+            Ok((IgnoredAny, share)) => drop(request.extensions.insert(share)),
+            Err(error) => return Ok(refuse(envelope(body).await, error)),
+        }
+        let is_full = endpoint.sessions.sessions.read().await.len() >= MAX_SESSIONS;
+        if is_full && envelope(body.clone()).await.method.as_deref() == Some("initialize") {
             return Err(Error::new(
                 ErrorCode::OverBudget,
                 format!("one key may have {MAX_SESSIONS} MCP sessions at most"),
             ));
         }
-        Ok(endpoint
-            .service
-            .handle(Request::from_parts(request, axum::body::Body::from(body)))
-            .await
-            .into_response())
-    };
-    let response = answer.await.unwrap_or_else(reply::failure);
-    server.metrics.count_request("/mcp", &response, started);
-    response
+    }
+    Ok(endpoint
+        .service
+        .handle(Request::from_parts(request, Body::from(body)))
+        .await
+        .into_response())
+}
+
+async fn envelope(body: Bytes) -> Envelope {
+    tokio::task::spawn_blocking(move || Envelope::read(&body[..])).await.unwrap_or_default()
+}
+
+/// With the status that the API would give, and the body that JSON-RPC asks for.
+fn refuse(envelope: Envelope, error: Error) -> Response {
+    let (head, _) = reply::failure(error.clone()).into_parts();
+    let answer = ServerJsonRpcMessage::error(envelope.refusal(error), envelope.id);
+    Response::from_parts(head, reply::json(answer).into_body())
 }

@@ -4,12 +4,14 @@ mod api;
 mod auth;
 mod body;
 mod console;
+mod cors;
 mod listen;
 mod mcp;
 mod metrics;
 mod openapi;
 mod page;
 mod reply;
+mod room;
 mod routes;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 pub use metrics::Metrics;
 pub use reply::for_client;
+pub use room::Room;
 use skillhost::{Error, ErrorCode, Host, ServerSettings};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -30,7 +33,9 @@ struct Server {
     metrics: Arc<Metrics>,
     limiter: auth::Limiter,
     mcp: mcp::Endpoints,
-    room: Arc<tokio::sync::Semaphore>,
+    /// The bytes of bodies, as they were sent.
+    bodies: Arc<tokio::sync::Semaphore>,
+    room: Room,
     /// Cancelled when the shutdown begins.
     stopping: CancellationToken,
 }
@@ -50,12 +55,14 @@ pub async fn serve(
 ) {
     let is_local = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let mcp = mcp::Endpoints::new(&host.settings().server, is_local);
+    let (bodies, room) = (body::room(&host.settings().server), Room::new(host.settings()));
     let server = Arc::new(Server {
         host,
         metrics,
         limiter: auth::Limiter::default(),
         mcp,
-        room: tokio::sync::Semaphore::new(body::ROOM).into(),
+        bodies,
+        room,
         stopping,
     });
     let (api, description) = routes::all().finish();

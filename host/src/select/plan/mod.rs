@@ -13,7 +13,7 @@ use serde_json::json;
 use super::candidates::Audience;
 use super::{Selector, tiebreak};
 use crate::catalog::Release;
-use crate::{Caller, Message, Result, SkillId};
+use crate::{Caller, Message, Result, SkillId, Trigger};
 
 const SHORTLIST: usize = 8;
 const MAX_TASK: usize = 4000;
@@ -37,6 +37,8 @@ pub struct Plan {
     pub from_model: bool,
     /// Why they are not, if a model was asked.
     pub warnings: Vec<String>,
+    /// What the host's model spent on it, whether or not its steps were of use.
+    pub tokens: u64,
 }
 
 /// One step of a plan.
@@ -74,18 +76,19 @@ impl Survey {
 
 impl Selector {
     pub async fn plan(&self, task: &str, caller: &Caller) -> Result<Plan> {
-        let audience = self.audience(caller).await?;
+        let (started, audience) = (std::time::Instant::now(), self.audience(caller).await?);
         let survey = self.survey(task, &audience).await?;
-        let reply = match &self.path.services.model {
-            Some(model) => Some(
-                model
-                    .complete(&self.messages(task, &survey).await?, 600)
-                    .await
-                    .map(|completion| completion.text),
-            ),
-            None => None,
+        let Some(model) = &self.path.services.model else {
+            return self.finish(survey, None, &audience).await;
         };
-        self.finish(survey, reply, &audience).await
+        let (reply, tokens) = model.decide(&self.messages(task, &survey).await?, 600).await;
+        if tokens > 0 {
+            let reason = "the model was asked for a plan";
+            self.path
+                .record_selection(None, caller, Trigger::Semantic, reason, tokens, started)
+                .await;
+        }
+        Ok(Plan { tokens, ..self.finish(survey, Some(reply), &audience).await? })
     }
 
     pub async fn plan_prompt(&self, task: &str, caller: &Caller) -> Result<PlanPrompt> {
@@ -148,7 +151,7 @@ impl Selector {
             if shortlist.len() < 2 * SHORTLIST
                 && shortlist.iter().all(|release| release.manifest.id != *id)
             {
-                shortlist.extend(self.admit(id, audience).await?.map(|resolved| resolved.release));
+                shortlist.extend(self.plannable(id, audience).await?);
             }
         }
 
@@ -178,6 +181,16 @@ impl Selector {
             }],
         };
         Ok(Survey { shortlist, steps })
+    }
+
+    /// The version that a step may use. A model's tag or another skill's `requires` is not the user's own choice.
+    async fn plannable(
+        &self,
+        id: &SkillId,
+        audience: &Audience<'_>,
+    ) -> Result<Option<Arc<Release>>> {
+        let release = self.admit(id, audience).await?.ok().map(|resolved| resolved.release);
+        Ok(release.filter(|release| !release.manifest.explicit_only))
     }
 
     async fn messages(&self, task: &str, survey: &Survey) -> Result<Vec<Message>> {
@@ -221,7 +234,13 @@ impl Selector {
             ),
             None => (survey.steps, false, Vec::new()),
         };
-        Ok(Plan { steps: self.order(steps, audience).await?, shortlist, from_model, warnings })
+        Ok(Plan {
+            steps: self.order(steps, audience).await?,
+            shortlist,
+            from_model,
+            warnings,
+            tokens: 0,
+        })
     }
 
     /// Keeps the tags that name a skill that the caller may use, and has the selector match the other steps.
@@ -242,7 +261,7 @@ impl Selector {
                 .cloned()
                 .collect::<Vec<_>>()
             {
-                if skill.is_none() && self.admit(&id, audience).await?.is_ok() {
+                if skill.is_none() && self.plannable(&id, audience).await?.is_some() {
                     skill = Some(id);
                 }
             }

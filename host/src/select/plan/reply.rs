@@ -39,7 +39,7 @@ impl Line {
 /// there is no list, a line with a tag is a step.
 pub(super) fn steps(reply: &str) -> Vec<Line> {
     // Reasoning models think aloud first, in lists too.
-    let reply = reply.rsplit("</think>").next().unwrap_or(reply).trim_start_matches('\u{feff}');
+    let reply = crate::model::conclusion(reply).trim_start_matches('\u{feff}');
     let (mut items, mut numbered_at) = (Vec::<String>::new(), None);
     for line in reply.lines() {
         let Some(item) = ITEM.captures(line) else { continue };

@@ -10,6 +10,12 @@ struct Script {
     steps: Vec<Vec<Value>>,
 }
 
+/// Short as text, and large as a JSON value.
+#[derive(Serialize, Deserialize)]
+struct Lists {
+    a: Vec<[u8; 1]>,
+}
+
 /// Handles are opened once and kept, as a guest that hopes to outlast its grant would.
 #[derive(Default)]
 struct Handles {
@@ -70,6 +76,7 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
     let text = |index| value(index).and_then(Value::as_str).unwrap_or_default();
     let number = |index| value(index).and_then(Value::as_i64).unwrap_or_default();
     let filler = |index| vec![b'x'; number(index) as usize];
+    let lists = |index| Lists { a: vec![[0]; number(index) as usize] };
     Ok(match text(0) {
         "echo" => json!(value(1)),
         "try" => step(handles, &arguments[1..])
@@ -185,6 +192,9 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
             json!([completion.text, completion.tokens])
         }
         "tool" => host_tools::open(text(1))?.call(&value(2))?,
+        "tool.wide" => host_tools::open(text(1))?.call(&u128::MAX)?,
+        "tool.lists" => host_tools::open(text(1))?.call(&lists(2))?,
+        "skill.lists" => json!(skills::open(text(1))?.call::<Lists>("run", &lists(2))?.a.len()),
         "attachments" => {
             let read = |file: attachments::Attachment| {
                 Ok(json!([

@@ -3,10 +3,10 @@
 use base64::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use skillhost::KeyRole::App;
 use skillhost::{Attachment, CallResult, Caller, Query, Result, SkillId};
 
-use super::Object;
 use crate::invalid;
 use crate::server::api::{Api, Call};
 use crate::server::page::{Limit, Page};
@@ -16,7 +16,9 @@ use crate::server::page::{Limit, Page};
 struct CallBody {
     /// A skill's sole tool needs no naming.
     tool: Option<String>,
-    input: Object,
+    /// For a tool by a turn's name, it may also be the JSON text that a model API gives.
+    #[schemars(schema_with = "object_or_text")]
+    input: Value,
     caller: Caller,
     /// Makes a repeat return the first result instead of running again.
     idempotency_key: Option<String>,
@@ -28,6 +30,10 @@ struct CallBody {
     read_only: bool,
     /// Whether to return the skill's log.
     log: bool,
+}
+
+fn object_or_text(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": ["object", "string", "null"]})
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -83,9 +89,11 @@ struct PlanReply {
 
 async fn run(c: Call, body: CallBody, name: Option<&str>) -> Result<CallResult> {
     let (host, caller) = c.principal.acting_for(body.caller)?;
-    let mut call = match name {
-        Some(name) => host.named_call(c.text(name), body.input.into(), caller).await?,
-        None => skillhost::Call::new(c.skill()?, body.input.into(), caller),
+    let mut call = match (name, body.input) {
+        (Some(name), input) => host.named_call(c.text(name), input, caller).await?,
+        (None, Value::Null) => skillhost::Call::new(c.skill()?, json!({}), caller),
+        (None, input @ Value::Object(_)) => skillhost::Call::new(c.skill()?, input, caller),
+        (None, _) => return Err(invalid("the body: `input` must be an object")),
     };
     if call.tool.is_some() && body.tool.is_some() && call.tool != body.tool {
         return Err(invalid("the path names another tool than `tool` does"));

@@ -1,11 +1,17 @@
 //! Reading JSON within limits.
 
+mod room;
+mod size;
+
 use std::collections::HashSet;
 
+pub(crate) use room::{ARGUMENTS, Share, TEXTS};
+use room::{OUTPUTS, Room};
 use serde::de::{
     Deserialize, DeserializeOwned, Deserializer, Error as _, MapAccess, SeqAccess, Visitor,
 };
 use serde_json::Value;
+pub use size::check_json_size;
 
 use crate::error::OrInternal;
 use crate::text::{clip, decode};
@@ -13,8 +19,11 @@ use crate::{Error, ErrorCode, Result};
 
 /// Reads JSON from a file's bytes, as the host does: a byte order mark is ignored.
 ///
-/// Fails with `invalid_input`, naming the line and column, also for a key that an object has twice.
+/// Fails with `invalid_input`, naming the line and column, also for a key that an object has twice; and
+/// with `too_large`. An integer beyond 64 bits becomes a float, which suits a schema's bounds; pass data
+/// through [`check_json_size`] first.
 pub fn parse_json(bytes: &[u8]) -> Result<Value> {
+    check_json_counts(bytes)?;
     let text = decode(bytes)?;
     from_json(text.as_bytes()).map_err(|error| err!(InvalidInput, "not valid JSON: {error}"))
 }
@@ -79,34 +88,50 @@ impl<'de> Visitor<'de> for DistinctKeys {
 
 /// JSON text of up to this many bytes is quick to handle on an async thread.
 pub(crate) const SMALL_JSON: usize = 32 * 1024;
-/// Parsed, an object takes over 600 bytes however short its text is.
-const MAX_OBJECTS: usize = 100_000;
+/// What a guest hands over needs no room up to this weight, as only so many guests run at once.
+const LIGHT: usize = crate::settings::MIB;
 
-/// Fails with `too_large` for JSON text that would take far more memory to parse than its length suggests.
-pub fn check_json_size(json: &[u8]) -> Result<()> {
-    if memchr::memchr_iter(b'{', json).count() <= MAX_OBJECTS {
-        return Ok(());
-    }
-    let (mut objects, mut in_string, mut escaped) = (0, false, false);
-    for &byte in json {
-        objects += usize::from(byte == b'{' && !in_string);
-        in_string ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-    }
-    ensure!(objects <= MAX_OBJECTS, TooLarge, "JSON may hold {MAX_OBJECTS} objects at most");
-    Ok(())
+/// Fails with `too_large` for JSON text that holds too many values to parse.
+pub(crate) fn check_json_counts(json: &[u8]) -> Result<()> {
+    size::Size::of(json).map(drop)
 }
 
 /// Parses JSON that a guest wrote, within a bound on memory. Malformed text fails with `code`.
 pub(crate) async fn parse_guest_json(text: String, code: ErrorCode) -> Result<Value> {
-    let parse = move |text: &str| {
-        serde_json::from_str(text).map_err(|error| Error::new(code, format!("not JSON: {error}")))
+    parse_in(&OUTPUTS, text, code).await.map(|(value, _)| value)
+}
+
+/// The same, with the value's share of `room`, which it waits for.
+pub(crate) async fn parse_in(
+    room: &'static Room,
+    text: String,
+    code: ErrorCode,
+) -> Result<(Value, Share)> {
+    let weigh = move |text: &str| {
+        check_json_size(text.as_bytes()).map_err(|error| match error.code() {
+            ErrorCode::InvalidInput => error.recode(code),
+            _ => error,
+        })
     };
-    if text.len() <= SMALL_JSON {
-        return parse(&text);
+    let parse = move |text: &str, share| match serde_json::from_str(text) {
+        Ok(value) => Ok((value, share)),
+        Err(error) => Err(Error::new(code, format!("not JSON: {error}"))),
+    };
+    if text.len() <= SMALL_JSON && weigh(&text)? <= LIGHT {
+        return parse(&text, Share::default());
     }
-    let count_and_parse = move || check_json_size(text.as_bytes()).and_then(|()| parse(&text));
-    tokio::task::spawn_blocking(count_and_parse).await.or_internal("parsing JSON")?
+    let in_turn = async move {
+        let weighed = tokio::task::spawn_blocking(move || (weigh(&text), text));
+        let (weight, text) = weighed.await.or_internal("measuring JSON")?;
+        let share = match weight? {
+            ..=LIGHT => Share::default(),
+            weight => room.take(weight).await?,
+        };
+        tokio::task::spawn_blocking(move || parse(&text, share))
+            .await
+            .or_internal("parsing JSON")?
+    };
+    Box::pin(in_turn).await
 }
 
 /// Fails for a value that could not be read back once it is stored inside others, as JSON readers
