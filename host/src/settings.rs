@@ -80,7 +80,7 @@ section! {
 section! {
     /// How many calls run and wait.
     Concurrency {
-        /// Calls that run at once. One skill gets three quarters of them at most.
+        /// Calls that run at once. No organization, user, publisher or skill gets them all.
         calls: u32 = 64,
         /// Calls that wait for a place. One skill gets half of them at most.
         queue: u32 = 1024,
@@ -208,7 +208,7 @@ section! {
         body_kb: u32 = 5120,
         /// For one key on one node. Twice as many may come in a burst.
         requests_per_second: u32 = 25_000,
-        /// Open connections. Others wait to be accepted.
+        /// Open connections. A new one displaces one that has shown no key, or else an idle one.
         connections: u32 = 4096,
         /// How long a client may take to send its headers or each megabyte of a body, or may stop reading.
         client_timeout_seconds: u32 = 20,

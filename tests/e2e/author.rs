@@ -1,6 +1,7 @@
 //! An author's commands, through the binary.
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::support::*;
 
@@ -42,9 +43,11 @@ fn a_new_skill_builds_runs_packs_publishes_and_is_called() {
     );
     assert_eq!(cli.ok("runs")[0]["id"], result["run_id"]);
 
-    // `run` builds what has changed.
     let source = folder.path().join("hello/src/lib.rs");
     let original = std::fs::read_to_string(&source).unwrap();
+    pack_signs_what_the_source_says(&cli);
+
+    // `run` builds what has changed.
     write(
         &source,
         original.replace("log!(\"greeting {name}\")", "assert!(name.is_empty(), \"no names\")"),
@@ -54,6 +57,74 @@ fn a_new_skill_builds_runs_packs_publishes_and_is_called() {
     write(&source, original.replace("/// Greet someone by name.", ""));
     refused(cli.json("build hello"), BuildFailed, "cargo");
     assert!(cli.text("build hello").contains("give this tool a doc comment"));
+}
+
+/// For the skill `hello`, which is built and published.
+fn pack_signs_what_the_source_says(cli: &Cli) {
+    let path = |name: &str| cli.folder.join(name);
+    let saved =
+        |name: &str, time| std::fs::File::open(path(name)).unwrap().set_modified(time).unwrap();
+    let greeting_of = |version: u32| {
+        edit(path("hello/skill.toml"), &format!("0.{}.0", version - 1), &format!("0.{version}.0"));
+        cli.ok("pack hello --key key --out hello.skill");
+        cli.ok("publish hello.skill --approve");
+        cli.ok("call acme/2-hello --input {}")["output"]["greeting"].take()
+    };
+    // A checkout changes times and no content, and a machine that only signs has no compiler.
+    let signer = cli.clone().with("SKILLHOST_GUEST_TOOLCHAIN", "/no/such/toolchain");
+    saved("hello/skill.wasm", UNIX_EPOCH);
+    signer.ok("pack hello --key key --out hello.skill");
+    saved("hello/skill.wasm", SystemTime::now());
+
+    write(path("word.md"), "Hi");
+    edit(
+        path("hello/src/lib.rs"),
+        r#""Hello, {name}!""#,
+        r#""{}, {name}!", include_str!("../../word.md")"#,
+    );
+    refused(signer.json("pack hello --key key --out hello.skill"), BuildFailed, "Rust");
+    assert_eq!(greeting_of(2), "Hi, world!");
+    // This file is outside the folder, and comes with an old time, as from an archive.
+    write(path("word.md"), "Hei");
+    saved("word.md", UNIX_EPOCH);
+    assert_eq!(greeting_of(3), "Hei, world!");
+}
+
+#[test]
+fn a_script_is_built_anew_for_each_change_and_version_and_never_sees_the_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    Skill::prebuilt("acme/x", Vec::new())
+        .file("skill.py", "")
+        .file("part.py", "")
+        .write_to(&path("x"));
+    std::fs::remove_file(path("x/skill.wasm")).unwrap();
+    // It stands in for a compiler that takes half a minute, and notes each build.
+    write(path("built.wasm"), wat::running(""));
+    let script = format!(
+        "#!/bin/sh\n[ $1 = --version ] && exit\necho \"built$SKILLHOST_SIGNING_KEY\" >> '{0}/log'; cp '{0}/built.wasm' out.wasm\n",
+        folder.path().display()
+    );
+    write(path("script"), script);
+    let mut install = std::process::Command::new("install");
+    install.args(["-D", "script", "x/.venv/bin/componentize-py"]).current_dir(&folder);
+    assert!(install.status().unwrap().success());
+    Cli::new(folder.path()).ok("keygen --out key");
+    let key = std::fs::read_to_string(path("key")).unwrap();
+    let cli = Cli::new(folder.path()).with("SKILLHOST_SIGNING_KEY", &key);
+
+    let changes: [(&dyn Fn(), usize); 5] = [
+        (&|| (), 1),
+        (&|| edit(path("x/skill.toml"), "For a test", "Reworded"), 1),
+        (&|| write(path("x/skill.py"), "# edited"), 2),
+        (&|| std::fs::remove_file(path("x/part.py")).unwrap(), 3),
+        (&|| edit(path("x/skill.toml"), "1.0.0", "1.1.0"), 4),
+    ];
+    for (change, builds) in changes {
+        change();
+        cli.ok("pack x --out x.skill");
+        assert_eq!(std::fs::read_to_string(path("log")).unwrap(), "built\n".repeat(builds));
+    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Importing `SKILL.md` bundles.
 
+mod layouts;
+
 use std::os::unix::fs::symlink;
 use std::path::Path;
 

@@ -6,6 +6,14 @@ use crate::support::*;
 
 const PROMPT: &str = "id = 'acme/x'\nversion = '1.0.0'\ndescription = 'X.'\nkind = 'prompt'\ninstructions = 'a.md'\n";
 
+/// Two secrets for one origin, with these lines to say where each goes.
+fn two(first: &str, second: &str) -> String {
+    let origin = "origin = 'https://a.example'";
+    format!(
+        "permissions = ['secret:k', 'secret:j', 'http:https://a.example']\n[secrets.k]\n{origin}\n{first}\n[secrets.j]\n{origin}\n{second}"
+    )
+}
+
 fn check(manifest: impl AsRef<[u8]>) -> Result<Inspection> {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path().join("skill.toml"), manifest);
@@ -37,6 +45,8 @@ fn each_mistake_points_at_its_line_and_names_the_fix() {
         ("[secrets.k]\norigin = 'https://a.example'\nquery = 'k'", 6, "add \"secret:k\""),
         (secret, 7, "either a `header`"),
         (&format!("{secret}\nheader = 'Host'"), 7, "either a `header`"),
+        (&two("header = 'X-Key'", "header = 'x-key'"), 10, "k and j both go in the header x-key"),
+        (&two("query = 'key'", "query = 'key'"), 10, "k and j both go in the query parameter key"),
         ("scopes = ['groupchat']", 6, "did you mean `group_chat`?"),
         ("component = 'missing.wasm'", 6, "skillhost build"),
         ("component = '../skill.wasm'", 6, "inside the skill's folder"),
@@ -75,6 +85,7 @@ fn each_mistake_points_at_its_line_and_names_the_fix() {
 #[test]
 fn every_documented_field_is_accepted() {
     let fields = "format = 1\nname = 'X'\ncomponent = './skill.wasm'\nscopes = ['group_chat']\ntrigger_examples = ['do x']\nenabled_by_default = false
+        explicit_only = true
         priority = -3\nrole = 'modifier'\nconflicts_with = ['acme/y']\ncan_compose_with = []\nconfig_schema = 'bom.json'
         permissions = ['kv', 'http:https://*.example.com', 'secret:api_key']\noptional_permissions = ['notify', 'skill:acme/y@^1']
         [limits]\nfuel = 1_000\ntimeout_ms = 5\nmemory_mb = 6
@@ -85,6 +96,7 @@ fn every_documented_field_is_accepted() {
         (manifest.priority, manifest.limits.memory_mb, manifest.declared().count()),
         (-3, 6, 5)
     );
+    assert!(manifest.explicit_only);
     assert_eq!(manifest.tools[0].input_schema, json!({"type": "object", "required": ["a"]}));
 }
 
@@ -133,4 +145,28 @@ fn tools_in_the_manifest_refine_those_derived_from_the_code() {
         InvalidManifest,
         "no such tool",
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_secrets_in_one_place_are_neither_packed_nor_published_and_an_old_package_still_opens()
+{
+    check(format!("{PROMPT}{}", two("header = 'key'", "query = 'key'"))).unwrap();
+    let world = World::new().await;
+    let skill = Skill::prompt("acme/x", "A").table(&two("header = 'A'", "header = 'A'"));
+    let (package, cli) = (skill.signed(&world.key), world.cli());
+    skill.write_to(&world.folder.path().join("x"));
+    write(world.folder.path().join("x.skill"), package.to_bytes());
+    cli.ok("keygen --out key");
+    for line in ["pack x --key key --out y.skill", "publish x.skill", "install x.skill --yes"] {
+        refused(cli.json(line), InvalidManifest, "both go in");
+    }
+    assert!(cli.ok("inspect x.skill")["warnings"].to_string().contains("both go in"));
+}
+
+#[test]
+fn a_manifest_of_too_many_tables_is_refused_unparsed() {
+    let tables =
+        |count| (0..count).map(|n| format!("k{n}.a.a.a.a.a.a.a.a.a = 0\n")).collect::<String>();
+    refused(check(format!("{PROMPT}{}", tables(30_000))), TooLarge, "50000 of the characters");
+    refused(check(format!("{PROMPT}{}", tables(100))), InvalidManifest, "unknown field");
 }

@@ -1,5 +1,7 @@
 //! Instructions and references on request.
 
+mod typed;
+
 use std::time::Duration;
 
 use skillhost::{Encoding, Timestamp};

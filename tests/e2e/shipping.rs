@@ -1,5 +1,7 @@
 //! `push`, `pull`, `install` and `doctor`.
 
+mod registries;
+
 use crate::support::*;
 
 /// A folder with two keys, and `x.skill` signed by the first.

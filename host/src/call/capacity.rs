@@ -9,7 +9,10 @@ use crate::sandbox::{Place, Program};
 use crate::{Caller, Result};
 
 impl CallPath {
-    pub(super) async fn program(&self, release: &Release) -> Result<Arc<Program<Capabilities>>> {
+    pub(super) async fn program(
+        &self,
+        release: &Release,
+    ) -> Result<Arc<Program<Capabilities>>> {
         let component = release
             .component
             .ok_or_else(|| err!(Internal, "{} has no component", release.label()))?;
@@ -17,19 +20,19 @@ impl CallPath {
             let catalog = self.services.catalog.clone();
             async move { catalog.blob(component).await }
         };
-        self.sandbox.programs.get(component, source).await
+        self.sandbox.programs.get_for(component, &Caller::default(), &release.manifest.id, source).await
     }
 
     /// A called skill shares its caller's place: if it waited for one, a full host would deadlock.
     pub(super) async fn place(
         &self,
         release: &Release,
-        _caller: &Caller,
+        caller: &Caller,
         outer: Option<&Outer>,
     ) -> Result<Arc<Place>> {
         match outer {
             Some(outer) => Ok(outer.place.clone()),
-            None => self.sandbox.places.take(&release.manifest.id).await.map(Arc::new),
+            None => self.sandbox.places.take(caller, &release.manifest.id).await.map(Arc::new),
         }
     }
 }

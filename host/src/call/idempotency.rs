@@ -67,9 +67,12 @@ impl CallPath {
                     return Ok(Claimed::Repeat(catalog.vault.open_sealed(&id, &sealed)?));
                 }
                 if row.get::<i64>("lease_until")? > now {
-                    spot =
-                        Some(spot.map_or_else(|| self.sandbox.places.join_queue(call.skill), Ok)?);
-                    tokio::time::sleep(pause).await;
+                    let join = || Box::pin(self.sandbox.places.join_queue(call.caller, call.skill));
+                    if let Ok(busy) =
+                        tokio::time::timeout(pause, spot.get_or_insert_with(join)).await
+                    {
+                        return Err(busy);
+                    }
                     pause = (pause * 2).min(LONGEST_PAUSE);
                     continue;
                 }

@@ -64,6 +64,10 @@ impl Ledger {
         self.entries().record.id
     }
 
+    pub fn caller(&mut self) -> &Caller {
+        &self.entries().record.caller
+    }
+
     pub fn key_id(&mut self) -> Option<String> {
         self.entries().claim.as_ref().map(|claim| claim.id.clone())
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Manifest;
+use super::size::ExpandedSize;
 use super::source::{Source, TriggerFields};
 use crate::schema::Schema;
 use crate::{ErrorCode, Permission, Result, Scene, When};
@@ -29,19 +30,27 @@ pub struct DeclaredTrigger {
     pub input: Map<String, Value>,
 }
 
-pub(super) fn resolve(source: &Source, manifest: &Manifest) -> Result<Vec<DeclaredTrigger>> {
+pub(super) fn resolve(
+    source: &Source,
+    manifest: &Manifest,
+    size: &mut ExpandedSize,
+) -> Result<Vec<DeclaredTrigger>> {
     let one = |(index, written): (usize, &toml::Spanned<TriggerFields>)| {
         source.require(
             index < MAX_TRIGGERS,
             written,
             format!("a skill may have {MAX_TRIGGERS} triggers at most"),
         )?;
-        check(written.get_ref(), manifest).map_err(|error| source.error(written, error))
+        check(written.get_ref(), manifest, size).map_err(|error| source.error(written, error))
     };
     source.fields.triggers.iter().enumerate().map(one).collect()
 }
 
-fn check(written: &TriggerFields, manifest: &Manifest) -> Result<DeclaredTrigger> {
+fn check(
+    written: &TriggerFields,
+    manifest: &Manifest,
+    total: &mut ExpandedSize,
+) -> Result<DeclaredTrigger> {
     let TriggerFields { cron, at, event, state, inactive, tz, tool, input } = written.clone();
     let at = at.map(|date| crate::time::parse_time(&date.0, tz.as_deref())).transpose()?;
     let given = [
@@ -78,12 +87,14 @@ fn check(written: &TriggerFields, manifest: &Manifest) -> Result<DeclaredTrigger
 
     let tool = &manifest.tools[manifest.find_tool(tool.as_deref())?];
     let value = Value::Object(input.clone());
-    let size = value.to_string().len();
+    let json = value.to_string();
+    let size = json.len();
     ensure!(
         size <= MAX_JOB_INPUT,
         InvalidManifest,
         "a trigger's input may have {MAX_JOB_INPUT} bytes at most"
     );
+    total.add(json.as_bytes())?;
     if !when.adds_input() {
         let checked = Schema::compile(&tool.input_schema)?.check_quickly(
             &value,

@@ -1,57 +1,45 @@
 //! Agent Skills bundles: a folder with a `SKILL.md`, turned into a package.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use semver::Version;
-use walkdir::WalkDir;
 
-use super::folder::{Collector, is_clutter};
-use super::front_matter::{FILE, FrontMatter, trim_blank_lines};
+use super::folder::Collector;
+use super::front_matter::{FILE, FrontMatter, title, trim_blank_lines};
+use super::naming::{id_name, name_key, slug, suffixed};
 use super::resolve::MAX_INSTRUCTIONS;
 use super::{CASES_FILE, MANIFEST, Package, TriggerCases};
 use crate::id::MAX_NAME;
-use crate::{Digest, Error, ErrorCode, Result, SkillId, text};
+use crate::{Digest, ErrorCode, Result, SkillId, text};
 
 /// The longest description that the Agent Skills format allows. Longer ones are kept, with a warning.
 const FORMAT_DESCRIPTION: usize = 1024;
 
 pub(crate) struct Bundle {
-    pub name: String,
+    pub names: Names,
     pub description: String,
     pub version: Option<Version>,
     pub warnings: Vec<String>,
+    /// A name for the manifest, where only the folder has one and the id cannot spell it.
+    pub folder_title: Option<String>,
     collector: Collector,
 }
 
-/// The `SKILL.md` of `folder`, in any letter case.
-pub(super) fn entry_file(folder: &Path) -> Option<PathBuf> {
-    let names = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name());
-    // Capitals sort first, so the proper spelling wins where there are two.
-    names.filter(|name| name.eq_ignore_ascii_case(FILE)).min().map(|name| folder.join(name))
+/// What a bundle is called.
+#[derive(Clone)]
+pub(crate) struct Names {
+    /// As its author wrote it, or else its folder's.
+    pub title: String,
+    /// Whether the title is in the front matter.
+    pub is_written: bool,
+    /// For its id.
+    pub id: String,
+    /// The same without a suffix or anything else for the letters outside ASCII, as 0.1.0 stored it.
+    pub plain: String,
 }
 
 impl Bundle {
     pub const FIRST_VERSION: Version = Version::new(1, 0, 0);
-
-    /// Every bundle's `SKILL.md` under `root` in path order, and the folders that could not be searched.
-    pub fn find(root: &Path) -> Vec<Result<PathBuf, (PathBuf, Error)>> {
-        let walk = WalkDir::new(root)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| !is_clutter(entry.file_name()));
-        let found = walk.filter_map(|entry| match entry {
-            Ok(entry) if entry.file_type().is_dir() => entry_file(entry.path()).map(Ok),
-            // A collection is often a folder of links to bundles. Such a link is not searched further.
-            Ok(entry) if entry.path_is_symlink() && !inside_bundle(root, entry.path()) => {
-                entry_file(entry.path()).map(Ok)
-            }
-            Ok(_) => None,
-            Err(error) => {
-                Some(Err((error.path().unwrap_or(root).into(), err!(InvalidInput, "{error}"))))
-            }
-        });
-        found.collect()
-    }
 
     /// Reads the `SKILL.md` at `file`, and none of the bundle's other files. Fails only if it is unusable.
     pub fn read(file: &Path) -> Result<Self> {
@@ -67,7 +55,7 @@ impl Bundle {
         );
         let text = text::decode(&bytes)
             .map_err(|error| error.about(FILE).recode(ErrorCode::InvalidManifest))?;
-        let FrontMatter { name, description, version, mut warnings } =
+        let FrontMatter { name, description, version, mut warnings, .. } =
             FrontMatter::parse(&text).map_err(|error| error.about(FILE))?;
         let description = description.ok_or_else(|| {
             err!(InvalidManifest, "{FILE} has no description; add a `description:` line")
@@ -82,7 +70,7 @@ impl Bundle {
         let folder_name = folder.canonicalize().ok().and_then(|real| {
             Some(folder.file_name().or(real.file_name())?.to_string_lossy().into_owned())
         });
-        let name = choose_name(name.as_deref(), &folder_name.unwrap_or_default(), &mut warnings);
+        let names = Names::new(name.as_deref(), &folder_name.unwrap_or_default());
         let version = version.and_then(|written| {
             let version = lenient_version(&written);
             if version.is_none() {
@@ -96,7 +84,9 @@ impl Bundle {
 
         // Saving the file on another system must not make a new version.
         collector.files.insert(FILE.into(), format!("{}\n", trim_blank_lines(&text)).into());
-        Ok(Self { name, description, version, warnings, collector })
+        let folder_title = Some(title(&names.title))
+            .filter(|title| !names.is_written && !title.is_empty() && name_key(title) != names.id);
+        Ok(Self { names, description, version, warnings, folder_title, collector })
     }
 
     /// Reads the other files too.
@@ -124,6 +114,11 @@ impl Bundle {
         Ok(self)
     }
 
+    /// Names the files that have been read, and their content.
+    pub fn digest(&self) -> Result<Digest> {
+        Ok(Package::new(self.collector.files.clone())?.digest())
+    }
+
     /// The bundle as an unsigned prompt skill, with every other file as a reference.
     pub fn package(&self, id: &SkillId, version: &Version) -> Result<Package> {
         let (id, version, description) =
@@ -136,7 +131,7 @@ impl Bundle {
             .cloned()
             .map(|path| toml::toml! { path = path });
         let references: Vec<_> = references.collect();
-        let manifest = toml::toml! {
+        let mut manifest = toml::toml! {
             id = id
             version = version
             description = description
@@ -144,61 +139,43 @@ impl Bundle {
             instructions = FILE
             references = references
         };
+        if let Some(name) = &self.folder_title {
+            manifest.insert("name".into(), name.clone().into());
+        }
         let mut files = self.collector.files.clone();
         files.insert(MANIFEST.into(), manifest.to_string().into());
         Package::new(files)
     }
-
-    /// A name for when another bundle has this one's. `place` tells them apart, the same way each time.
-    pub fn distinct_name(&self, place: &str) -> String {
-        format!("{}-{}", slug(&self.name, MAX_NAME - 7), short_hash(place))
-    }
 }
 
-fn inside_bundle(root: &Path, path: &Path) -> bool {
-    path.ancestors()
-        .skip(1)
-        .take_while(|folder| folder.starts_with(root))
-        .any(|folder| entry_file(folder).is_some())
-}
-
-fn choose_name(written: Option<&str>, folder: &str, warnings: &mut Vec<String>) -> String {
-    let usable = written
-        .into_iter()
-        .chain([folder])
-        .map(|text| slug(text, MAX_NAME))
-        .find(|name| !name.is_empty());
-    let name = usable.unwrap_or_else(|| format!("skill-{}", short_hash(written.unwrap_or(folder))));
-    match written {
-        None => warnings.push(format!("there is no name, so it is called {name}")),
-        Some(written) if written != name => {
-            warnings.push(format!("the name {:?} became {name}", text::clip(written, 80)))
+impl Names {
+    fn new(written: Option<&str>, folder: &str) -> Self {
+        let (title, sources) = (written.unwrap_or(folder), || written.into_iter().chain([folder]));
+        let plain = sources().map(|text| slug(text, MAX_NAME)).find(|name| !name.is_empty());
+        Self {
+            title: title.into(),
+            is_written: written.is_some(),
+            id: sources().find_map(id_name).unwrap_or_else(|| suffixed("skill", &name_key(title))),
+            plain: plain.unwrap_or_else(|| suffixed("skill", title)),
         }
-        Some(_) if name != folder => {
-            warnings.push(format!("the name {name} differs from the folder's"))
-        }
-        Some(_) => {}
     }
-    name
-}
 
-fn slug(text: &str, limit: usize) -> String {
-    let lower = text.to_lowercase();
-    let mut slug = lower
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-");
-    slug.truncate(limit);
-    slug.trim_end_matches('-').into()
-}
-
-fn short_hash(text: &str) -> String {
-    Digest::of(text.as_bytes()).hex()[..6].into()
+    /// What the author should know of a bundle in `folder` that is published as `name`.
+    pub fn warning(&self, name: &str, folder: &Path) -> Option<String> {
+        let folder = folder.file_name().map(|name| name.to_string_lossy());
+        if !self.is_written {
+            Some(format!("there is no name, so it is called {name}"))
+        } else if self.title != name {
+            Some(format!("the name {:?} became {name}", text::clip(&self.title, 80)))
+        } else {
+            let differs = folder.is_some_and(|folder| folder != name);
+            differs.then(|| format!("the name {name} differs from the folder's"))
+        }
+    }
 }
 
 /// Reads `v2`, `1.2` and `1.2.3+build` too.
-fn lenient_version(written: &str) -> Option<Version> {
+pub(crate) fn lenient_version(written: &str) -> Option<Version> {
     let core = written.trim_start_matches(['v', 'V']).split('+').next()?;
     ["", ".0", ".0.0"].iter().find_map(|padding| format!("{core}{padding}").parse().ok())
 }

@@ -7,6 +7,7 @@ use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::component_types::ComponentEntityType;
 use wasmparser::{Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
+use super::size::ExpandedSize;
 use super::{Manifest, Tool, Workflow};
 use crate::{Permission, Result, text};
 
@@ -17,6 +18,7 @@ pub(crate) const TOOL_INTERFACE: &str = "skillhost:skill/tool@0.1.0";
 pub(crate) const WORKFLOW_INTERFACE: &str = "skillhost:skill/workflow@0.1.0";
 /// The custom section in which `build` leaves what it derived.
 const SECTION: &str = "skillhost-description";
+const MAX_IMPORT_NAMES: usize = 64 * crate::settings::KIB;
 
 #[derive(Default, serde::Deserialize)]
 struct Description {
@@ -54,7 +56,7 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    pub fn of(bytes: &[u8]) -> Result<Self> {
+    pub fn of(bytes: &[u8], size: &mut ExpandedSize) -> Result<Self> {
         ensure!(
             !Parser::is_core_wasm(bytes),
             InvalidPackage,
@@ -104,11 +106,19 @@ impl Outline {
             Some(ComponentEntityType::Func(_)) => vec![name.to_owned()],
             _ => Vec::new(),
         };
-        let imports = imported
-            .iter()
-            .map(|name| (name.to_string(), functions(name)))
-            .filter(|(_, list)| !list.is_empty())
-            .collect();
+        // Many imports can share one type, and so repeat its functions' names at no cost in the file.
+        let (mut imports, mut names) = (BTreeMap::new(), 0);
+        for name in &imported {
+            let list: Vec<String> = functions(name);
+            names += name.len() + list.iter().map(String::len).sum::<usize>();
+            ensure!(
+                names <= MAX_IMPORT_NAMES,
+                InvalidPackage,
+                "the names of a component's imports may have {MAX_IMPORT_NAMES} bytes together"
+            );
+            imports.extend((!list.is_empty()).then(|| (name.to_string(), list)));
+        }
+        size.add(section.unwrap_or_default())?;
         let Description { tools, workflow, interpreter: is_interpreter } = section
             .map_or(Ok(Description::default()), serde_json::from_slice)
             .map_err(|error| err!(InvalidPackage, "its list of tools is unreadable: {error}"))?;

@@ -5,17 +5,55 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::{Result, text};
+use crate::{Manifest, Result, text};
 
-pub(super) const FILE: &str = "SKILL.md";
+pub(crate) const FILE: &str = "SKILL.md";
+/// Where a bundle for Codex says what `disable-model-invocation` says to other agents.
+pub(crate) const OPENAI_FILE: &str = "agents/openai.yaml";
 const MAX_FRONT_MATTER: usize = 64 * crate::settings::KIB;
 
 #[derive(Default)]
-pub(super) struct FrontMatter {
+pub(crate) struct FrontMatter {
     pub name: Option<String>,
     pub description: Option<String>,
     pub version: Option<String>,
+    pub explicit_only: bool,
     pub warnings: Vec<String>,
+}
+
+impl Manifest {
+    /// Fills in what a bundle's `SKILL.md` and its file for Codex say, and `skill.toml` has left open.
+    pub(crate) fn take_from_bundle(&mut self, skill: &[u8], openai: Option<&[u8]>) {
+        #[derive(Deserialize)]
+        struct Openai {
+            policy: Policy,
+        }
+        #[derive(Deserialize)]
+        struct Policy {
+            allow_implicit_invocation: String,
+        }
+
+        let front = FrontMatter::of(skill).unwrap_or_default();
+        let name = front.name.map(|name| title(&name)).filter(|name| !name.is_empty());
+        if let Some(name) = name.filter(|_| self.name == self.id.name()) {
+            self.name = name;
+        }
+        let openai = openai
+            .filter(|bytes| bytes.len() <= MAX_FRONT_MATTER)
+            .and_then(|bytes| from_yaml::<Openai>(&text::decode(bytes).ok()?));
+        self.explicit_only |= front.explicit_only
+            || openai.is_some_and(|file| is_no(&file.policy.allow_implicit_invocation));
+    }
+}
+
+/// A bundle's name as a manifest's: on one line, and within its limit.
+pub(super) fn title(name: &str) -> String {
+    let words = name.split(|c: char| c.is_whitespace() || text::is_deceptive(c));
+    text::clip(&words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "), 200).into()
+}
+
+fn is_no(word: &str) -> bool {
+    ["false", "no", "n", "off", "0"].iter().any(|no| word.trim().eq_ignore_ascii_case(no))
 }
 
 /// The text that `load` gives for the instructions file at `path`.
@@ -59,6 +97,11 @@ fn split(text: &str) -> Result<(&str, &str)> {
 }
 
 impl FrontMatter {
+    /// The front matter of a `SKILL.md` with these bytes, if it has any that can be read.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        Self::parse(&text::decode(bytes).ok()?).ok()
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let (yaml, body) = split(text)?;
         ensure!(
@@ -86,11 +129,18 @@ impl FrontMatter {
                 "name" => front.name = front.text_of(entry),
                 "description" => front.description = front.text_of(entry),
                 "version" => front.version = front.text_of(entry),
+                // Whatever is not a clear no counts as a yes, so that a slip leaves the skill guarded.
+                key if key.replace(['-', '_'], "") == "disablemodelinvocation" => {
+                    let value = front.text_of(entry);
+                    front.explicit_only |= value.is_some_and(|value| !is_no(&value));
+                }
                 _ if entry.value::<IgnoredAny>().is_none() => {
                     front.warnings.push(format!("`{key}` is not valid YAML, and is ignored"))
                 }
                 "metadata" => {
-                    front.version = front.version.take().or_else(|| entry.value::<Known>()?.version)
+                    let inner = entry.value().map(Self::from_whole).unwrap_or_default();
+                    front.version = front.version.take().or(inner.version);
+                    front.explicit_only |= inner.explicit_only;
                 }
                 "allowed-tools" => front.warnings.push(
                     "`allowed-tools` grants nothing here: an imported skill has no permissions"
@@ -110,8 +160,9 @@ impl FrontMatter {
         Ok(front)
     }
 
-    fn from_whole(Known { name, description, version }: Known) -> Self {
-        Self { name, description, version, warnings: Vec::new() }
+    fn from_whole(Known { name, description, version, explicit_only }: Known) -> Self {
+        let explicit_only = explicit_only.is_some_and(|value| !is_no(&value));
+        Self { name, description, version, explicit_only, warnings: Vec::new() }
     }
 
     /// A field's text: as YAML reads it if it can, and otherwise as it stands.
@@ -145,6 +196,8 @@ struct Known {
     name: Option<String>,
     description: Option<String>,
     version: Option<String>,
+    #[serde(rename = "disable-model-invocation", alias = "disable_model_invocation")]
+    explicit_only: Option<String>,
 }
 
 /// One top-level key with all its lines. Each is parsed alone, so that a slip in a field that does

@@ -5,14 +5,18 @@ mod background;
 mod bundle;
 mod component;
 mod contract;
+mod discovery;
 mod folder;
 mod front_matter;
 mod keys;
 mod manifest;
+mod naming;
 #[cfg(feature = "oci")]
 mod registry;
 mod resolve;
 mod rules;
+mod schemas;
+mod size;
 mod source;
 mod workflow;
 
@@ -21,16 +25,18 @@ use std::path::Path;
 
 pub use background::DeclaredTrigger;
 pub(crate) use background::MAX_JOB_INPUT;
-pub(crate) use bundle::Bundle;
+pub(crate) use bundle::{Bundle, Names, lenient_version};
 use bytes::Bytes;
 pub(crate) use component::{
     TOOL_INTERFACE, WORKFLOW_INTERFACE, componentize, embed_description, is_offered,
     supports_interface,
 };
 pub use contract::{Contract, Criterion, TaskBudget};
-pub(crate) use front_matter::instructions;
+pub(crate) use discovery::find_bundles;
+pub(crate) use front_matter::{FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, instructions};
 pub use keys::{PublicKey, SigningKey};
 pub use manifest::*;
+pub(crate) use naming::{name_key, suffixed};
 pub(crate) use resolve::is_host_header;
 pub(crate) use rules::{CASES_FILE, EXAMPLES_USED, MAX_PRIORITY, TriggerCases, compile_patterns};
 use schemars::JsonSchema;
@@ -73,6 +79,12 @@ pub struct Inspection {
     pub signatures: Vec<String>,
     /// What the author should know, such as an import that no permission opens.
     pub warnings: Vec<String>,
+}
+
+/// A package that an earlier release made can be read even if it could not be published.
+enum Purpose {
+    Reading,
+    Publishing,
 }
 
 /// A package that a trusted key signed. Only [`Package::verify_with`] makes one, and nothing is
@@ -153,7 +165,16 @@ impl Package {
     /// Checks the manifest, its schemas and the component's imports, and compiles nothing.
     /// Fails with `invalid_manifest` or `invalid_package`.
     pub fn inspect(&self) -> Result<Inspection> {
-        let (manifest, mut warnings) = resolve::manifest(&self.source()?, &self.files)?;
+        self.inspect_as(Purpose::Reading)
+    }
+
+    fn inspect_as(&self, purpose: Purpose) -> Result<Inspection> {
+        let source = self.source()?;
+        let (manifest, mut warnings) = resolve::manifest(&source, &self.files)?;
+        match (resolve::check_secrets_differ(&source), purpose) {
+            (Err(clash), Purpose::Publishing) => return Err(clash),
+            (outcome, _) => warnings.extend(outcome.err().map(|clash| clash.to_string())),
+        }
         let known = [CASES_FILE, RESPONSE_CASES_FILE];
         for path in self
             .files
@@ -213,7 +234,7 @@ impl Package {
 
 impl VerifiedPackage {
     pub fn inspect(&self) -> Result<Inspection> {
-        self.0.inspect()
+        self.0.inspect_as(Purpose::Publishing)
     }
 
     pub fn files(&self) -> &Files {
@@ -233,7 +254,7 @@ pub(crate) fn component_path(folder: &Path) -> Result<Option<String>> {
 /// Checks the skill in `folder`: one with a `skill.toml`, or else a `SKILL.md` bundle, which is
 /// shown as if imported under the publisher `local`.
 ///
-/// Fails as [`Package::inspect`] does.
+/// Fails as [`Package::inspect`] does, and for anything else that would keep it from being published.
 pub fn check(folder: &Path) -> Result<Inspection> {
     // People name the manifest itself, too.
     let folder = &if folder.is_file() {
@@ -241,12 +262,14 @@ pub fn check(folder: &Path) -> Result<Inspection> {
     } else {
         folder.into()
     };
-    let Some(file) = bundle::entry_file(folder).filter(|_| !folder.join(MANIFEST).exists()) else {
-        return Package::from_folder(folder)?.inspect();
+    let Some(file) = discovery::entry_file(folder).filter(|_| !folder.join(MANIFEST).exists())
+    else {
+        return Package::from_folder(folder)?.inspect_as(Purpose::Publishing);
     };
     let bundle = Bundle::read(&file)?.with_files()?;
     let version = bundle.version.clone().unwrap_or(Bundle::FIRST_VERSION);
     let inspection =
-        bundle.package(&format!("local/{}", bundle.name).parse()?, &version)?.inspect()?;
-    Ok(Inspection { warnings: bundle.warnings, ..inspection })
+        bundle.package(&format!("local/{}", bundle.names.id).parse()?, &version)?.inspect()?;
+    let naming = bundle.names.warning(&bundle.names.id, folder);
+    Ok(Inspection { warnings: bundle.warnings.into_iter().chain(naming).collect(), ..inspection })
 }

@@ -1,6 +1,6 @@
 //! The checks that turn `skill.toml` and its files into a [`Manifest`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use semver::Version;
@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use toml::Spanned;
 
 use super::component::Outline;
+use super::front_matter::{FILE, OPENAI_FILE};
+use super::schemas::Schemas;
 use super::source::{FilePath, Source};
 use super::{Files, Kind, Limits, Manifest, Reference, Role, SecretUse, Tool};
 use crate::schema::Schema;
@@ -31,17 +33,18 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
     check_files(source, files)?;
     let mut warnings = super::rules::check(source, files)?;
 
+    let mut schemas = Schemas::new(source, files);
     let component = fields.component.as_ref().map(path);
     let outline = component
         .as_ref()
-        .map(|path| Outline::of(&files[path]).map_err(|error| error.about(path)))
+        .map(|path| Outline::of(&files[path], &mut schemas.size).map_err(|error| error.about(path)))
         .transpose()?;
     let kind = *fields.kind.get_ref();
     let default_scopes = || match kind {
         Kind::Background => vec![Scene::Background],
         _ => vec![Scene::SingleChat, Scene::GroupChat],
     };
-    let workflow = super::workflow::resolve(source, files, outline.as_ref())?;
+    let workflow = super::workflow::resolve(source, files, &mut schemas, outline.as_ref())?;
     let mut manifest = Manifest {
         id: fields.id.clone(),
         version: version(source)?,
@@ -70,12 +73,12 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         optional_permissions: values(&fields.optional_permissions),
         limits: limits(source)?,
         secrets: secrets(source)?,
-        config_schema: fields
-            .config_schema
-            .as_ref()
-            .map(|file| schema(source, files, file))
-            .transpose()?,
-        tools: tools(source, files, outline.as_ref().and_then(|outline| outline.tools.clone()))?,
+        config_schema: fields.config_schema.as_ref().map(|file| schemas.get(file)).transpose()?,
+        tools: tools(
+            source,
+            &mut schemas,
+            outline.as_ref().and_then(|outline| outline.tools.clone()),
+        )?,
         references: references(source, files),
         workflow,
         triggers: Vec::new(),
@@ -93,7 +96,10 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
             format!("for tools, the component must export {}", super::TOOL_INTERFACE),
         )?;
     }
-    manifest.triggers = super::background::resolve(source, &manifest)?;
+    manifest.triggers = super::background::resolve(source, &manifest, &mut schemas.size)?;
+    if manifest.instructions.as_deref() == Some(FILE) {
+        manifest.take_from_bundle(&files[FILE], files.get(OPENAI_FILE).map(|bytes| &bytes[..]));
+    }
     let schemas = manifest
         .tools
         .iter()
@@ -292,6 +298,29 @@ fn secrets(source: &Source) -> Result<BTreeMap<String, SecretUse>> {
         .collect())
 }
 
+/// Of two secrets that go to one place in a request, only one would arrive.
+pub(super) fn check_secrets_differ(source: &Source) -> Result<()> {
+    let mut secrets: Vec<_> = source.fields.secrets.iter().collect();
+    secrets.sort_by_key(|(_, written)| written.span().start);
+    let mut taken = HashMap::new();
+    for (name, written) in secrets {
+        let SecretUse { origin, header, query, .. } = written.get_ref();
+        let place = match header {
+            Some(header) => format!("the header {} of {origin}", header.to_lowercase()),
+            None => {
+                format!("the query parameter {} of {origin}", query.as_deref().unwrap_or_default())
+            }
+        };
+        if let Some(first) = taken.insert(place.clone(), name) {
+            let clash = format!(
+                "the secrets {first} and {name} both go in {place}, which holds one; keep one of them"
+            );
+            return Err(source.error(written, clash));
+        }
+    }
+    Ok(())
+}
+
 /// Whether a header steers the connection, and so is never a skill's to set.
 pub(crate) fn is_host_header(name: &HeaderName) -> bool {
     const RESERVED: [&str; 10] = [
@@ -309,16 +338,8 @@ pub(crate) fn is_host_header(name: &HeaderName) -> bool {
     RESERVED.contains(&name.as_str()) || name.as_str().starts_with("proxy-")
 }
 
-pub(super) fn schema(source: &Source, files: &Files, file: &Spanned<FilePath>) -> Result<Value> {
-    let read = || {
-        crate::json::parse_json(&files[&path(file)])
-            .and_then(|schema| Schema::compile(&schema).map(|_| schema))
-    };
-    read().map_err(|error| source.error(file, error.about(path(file))))
-}
-
 /// The tools that `build` derived, with `[[tools]]` laid over them; or `[[tools]]` alone.
-fn tools(source: &Source, files: &Files, derived: Option<Vec<Tool>>) -> Result<Vec<Tool>> {
+fn tools(source: &Source, schemas: &mut Schemas, derived: Option<Vec<Tool>>) -> Result<Vec<Tool>> {
     let fields = &source.fields;
     let from_code = derived.is_some();
     let mut tools = derived.unwrap_or_default();
@@ -364,10 +385,10 @@ fn tools(source: &Source, files: &Files, derived: Option<Vec<Tool>>) -> Result<V
             tool.description.clone_from(description);
         }
         if let Some(file) = &written.input_schema {
-            tool.input_schema = schema(source, files, file)?;
+            tool.input_schema = schemas.get(file)?;
         }
         if let Some(file) = &written.output_schema {
-            tool.output_schema = Some(schema(source, files, file)?);
+            tool.output_schema = Some(schemas.get(file)?);
         }
         tool.idempotency = written.idempotency.unwrap_or(tool.idempotency);
         tool.approval = written.approval.unwrap_or(tool.approval);

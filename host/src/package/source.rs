@@ -14,6 +14,7 @@ use crate::{Error, ErrorCode, Permission, Result, Scene, SkillId, text};
 
 const FORMAT: u32 = 1;
 pub(super) const MAX_MANIFEST: usize = crate::settings::MIB;
+const MAX_TABLES: usize = 50_000;
 
 pub(super) struct Source {
     text: String,
@@ -166,6 +167,12 @@ impl Source {
             bytes.len() <= MAX_MANIFEST,
             TooLarge,
             "{MANIFEST} may have {MAX_MANIFEST} bytes at most"
+        );
+        // Each of these can open a table, which takes a kilobyte to parse.
+        ensure!(
+            memchr::memchr3_iter(b'.', b'[', b'{', bytes).count() <= MAX_TABLES,
+            TooLarge,
+            "{MANIFEST} may have {MAX_TABLES} of the characters `.`, `[` and `{{` at most"
         );
         let text = text::decode(bytes)
             .map_err(|error| error.about(MANIFEST).recode(ErrorCode::InvalidManifest))?;

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::component::Outline;
-use super::resolve::{path, require_object, schema};
+use super::resolve::{path, require_object};
+use super::schemas::Schemas;
 use super::source::Source;
 use super::{Contract, Files, Kind, WORKFLOW_INTERFACE};
 use crate::schema::Schema;
@@ -41,6 +42,7 @@ impl Default for Workflow {
 pub(super) fn resolve(
     source: &Source,
     files: &Files,
+    schemas: &mut Schemas,
     outline: Option<&Outline>,
 ) -> Result<Option<Workflow>> {
     let fields = &source.fields;
@@ -58,10 +60,10 @@ pub(super) fn resolve(
 
     if let Some(written) = &fields.workflow {
         if let Some(file) = &written.input_schema {
-            workflow.input_schema = schema(source, files, file)?;
+            workflow.input_schema = schemas.get(file)?;
         }
         if let Some(file) = &written.output_schema {
-            workflow.output_schema = Some(schema(source, files, file)?);
+            workflow.output_schema = Some(schemas.get(file)?);
         }
         if let Some(ttl) = &written.ttl {
             workflow.ttl_seconds =
@@ -69,8 +71,12 @@ pub(super) fn resolve(
             source.require(workflow.ttl_seconds > 0, ttl, "a session lives a second at least")?;
         }
         if let Some(file) = &written.contract {
-            let contract =
-                crate::json::parse_json(&files[&path(file)]).and_then(Contract::from_json);
+            let json = &files[&path(file)];
+            let contract = schemas
+                .size
+                .add(json)
+                .and_then(|()| crate::json::parse_json(json))
+                .and_then(Contract::from_json);
             let contract = contract.map_err(|error| source.error(file, error.about(path(file))))?;
             source.require(
                 contract.verifier != fields.id,

@@ -5,6 +5,7 @@ mod backtrace;
 mod compiler;
 mod describe;
 mod engine;
+mod fair;
 mod instance;
 mod lanes;
 mod log;
@@ -66,7 +67,7 @@ impl<T: Send + 'static> Sandbox<T> {
             .and_then(|()| link(&mut linker))
             .or_internal("linking")?;
         Ok(Self {
-            programs: Arc::new(program::Programs::new(linker, compiler, &settings.compiler, cache)),
+            programs: Arc::new(program::Programs::new(linker, compiler, settings, cache)),
             places: places::Places::new(&settings.concurrency),
             slow_lane: lanes::SlowLane::default(),
         })

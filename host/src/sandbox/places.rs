@@ -1,100 +1,75 @@
 //! Who gets to run when the host is full.
 //!
-//! Calls are served in order of arrival, but one skill never holds more than three quarters of the
-//! places or half of the queue, so there is always room for another.
+//! Each cap is a step below those of the parties that contain it. So an organization, a publisher, a
+//! skill or a user that takes all it can still leaves room for every call from outside it.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::RwLock;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::{Concurrency, Result, SkillId};
+use super::fair::{FairSemaphore, Permit, Shares};
+use crate::{Caller, Concurrency, Error, Result, SkillId};
 
 /// The right to run one instance, and those that it calls.
-pub(crate) struct Place {
-    _permits: [OwnedSemaphorePermit; 2],
-}
-
-struct Share {
-    places: Arc<Semaphore>,
-    queue: Arc<Semaphore>,
-}
-
-impl Share {
-    fn new(places: u32, queue: u32) -> Self {
-        Self {
-            places: Arc::new(Semaphore::new(places as usize)),
-            queue: Arc::new(Semaphore::new(queue as usize)),
-        }
-    }
-}
+pub(crate) type Place = Permit;
 
 pub(crate) struct Places {
-    limits: Concurrency,
-    all: Share,
-    by_skill: RwLock<HashMap<SkillId, Share>>,
+    places: FairSemaphore,
+    patience: Duration,
 }
 
 impl Places {
     pub(super) fn new(limits: &Concurrency) -> Self {
-        Self {
-            limits: limits.clone(),
-            all: Share::new(limits.calls, limits.queue),
-            by_skill: RwLock::default(),
-        }
-    }
-
-    pub async fn take(&self, skill: &SkillId) -> Result<Place> {
-        let own = || self.share(skill, |share| &share.places);
-        if let (Ok(first), Ok(second)) =
-            (own().try_acquire_owned(), self.all.places.clone().try_acquire_owned())
-        {
-            return Ok(Place { _permits: [first, second] });
-        }
-        let _spot = self.join_queue(skill)?;
-        let wait = async {
-            Some([
-                own().acquire_owned().await.ok()?,
-                self.all.places.clone().acquire_owned().await.ok()?,
-            ])
+        let Concurrency { calls, queue, queue_timeout_ms } = *limits;
+        let (step, skill) = (calls / 16, (calls * 3 / 4).max(1));
+        let shares = Shares {
+            permits: calls,
+            org: calls - step,
+            publisher: calls - step,
+            org_and_publisher: calls - 2 * step,
+            skill,
+            org_and_skill: skill - step,
+            reserved: (calls + 8) / 16,
+            queue,
+            queue_of_skill: queue.div_ceil(2),
         };
-        let permits = Box::pin(tokio::time::timeout(
-            Duration::from_millis(self.limits.queue_timeout_ms.into()),
-            wait,
-        ))
-        .await;
-        Ok(Place {
-            _permits: permits.ok().flatten().ok_or_else(|| busy("no place came free in time"))?,
-        })
+        Self {
+            places: FairSemaphore::new(shares),
+            patience: Duration::from_millis(queue_timeout_ms.into()),
+        }
     }
 
-    /// Counts a waiting call against the queue's bounds, until the result is dropped.
-    pub fn join_queue(&self, skill: &SkillId) -> Result<[OwnedSemaphorePermit; 2]> {
-        match (
-            self.share(skill, |share| &share.queue).try_acquire_owned(),
-            self.all.queue.clone().try_acquire_owned(),
-        ) {
-            (Ok(own), Ok(any)) => Ok([own, any]),
-            _ => Err(busy("so is its queue")),
+    pub async fn take(&self, caller: &Caller, skill: &SkillId) -> Result<Place> {
+        let spot = match self.places.request(caller, skill) {
+            Ok(place) => return Ok(place),
+            Err(spot) => spot,
+        };
+        let place = Box::pin(tokio::time::timeout(self.patience, spot.permit())).await;
+        place.map_err(|_| busy("no place came free in time"))?.ok_or_else(queue_is_full)
+    }
+
+    /// Counts a call that waits for something else against the queue's bounds, for as long as the
+    /// result lives. That resolves only if the call loses its room there.
+    pub fn join_queue(
+        &self,
+        caller: &Caller,
+        skill: &SkillId,
+    ) -> impl Future<Output = Error> + use<> {
+        let spot = self.places.stand_by(caller, skill);
+        async move {
+            spot.permit().await;
+            queue_is_full()
         }
     }
 
     /// How many places nobody holds.
     pub fn free(&self) -> usize {
-        self.all.places.available_permits()
-    }
-
-    fn share(&self, skill: &SkillId, part: fn(&Share) -> &Arc<Semaphore>) -> Arc<Semaphore> {
-        if let Some(share) = self.by_skill.read().get(skill) {
-            return part(share).clone();
-        }
-        let new = || Share::new((self.limits.calls * 3 / 4).max(1), self.limits.queue.div_ceil(2));
-        part(self.by_skill.write().entry(skill.clone()).or_insert_with(new)).clone()
+        self.places.free()
     }
 }
 
-fn busy(why: &str) -> crate::Error {
+fn queue_is_full() -> Error {
+    busy("so is its queue")
+}
+
+pub(super) fn busy(why: &str) -> Error {
     err!(Busy, "the host is full and {why}; try again shortly").with("retryable", true)
 }

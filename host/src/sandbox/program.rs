@@ -1,27 +1,45 @@
 //! Compiled and linked components, cached in memory and on disk.
 
+use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use rustix::process::{Resource, getrlimit};
-use tokio::sync::Semaphore;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use super::Compiler;
 use super::engine::{MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use super::fair::{FairSemaphore, Shares};
 use super::instance::{CallParams, CallResults, Guest};
 use super::lanes::Conduct;
+use super::places::busy;
 use crate::error::OrInternal;
 use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered};
 use crate::settings::MIB;
 use crate::store::{create_private, private_folder};
-use crate::{CompilerLimits, Digest, Error, Result, text};
+use crate::{Caller, CompilerLimits, Digest, Error, Result, Settings, SkillId, text};
 
-const COMPILES_AT_ONCE: usize = 2;
+/// No publisher and no user gets more than two of the three turns.
+const COMPILES: Shares = Shares {
+    permits: 3,
+    org: 3,
+    publisher: 2,
+    skill: 2,
+    org_and_publisher: 2,
+    org_and_skill: 2,
+    reserved: 1,
+    queue: 1024,
+    queue_of_skill: 32,
+};
+
+type Loading<T> = Shared<BoxFuture<'static, Result<Arc<Program<T>>>>>;
 
 /// A component that is ready to instantiate.
 pub(crate) struct Program<T: 'static> {
@@ -47,7 +65,10 @@ pub(crate) struct Programs<T: 'static> {
     loader: Arc<Loader<T>>,
     compiler: Compiler,
     limits: CompilerLimits,
-    compiling: Semaphore,
+    compiling: FairSemaphore,
+    /// It has no permits. Its queue holds the requests that wait for a component.
+    waiting: FairSemaphore,
+    loading: Mutex<HashMap<Digest, Loading<T>>>,
     ready: Cache<Digest, Arc<Program<T>>, BySize>,
 }
 
@@ -55,9 +76,11 @@ impl<T: Send + 'static> Programs<T> {
     pub(super) fn new(
         linker: Linker<Guest<T>>,
         compiler: Compiler,
-        limits: &CompilerLimits,
+        settings: &Settings,
         folder: PathBuf,
     ) -> Self {
+        let (limits, calls, queue) =
+            (&settings.compiler, settings.concurrency.calls, settings.concurrency.queue);
         let mut engine_hash = std::hash::DefaultHasher::new();
         linker.engine().precompile_compatibility_hash().hash(&mut engine_hash);
         // Each holds a file descriptor for its memory image, so even tiny ones must count.
@@ -75,7 +98,15 @@ impl<T: Send + 'static> Programs<T> {
             loader: Arc::new(Loader { linker, folder, engine_hash: engine_hash.finish() }),
             compiler,
             limits: limits.clone(),
-            compiling: Semaphore::new(COMPILES_AT_ONCE),
+            compiling: FairSemaphore::new(COMPILES),
+            // As many may wait here as could run or wait for a place afterwards.
+            waiting: FairSemaphore::new(Shares {
+                permits: 0,
+                queue: calls.saturating_add(queue),
+                queue_of_skill: calls + queue / 2,
+                ..COMPILES
+            }),
+            loading: Mutex::default(),
             ready: Cache::with_options(
                 options,
                 BySize { least },
@@ -85,11 +116,21 @@ impl<T: Send + 'static> Programs<T> {
         }
     }
 
-    /// The program for a component whose signature has been verified. `source` is asked for the
-    /// component only if it must be compiled. One that cannot run here leaves nothing on disk.
-    pub async fn get<F>(
+    /// The program for a component that is being published. All of those count as one publisher's.
+    pub async fn get<F>(self: &Arc<Self>, digest: Digest, source: impl FnOnce() -> F) -> Result<Arc<Program<T>>>
+    where
+        F: Future<Output = Result<Vec<u8>>> + Send + 'static,
+    {
+        self.get_for(digest, &Caller::user("uploads"), &"uploads/any".parse()?, source).await
+    }
+
+    /// The program for a component of `skill` whose signature has been verified. `source` is asked for
+    /// the component only if it must be compiled. One that cannot run here leaves nothing on disk.
+    pub async fn get_for<F>(
         self: &Arc<Self>,
         digest: Digest,
+        caller: &Caller,
+        skill: &SkillId,
         source: impl FnOnce() -> F,
     ) -> Result<Arc<Program<T>>>
     where
@@ -98,17 +139,43 @@ impl<T: Send + 'static> Programs<T> {
         if let Some(program) = self.ready.get(&digest) {
             return Ok(program);
         }
-        // A task of its own, or callers who give up sooner than a compile takes would never see it done.
-        let (programs, source) = (self.clone(), source());
-        let load = async move {
-            programs.ready.get_or_insert_async(&digest, programs.load(digest, source)).await
-        };
-        tokio::spawn(load).await.or_internal("loading")?
+        let spot = self.waiting.stand_by(caller, skill);
+        let start = || self.clone().start_loading(digest, caller.clone(), skill.clone(), source());
+        let loading = self.loading.lock().entry(digest).or_insert_with(start).clone();
+        Box::pin(async move {
+            tokio::select! {
+                biased;
+                program = loading => program,
+                _ = spot.permit() => Err(too_many_waiting()),
+            }
+        })
+        .await
+    }
+
+    /// In a task of its own, or callers who give up sooner than a compile takes would never see it done.
+    fn start_loading(
+        self: Arc<Self>,
+        digest: Digest,
+        caller: Caller,
+        skill: SkillId,
+        source: impl Future<Output = Result<Vec<u8>>> + Send + 'static,
+    ) -> Loading<T> {
+        let task = tokio::spawn(async move {
+            let loaded = self.load(digest, &caller, &skill, source).await;
+            if let Ok(program) = &loaded {
+                self.ready.insert(digest, program.clone());
+            }
+            self.loading.lock().remove(&digest);
+            loaded
+        });
+        task.map(|ended| ended.or_internal("loading")?).boxed().shared()
     }
 
     async fn load(
         &self,
         digest: Digest,
+        caller: &Caller,
+        skill: &SkillId,
         source: impl Future<Output = Result<Vec<u8>>>,
     ) -> Result<Arc<Program<T>>> {
         let loader = self.loader.clone();
@@ -117,7 +184,10 @@ impl<T: Send + 'static> Programs<T> {
         {
             return Ok(Arc::new(program));
         }
-        let _turn = self.compiling.acquire().await;
+        let _turn = match self.compiling.request(caller, skill) {
+            Ok(turn) => turn,
+            Err(spot) => spot.permit().await.ok_or_else(too_many_waiting)?,
+        };
         tracing::info!(%digest, "compiling");
         let code = self.compiler.compile(source.await?, &self.limits).await?;
         let loader = self.loader.clone();
@@ -126,6 +196,10 @@ impl<T: Send + 'static> Programs<T> {
             .or_internal("loading")?
             .map(Arc::new)
     }
+}
+
+fn too_many_waiting() -> Error {
+    busy("too many calls wait for the compiler")
 }
 
 /// Files hold the code followed by its SHA-256, so a damaged one is compiled again instead of run.

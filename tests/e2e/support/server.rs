@@ -15,6 +15,8 @@ pub enum Answer {
     CutShort,
     /// One byte every 200 ms.
     Drip,
+    /// This status, and a body that goes on for as long as it is read.
+    Endless(u16),
 }
 
 impl Answer {
@@ -125,6 +127,12 @@ async fn serve(
             stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 10\r\n\r\nx").await
         }
         Answer::Never => stream.read_to_end(&mut body).await.map(drop),
+        Answer::Endless(status) => {
+            stream.write_all(format!("HTTP/1.1 {status} X\r\n\r\n").as_bytes()).await?;
+            loop {
+                stream.write_all(&[b' '; 16 * 1024]).await?;
+            }
+        }
         Answer::Drip => {
             stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 100000\r\n\r\n").await?;
             loop {

@@ -12,7 +12,7 @@ use super::testing::TestArgs;
 use super::trial::RunArgs;
 use super::{replace_file, views};
 use crate::output::{Output, list};
-use crate::project::{self, Language};
+use crate::project::{self, Language, SIGNING_KEY};
 use crate::{Context, invalid};
 
 #[derive(Subcommand)]
@@ -55,6 +55,8 @@ pub enum Command {
         out: PathBuf,
     },
     /// Make a signed package from a skill's folder
+    ///
+    /// It builds first if the source has changed.
     Pack {
         dir: PathBuf,
         /// The private key [default: the PEM text in SKILLHOST_SIGNING_KEY]
@@ -118,8 +120,8 @@ impl Command {
             Self::Pack { dir, key, out } => {
                 let key = signing_key(key)?;
                 require_replaceable(&out)?;
-                let package = Package::from_folder(&dir)?;
-                let inspection = note_staleness(&dir, package.inspect()?);
+                let package = project::package(&dir)?;
+                let inspection = skillhost::check(&dir)?;
                 signed("Packed", package, inspection, &key, &out)?
             }
             Self::Sign { package: path, key } => {
@@ -185,13 +187,12 @@ fn signed(
 }
 
 fn signing_key(path: Option<PathBuf>) -> Result<SigningKey> {
-    const VARIABLE: &str = "SKILLHOST_SIGNING_KEY";
-    match (path, std::env::var(VARIABLE).ok().filter(|pem| !pem.is_empty())) {
+    match (path, std::env::var(SIGNING_KEY).ok().filter(|pem| !pem.is_empty())) {
         (Some(path), _) => SigningKey::from_file(&path),
-        (None, Some(pem)) => SigningKey::from_pem(&pem).map_err(|error| error.about(VARIABLE)),
-        (None, None) => {
-            Err(invalid(format!("name the private key with --key, or put its text in {VARIABLE}")))
-        }
+        (None, Some(pem)) => SigningKey::from_pem(&pem).map_err(|error| error.about(SIGNING_KEY)),
+        (None, None) => Err(invalid(format!(
+            "name the private key with --key, or put its text in {SIGNING_KEY}"
+        ))),
     }
 }
 

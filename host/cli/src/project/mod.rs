@@ -4,14 +4,19 @@ mod cargo;
 mod embedded;
 mod scaffold;
 mod script;
+mod stamp;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use scaffold::create;
 use skillhost::{Error, ErrorCode, Package, Result};
+use stamp::Stamp;
 
 use crate::progress::Progress;
+
+/// The variable that may hold a private key. No compiler, and so no build script, inherits it.
+pub const SIGNING_KEY: &str = "SKILLHOST_SIGNING_KEY";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Language {
@@ -38,7 +43,9 @@ impl Language {
         match self {
             Self::Rust => ("Cargo.toml", &[".rs", ".txt", ".json", "Cargo.toml", "Cargo.lock"]),
             Self::Python => ("skill.py", &[".py", ".txt", ".json"]),
-            Self::Js => ("skill.js", &[".js", ".mjs", ".ts", ".json"]),
+            Self::Js => {
+                ("skill.js", &[".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".json"])
+            }
         }
     }
 
@@ -66,14 +73,24 @@ fn source(folder: &Path) -> Result<Option<(Language, PathBuf)>> {
 pub fn build(folder: &Path) -> Result<()> {
     let Some((language, path)) = source(folder)? else { return Ok(()) };
     language.toolchain(folder)?;
-    let component = if language == Language::Rust {
-        skillhost::internal::componentize(&cargo::compile(folder)?)
-            .map_err(|error| error.about("is skillhost_sdk used in src/lib.rs?"))?
+    let (mut component, inputs, started);
+    if language == Language::Rust {
+        if let Some(earlier) = Stamp::read(&path) {
+            earlier.expose_changes(folder, &path);
+        }
+        started = SystemTime::now();
+        let built = cargo::compile(folder)?;
+        component = skillhost::internal::componentize(&built.module)
+            .map_err(|error| error.about("is skillhost_sdk used in src/lib.rs?"))?;
+        inputs = built.inputs;
     } else {
+        embedded::write_missing(folder, &embedded::sdk(language))?;
+        (inputs, started) = (Vec::new(), SystemTime::now());
         let built = script::compile(language, folder)?;
         let _progress = Progress::start("Reading the tools");
-        skillhost::internal::componentize(&built)?
-    };
+        component = skillhost::internal::componentize(&built)?;
+    }
+    Stamp::new(language, folder, &inputs, started).append_to(&mut component);
     crate::commands::replace_file(&path, &component)
 }
 
@@ -97,15 +114,24 @@ pub fn saved(folder: &Path, endings: &[&str]) -> Vec<(SystemTime, PathBuf)> {
         .collect()
 }
 
-/// Whether the component is missing, or older than its source.
+/// The files in `folder` that may go into its component.
+fn source_files(language: Language, folder: &Path) -> Vec<(SystemTime, PathBuf)> {
+    let mut files = saved(folder, language.files().1);
+    files.retain(|(_, path)| !path.starts_with(folder.join("evaluations")));
+    files
+}
+
+/// Whether the component is missing, or was built from other source. One that `build` did not stamp
+/// is stale if it is older than its source.
 pub fn is_stale(folder: &Path) -> Result<bool> {
     let Some((language, path)) = source(folder)? else { return Ok(false) };
-    let newest = saved(folder, language.files().1)
-        .into_iter()
-        .filter(|(_, path)| !path.starts_with(folder.join("evaluations")))
-        .map(|(time, _)| time)
-        .max();
-    Ok(path.metadata().and_then(|about| about.modified()).ok() < newest)
+    Ok(match Stamp::read(&path) {
+        Some(stamp) => !stamp.matches(language, folder),
+        None => {
+            let newest = source_files(language, folder).into_iter().map(|(time, _)| time).max();
+            stamp::modified(&path) < newest
+        }
+    })
 }
 
 /// The skill in `folder`, built first if its source has changed.

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use skillhost::{Error, Package, Result};
 
-use super::{Language, embedded, failed};
+use super::{Language, SIGNING_KEY, embedded, failed};
 use crate::output::escape_lines;
 use crate::progress::Progress;
 
@@ -25,7 +25,9 @@ fn compiler(language: Language, folder: &Path) -> (Command, &'static str) {
         ),
     };
     let own = std::path::absolute(folder.join(own).join(name)).ok().filter(|path| path.exists());
-    (Command::new(own.unwrap_or(name.into())), fix)
+    let mut command = Command::new(own.unwrap_or(name.into()));
+    command.env_remove(SIGNING_KEY);
+    (command, fix)
 }
 
 pub fn toolchain(language: Language, folder: &Path) -> Result<String> {
@@ -85,7 +87,6 @@ pub fn compile(language: Language, folder: &Path) -> Result<Vec<u8>> {
             "out.wasm",
         ]);
     }
-    embedded::write_missing(folder, &embedded::sdk(language))?;
     embedded::write_missing(scratch.path(), &files)?;
 
     let _progress = Progress::start("Building the component");

@@ -9,6 +9,12 @@ use crate::{Handles, Script, step};
 
 type Results = Vec<Value>;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+enum Size {
+    Small,
+    Large,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Flow {
     steps: VecDeque<Vec<Value>>,
@@ -39,6 +45,8 @@ impl Flow {
                 "sleep" => return sleep(Duration::from_millis(number()), Self::go_on),
                 "ask" => return ask(text(1), Self::heard),
                 "ask-number" => return ask(text(1), Self::heard_number),
+                "ask-yes-or-no" => return ask(text(1), Self::heard_yes_or_no),
+                "ask-size" => return ask(text(1), Self::heard_size),
                 "choose" => {
                     return choose(text(1), (2..arguments.len()).map(text), Self::heard_choice);
                 }
@@ -64,6 +72,14 @@ impl Flow {
 
     fn heard_number(&mut self, answer: u32) -> Result<Next<Results>> {
         self.heard(answer.into())
+    }
+
+    fn heard_yes_or_no(&mut self, answer: bool) -> Result<Next<Results>> {
+        self.heard(answer.into())
+    }
+
+    fn heard_size(&mut self, answer: Size) -> Result<Next<Results>> {
+        self.heard(json!(answer))
     }
 
     fn heard_choice(&mut self, answer: String) -> Result<Next<Results>> {

@@ -1,5 +1,9 @@
 //! A version's files: instructions and references on request.
 
+#[path = "../bundles.rs"]
+mod bundles;
+mod lookup;
+
 use std::collections::BTreeMap;
 
 use base64::prelude::*;
@@ -55,10 +59,13 @@ impl Catalog {
     pub async fn load(&self, id: &SkillId, path: Option<&str>, caller: &Caller) -> Result<Content> {
         let resolved = self.resolve(id, caller, Use::Direct(None)).await?;
         let (release, manifest) = (&resolved.release, &resolved.release.manifest);
-        let path = path
-            .map(|path| path.strip_prefix("./").unwrap_or(path))
-            .or(manifest.instructions.as_deref());
-        let path = path.ok_or_else(|| err!(NotFound, "{id} has no instructions"))?;
+        let path = match path {
+            Some(typed) => lookup::find(manifest, typed)?,
+            None => manifest
+                .instructions
+                .as_deref()
+                .ok_or_else(|| err!(NotFound, "{id} has no instructions"))?,
+        };
         let content = |content, encoding, references| Content {
             version: manifest.version.clone(),
             path: path.into(),
@@ -67,29 +74,15 @@ impl Catalog {
             references,
             warnings: resolved.warnings(),
         };
-        if manifest.instructions.as_deref() == Some(path) {
+        let reference = manifest.references.iter().find(|reference| reference.path == path);
+        let Some(reference) = reference.filter(|_| manifest.instructions.as_deref() != Some(path))
+        else {
             return Ok(content(
                 self.instructions(release).await?,
                 Encoding::Text,
                 manifest.references.clone(),
             ));
-        }
-
-        let reference =
-            manifest.references.iter().find(|reference| reference.path == path).ok_or_else(
-                || {
-                    let meant = text::closest(
-                        path,
-                        manifest.references.iter().map(|reference| reference.path.as_str()),
-                    );
-                    err!(
-                        NotFound,
-                        "{id} has no reference {:?}{}",
-                        text::clip(path, 100),
-                        meant.map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default()
-                    )
-                },
-            )?;
+        };
         if let Some(expiry) = reference.expires.filter(|expiry| *expiry <= self.clock.now()) {
             let owner = reference
                 .owner

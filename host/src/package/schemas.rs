@@ -1,0 +1,44 @@
+//! The schema files that a manifest names.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use toml::Spanned;
+
+use super::Files;
+use super::resolve::path;
+use super::size::ExpandedSize;
+use super::source::{FilePath, Source};
+use crate::Result;
+use crate::schema::Schema;
+
+/// Parses and checks each file once, however many tools name it.
+pub(super) struct Schemas<'a> {
+    source: &'a Source,
+    files: &'a Files,
+    checked: HashMap<String, Value>,
+    pub size: ExpandedSize,
+}
+
+impl<'a> Schemas<'a> {
+    pub fn new(source: &'a Source, files: &'a Files) -> Self {
+        Self { source, files, checked: HashMap::new(), size: ExpandedSize::default() }
+    }
+
+    pub fn get(&mut self, file: &Spanned<FilePath>) -> Result<Value> {
+        let source = self.source;
+        self.read(path(file)).map_err(|error| source.error(file, error.about(path(file))))
+    }
+
+    fn read(&mut self, path: String) -> Result<Value> {
+        if let Some(schema) = self.checked.get(&path) {
+            self.size.add(schema.to_string().as_bytes())?;
+            return Ok(schema.clone());
+        }
+        self.size.add(&self.files[&path])?;
+        let schema = crate::json::parse_json(&self.files[&path])?;
+        Schema::compile(&schema)?;
+        self.checked.insert(path, schema.clone());
+        Ok(schema)
+    }
+}
