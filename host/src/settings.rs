@@ -114,7 +114,7 @@ section! {
         schedules: u32 = 100,
         /// Jobs that have not ended.
         jobs: u32 = 1000,
-        /// The journals of jobs that are dead or wait. Beyond it, the dead and the oldest are cancelled.
+        /// The journals of jobs that are dead or wait. Beyond it, new jobs are dead without having run.
         journals_mb: u32 = 128,
         /// Tasks that have not ended, of all skills together.
         tasks: u32 = 1000,

@@ -61,6 +61,17 @@ async fn a_budget_of_fuel_stops_the_call_that_reaches_it() {
     assert_eq!(world.runs().await.iter().map(|run| run.fuel).sum::<u64>(), 5_000_000);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_that_overlap_share_what_is_left_of_a_budget() {
+    let world = limited(|allowance| allowance.fuel = Some(50_000_000)).await;
+    let small = join_all((0..6).map(|_| world.step(json!(["spin", 1000])))).await;
+    assert!(small.iter().all(Result::is_ok), "{small:?}");
+    for outcome in join_all((0..6).map(|_| world.step(json!(["spin", 1_000_000_000])))).await {
+        refused(outcome, OverBudget, "fuel");
+    }
+    assert_eq!(world.runs().await.iter().map(|run| run.fuel).sum::<u64>(), 50_000_000);
+}
+
 #[tokio::test]
 async fn refusals_and_repeats_cost_nothing() {
     let world = limited(|allowance| allowance.calls = Some(1)).await;

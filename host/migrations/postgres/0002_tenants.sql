@@ -58,9 +58,14 @@ CREATE TABLE spending (
     fuel BIGINT NOT NULL,
     tokens BIGINT NOT NULL,
     last_call BIGINT NOT NULL,
+    -- What the calls in flight may still spend. It is void after `reserved_until`, in case their node died.
+    reserved_fuel BIGINT NOT NULL DEFAULT 0,
+    reserved_tokens BIGINT NOT NULL DEFAULT 0,
+    reserved_until BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (skill, user_id, org, period_ms)
 );
-INSERT INTO spending SELECT skill, user_id, '', period_ms, period_start, calls, fuel, tokens, last_call FROM old_spending;
+INSERT INTO spending (skill, user_id, org, period_ms, period_start, calls, fuel, tokens, last_call)
+    SELECT skill, user_id, '', period_ms, period_start, calls, fuel, tokens, last_call FROM old_spending;
 DROP TABLE old_spending;
 
 -- Quiet hours that are set with no organization hold wherever the user has set no others.

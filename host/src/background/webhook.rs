@@ -11,11 +11,11 @@ use sha2::Sha256;
 use url::Url;
 
 use crate::agenda::Agenda;
-use crate::capability::retry_after;
 use crate::catalog::Catalog;
 use crate::error::OrInternal;
 use crate::store::sql;
 use crate::time::millis;
+use crate::time::retry_after;
 use crate::{Notification, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -21,6 +21,9 @@ use crate::{
 
 /// Admission that took longer than this has waited for something, and the catalog may have changed.
 const RECHECK_AFTER: Duration = Duration::from_millis(1);
+/// Between looks at a budget that other calls have reserved, which may be on another node.
+const MIN_PAUSE: Duration = Duration::from_millis(5);
+const MAX_PAUSE: Duration = Duration::from_millis(200);
 
 #[allow(
     clippy::large_enum_variant,
@@ -193,7 +196,7 @@ impl CallPath {
         }
         // Last and together, so that a call that is refused has used up neither.
         if approval.is_some() || account.is_some() {
-            let (fuel, tokens) = Box::pin(self.spend(approval, account, ledger)).await?;
+            let (fuel, tokens) = Box::pin(self.spend(approval, account, &budget, ledger)).await?;
             (budget.fuel, budget.tokens) = (budget.fuel.min(fuel), budget.tokens.min(tokens));
         }
         let powers = if call.read_only { Powers::ReadOnly } else { Powers::Full };
@@ -311,24 +314,38 @@ impl CallPath {
     }
 
     /// Uses up the approval and counts the call. Returns the fuel and the tokens that the allowance has left.
+    /// It waits while the user's other calls have reserved those.
     async fn spend(
         &self,
         approval: Option<String>,
-        account: Option<Account>,
+        mut account: Option<Account>,
+        budget: &Budget,
         ledger: &mut Ledger,
     ) -> Result<(u64, u64)> {
-        let catalog = self.catalog();
-        let mut tx = catalog.store.write().await?;
-        if let Some(id) = approval {
-            self.use_approval(&mut tx, &id).await?;
+        let (catalog, started) = (self.catalog(), Instant::now());
+        let patience = Duration::from_millis(catalog.settings.concurrency.queue_timeout_ms);
+        loop {
+            let mut tx = catalog.store.write().await?;
+            if let Some(id) = &approval {
+                self.use_approval(&mut tx, id).await?;
+            }
+            let mut left = (u64::MAX, u64::MAX);
+            if let Some(account) = &mut account {
+                left = account.count_call(catalog, &mut tx).await?;
+                if !account.reserve(catalog, &mut tx, budget, left).await? {
+                    drop(tx);
+                    let waited = started.elapsed();
+                    if waited >= patience {
+                        return Err(account.crowded());
+                    }
+                    tokio::time::sleep(waited.clamp(MIN_PAUSE, MAX_PAUSE)).await;
+                    continue;
+                }
+            }
+            tx.commit().await?;
+            ledger.charge_to(account, left.0);
+            return Ok(left);
         }
-        let left = match &account {
-            Some(account) => account.count_call(catalog, &mut tx).await?,
-            None => (u64::MAX, u64::MAX),
-        };
-        tx.commit().await?;
-        ledger.charge_to(account, left.0);
-        Ok(left)
     }
 
     /// Names all that makes two calls the same call, except the version.

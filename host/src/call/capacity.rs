@@ -9,10 +9,7 @@ use crate::sandbox::{Place, Program};
 use crate::{Caller, Result};
 
 impl CallPath {
-    pub(super) async fn program(
-        &self,
-        release: &Release,
-    ) -> Result<Arc<Program<Capabilities>>> {
+    pub(super) async fn program(&self, release: &Release) -> Result<Arc<Program<Capabilities>>> {
         let component = release
             .component
             .ok_or_else(|| err!(Internal, "{} has no component", release.label()))?;
@@ -20,7 +17,10 @@ impl CallPath {
             let catalog = self.services.catalog.clone();
             async move { catalog.blob(component).await }
         };
-        self.sandbox.programs.get_for(component, &Caller::default(), &release.manifest.id, source).await
+        self.sandbox
+            .programs
+            .get_for(component, &Caller::default(), &release.manifest.id, source)
+            .await
     }
 
     /// A called skill shares its caller's place: if it waited for one, a full host would deadlock.

@@ -1,8 +1,14 @@
 //! Counting one user's calls and fuel against an allowance, in the database so that all nodes agree.
 
+use std::time::Duration;
+
 use crate::catalog::Catalog;
+use crate::sandbox::Budget;
 use crate::store::{Row, Sql, Tx, sql};
 use crate::{Allowance, Caller, Error, Result, SkillId};
+
+/// How long after its deadline a call may take to record what it has spent.
+const SETTLING: Duration = Duration::from_secs(10);
 
 pub(crate) struct Account {
     skill: SkillId,
@@ -11,6 +17,8 @@ pub(crate) struct Account {
     allowance: Allowance,
     /// How many calls this run counts as.
     calls: u64,
+    reserved_fuel: u64,
+    reserved_tokens: u64,
 }
 
 /// What has been spent in the current period.
@@ -30,6 +38,8 @@ impl Account {
             org: caller.org_id().into(),
             allowance,
             calls: 1,
+            reserved_fuel: 0,
+            reserved_tokens: 0,
         }
     }
 
@@ -78,9 +88,60 @@ impl Account {
         Ok((left(self.allowance.fuel, spent.fuel), left(self.allowance.tokens, spent.tokens)))
     }
 
+    /// Sets aside all that a call with this budget may spend, so that calls which overlap cannot each spend what is
+    /// `left`. Says whether the calls in flight leave that much. It follows `count_call`, which locks the row.
+    pub async fn reserve(
+        &mut self,
+        catalog: &Catalog,
+        tx: &mut Tx,
+        budget: &Budget,
+        left: (u64, u64),
+    ) -> Result<bool> {
+        let fuel = self.allowance.fuel.map_or(0, |_| budget.fuel.min(left.0));
+        let tokens = self.allowance.tokens.map_or(0, |_| budget.tokens.min(left.1));
+        if (fuel, tokens) == (0, 0) {
+            return Ok(true);
+        }
+        let lapse = self.sql("UPDATE spending SET reserved_fuel = 0, reserved_tokens = 0
+            WHERE skill = $1 AND user_id = $2 AND period_ms = $3 AND org = $4 AND reserved_until < $5");
+        lapse.bind(catalog.clock.millis()).run(&mut **tx).await?;
+        let reserve = self.sql("UPDATE spending SET reserved_fuel = reserved_fuel + $5, reserved_tokens = reserved_tokens + $6,
+            reserved_until = CASE WHEN reserved_until > $7 THEN reserved_until ELSE $7 END
+            WHERE skill = $1 AND user_id = $2 AND period_ms = $3 AND org = $4 AND reserved_fuel <= $8 AND reserved_tokens <= $9");
+        let reserve = reserve
+            .number(fuel)
+            .number(tokens)
+            .bind(catalog.clock.after(budget.time + SETTLING))
+            .number(left.0 - fuel)
+            .number(left.1 - tokens);
+        (self.reserved_fuel, self.reserved_tokens) = (fuel, tokens);
+        Ok(reserve.run(&mut **tx).await? == 1)
+    }
+
+    /// Counts what the call has spent in the place of what was reserved for it.
     pub async fn count_use(&self, tx: &mut Tx, fuel: u64, tokens: u64) -> Result<()> {
-        let update = self.sql("UPDATE spending SET fuel = fuel + $5, tokens = tokens + $6 WHERE skill = $1 AND user_id = $2 AND period_ms = $3 AND org = $4");
-        update.number(fuel).number(tokens).run(&mut **tx).await.map(drop)
+        let update = self.sql(
+            "UPDATE spending SET fuel = fuel + $5, tokens = tokens + $6,
+            reserved_fuel = CASE WHEN reserved_fuel > $7 THEN reserved_fuel - $7 ELSE 0 END,
+            reserved_tokens = CASE WHEN reserved_tokens > $8 THEN reserved_tokens - $8 ELSE 0 END
+            WHERE skill = $1 AND user_id = $2 AND period_ms = $3 AND org = $4",
+        );
+        let update = update.number(fuel).number(tokens);
+        update
+            .number(self.reserved_fuel)
+            .number(self.reserved_tokens)
+            .run(&mut **tx)
+            .await
+            .map(drop)
+    }
+
+    pub fn crowded(&self) -> Error {
+        err!(
+            Busy,
+            "this user's other calls may spend all that is left of their budget for {}",
+            self.skill
+        )
+        .with("retryable", true)
     }
 
     pub fn out_of_fuel(&self) -> Error {

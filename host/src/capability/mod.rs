@@ -27,7 +27,7 @@ pub use artifacts::Artifact;
 pub use attachments::Attachment;
 pub(crate) use files::check_path as check_file_path;
 pub use host_tools::{HostTool, HostToolCall};
-pub(crate) use http::{StandIn, retry_after};
+pub(crate) use http::StandIn;
 pub(crate) use invocation::{Invocation, Powers};
 use quota::Quota;
 use serde::Serialize;

@@ -38,13 +38,20 @@ impl Catalog {
         let mut tx = self.store.write().await?;
         for manifest in &upgraded {
             let update = sql("UPDATE versions SET manifest = $3 WHERE skill = $1 AND version = $2");
-            update.text(&manifest.id).text(&manifest.version).text(json!(manifest)).run(&mut *tx).await?;
+            update
+                .text(&manifest.id)
+                .text(&manifest.version)
+                .text(json!(manifest))
+                .run(&mut *tx)
+                .await?;
         }
         tx.commit().await
     }
 
     async fn optional_file(&self, manifest: &Manifest, path: &str) -> Result<Option<Vec<u8>>> {
-        let query = sql("SELECT content FROM version_files JOIN blobs USING (digest) WHERE skill = $1 AND version = $2 AND path = $3");
+        let query = sql(
+            "SELECT content FROM version_files JOIN blobs USING (digest) WHERE skill = $1 AND version = $2 AND path = $3",
+        );
         let query = query.text(&manifest.id).text(&manifest.version).bind(path);
         query.optional(&self.store.pool).await?.map(|row| row.get("content")).transpose()
     }

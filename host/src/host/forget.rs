@@ -64,7 +64,8 @@ impl Operator {
         )
         .run(&mut *edit.tx)
         .await?;
-        for table in ["users", "api_keys"] {
+        delete("migrated_owners", "scope = $1").text(&scope).run(&mut *edit.tx).await?;
+        for table in ["users", "api_keys", "events"] {
             delete(table, "user_id = $1").bind(user).run(&mut *edit.tx).await?;
         }
         delete("journal", "job NOT IN (SELECT id FROM jobs)").run(&mut *edit.tx).await?;
@@ -121,6 +122,7 @@ mod tests {
     fn every_table_that_can_name_a_user_is_covered() {
         let schema = concat!(
             include_str!("../../migrations/sqlite/0001_initial.sql"),
+            include_str!("../../migrations/sqlite/0002_tenants.sql"),
             include_str!("../../migrations/sqlite/0003_preferences.sql"),
         );
         let mut personal: Vec<_> = schema
@@ -132,9 +134,14 @@ mod tests {
             })
             .map(|(name, _)| name)
             .collect();
-        let mut covered =
-            [&BY_SCOPE[..], &BY_USER, &["audit", "changes", "users", "api_keys"]].concat();
+        let mut covered = [
+            &BY_SCOPE[..],
+            &BY_USER,
+            &["audit", "changes", "users", "api_keys", "events", "migrated_owners"],
+        ]
+        .concat();
         personal.sort();
+        personal.dedup();
         covered.sort();
         assert_eq!(personal, covered);
     }

@@ -54,7 +54,7 @@ async fn begin(catalog: &Catalog, step: &str) -> Result<Option<Tx>> {
     {
         return Ok(None);
     }
-    let mut tx = catalog.store.write().await?;
+    let mut tx = catalog.store.write_at_length().await?;
     let is_ours = sql("DELETE FROM counters WHERE name = $1").bind(step).run(&mut *tx).await? == 1;
     Ok(is_ours.then_some(tx))
 }

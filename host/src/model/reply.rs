@@ -80,17 +80,11 @@ impl Refusal {
 
 /// Azure's `retry-after-ms`, or `Retry-After` as seconds or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
-    let span = |name: &str, per_second: f64| {
-        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok()
-    };
-    let until_date = || {
-        let date =
-            jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header("retry-after")?);
-        let ahead = date.ok()?.as_millisecond() - Timestamp::now().as_millisecond();
-        Some(Duration::from_millis(ahead.try_into().unwrap_or_default()))
-    };
-    let wait = span("retry-after-ms", 1000.0).or(span("retry-after", 1.0)).or_else(until_date);
+    let exact = headers.get("retry-after-ms").and_then(|value| value.to_str().ok());
+    let exact = exact.and_then(|text| {
+        Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? / 1000.0).ok()
+    });
+    let wait = exact.or_else(|| crate::time::retry_after(headers, Timestamp::now()));
     wait.map(|wait| wait.min(MAX_RETRY_AFTER))
 }
 

@@ -117,7 +117,11 @@ impl<T: Send + 'static> Programs<T> {
     }
 
     /// The program for a component that is being published. All of those count as one publisher's.
-    pub async fn get<F>(self: &Arc<Self>, digest: Digest, source: impl FnOnce() -> F) -> Result<Arc<Program<T>>>
+    pub async fn get<F>(
+        self: &Arc<Self>,
+        digest: Digest,
+        source: impl FnOnce() -> F,
+    ) -> Result<Arc<Program<T>>>
     where
         F: Future<Output = Result<Vec<u8>>> + Send + 'static,
     {

@@ -1,6 +1,9 @@
 //! The host's clock, and times as people type them.
 
+mod retry_after;
 mod written;
+
+pub(crate) use retry_after::retry_after;
 
 use std::sync::Arc;
 use std::time::Duration;

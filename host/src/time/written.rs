@@ -55,7 +55,8 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
 /// Fails with `invalid_input`, also for day-first and month-first dates in digits, which are ambiguous.
 pub fn parse_time(written: &str, tz: Option<&str>) -> Result<Timestamp> {
     let (written, zone) = (written.trim(), super::zone(tz)?);
-    if let Ok(exact) = written.parse().or_else(|_| written.parse().map(|at: ZonedDateTime| at.timestamp()))
+    if let Ok(exact) =
+        written.parse().or_else(|_| written.parse().map(|at: ZonedDateTime| at.timestamp()))
     {
         return Ok(exact);
     }

@@ -3,7 +3,6 @@
 mod encoding;
 mod network;
 mod oauth;
-mod retry_after;
 mod secrets;
 pub(super) mod wasi;
 
@@ -14,7 +13,6 @@ pub(super) use network::Network;
 pub(crate) use network::StandIn;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
-pub(crate) use retry_after::retry_after;
 use secrecy::ExposeSecret;
 use secrets::Scrubber;
 use url::Url;

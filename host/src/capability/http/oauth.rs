@@ -9,10 +9,11 @@ use secrecy::SecretString;
 use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
-use super::{encoding, retry_after};
+use super::encoding;
 use crate::capability::Services;
 use crate::catalog::{Renewal, SecretValue, StoredSecret, Tokens};
 use crate::error::OrInternal;
+use crate::time::retry_after;
 use crate::{Error, OAuth, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
