@@ -272,7 +272,7 @@ impl CallPath {
         })?;
 
         let crate::Tool { name, idempotency, approval, .. } = &release.manifest.tools[tool];
-        let (name, program) = (name.clone(), self.program(release).await?);
+        let (name, program) = (name.clone(), self.program(release, ledger.caller()).await?);
         Ok((
             Checked {
                 name,
@@ -294,7 +294,7 @@ impl CallPath {
         ledger: &mut Ledger,
     ) -> Result<(Checked, Value)> {
         ledger.step(&name);
-        let (json, program) = (turn.to_string(), self.program(release).await?);
+        let (json, program) = (turn.to_string(), self.program(release, ledger.caller()).await?);
         Ok((
             Checked {
                 name,
@@ -323,7 +323,7 @@ impl CallPath {
         ledger: &mut Ledger,
     ) -> Result<(u64, u64)> {
         let (catalog, started) = (self.catalog(), Instant::now());
-        let patience = Duration::from_millis(catalog.settings.concurrency.queue_timeout_ms);
+        let patience = Duration::from_millis(catalog.settings.concurrency.queue_timeout_ms.into());
         loop {
             let mut tx = catalog.store.write().await?;
             if let Some(id) = &approval {

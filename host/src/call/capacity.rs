@@ -9,7 +9,11 @@ use crate::sandbox::{Place, Program};
 use crate::{Caller, Result};
 
 impl CallPath {
-    pub(super) async fn program(&self, release: &Release) -> Result<Arc<Program<Capabilities>>> {
+    pub(super) async fn program(
+        &self,
+        release: &Release,
+        caller: &Caller,
+    ) -> Result<Arc<Program<Capabilities>>> {
         let component = release
             .component
             .ok_or_else(|| err!(Internal, "{} has no component", release.label()))?;
@@ -17,10 +21,7 @@ impl CallPath {
             let catalog = self.services.catalog.clone();
             async move { catalog.blob(component).await }
         };
-        self.sandbox
-            .programs
-            .get_for(component, &Caller::default(), &release.manifest.id, source)
-            .await
+        self.sandbox.programs.get(component, caller, &release.manifest.id, source).await
     }
 
     /// A called skill shares its caller's place: if it waited for one, a full host would deadlock.

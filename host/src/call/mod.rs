@@ -133,10 +133,15 @@ impl CallPath {
     }
 
     /// Compiles and links a verified component, so that a bad one is refused before it is stored.
-    pub async fn prepare(&self, component: bytes::Bytes) -> Result<()> {
+    pub async fn prepare(&self, skill: &crate::SkillId, component: bytes::Bytes) -> Result<()> {
         self.sandbox
             .programs
-            .get(Digest::of(&component), || async move { Ok(component.into()) })
+            .get(
+                Digest::of(&component),
+                &crate::Caller::user(skill.publisher()),
+                skill,
+                || async move { Ok(component.into()) },
+            )
             .await
             .map(drop)
     }

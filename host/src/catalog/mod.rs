@@ -5,6 +5,7 @@ mod allowances;
 mod api_keys;
 mod audit;
 mod bindings;
+mod bundles;
 mod cache;
 mod changes;
 mod companions;
@@ -82,6 +83,8 @@ impl Catalog {
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let feed = changes::Feed::start(&store).await?;
-        Ok(Arc::new(Self { store, vault, clock, settings, caches: cache::Caches::new(), feed }))
+        let catalog = Self { store, vault, clock, settings, caches: cache::Caches::new(), feed };
+        catalog.upgrade_bundles().await?;
+        Ok(Arc::new(catalog))
     }
 }

@@ -176,7 +176,7 @@ impl Catalog {
         seen: &StoredSecret,
         tokens: Tokens,
     ) -> Result<()> {
-        let sealed = self.vault.seal_secret(&seen.info.place(), &SecretValue::OAuth(tokens))?;
+        let sealed = self.vault.seal(&seen.info.place(), &SecretValue::OAuth(tokens))?;
         let change = Change::Terms(seen.info.skill.clone(), seen.info.scope.clone());
         let mut tx = self.store.write().await?;
         // Taken first, as in an edit, so that the change log is numbered in the order of commits.

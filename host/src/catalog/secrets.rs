@@ -5,7 +5,6 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sqlx::{Any, Executor};
 
 use super::damage::all_sound;
 use super::skill::Skill;
@@ -130,8 +129,6 @@ impl Catalog {
             "{name} is personal: each user sets their own, with the scope user:ID"
         );
 
-        // Otherwise a home with the wrong key would leave values that no one key opens.
-        self.check_master_key(&mut *edit.tx).await?;
         let info = SecretInfo {
             skill: id.clone(),
             name: name.into(),
@@ -146,7 +143,7 @@ impl Catalog {
             .text(scope)
             .bind(name)
             .text(&info.origin)
-            .bind(self.vault.seal_secret(&info.place(), &value)?);
+            .bind(self.vault.seal(&info.place(), &value)?);
         upsert.bind(info.updated_at.as_millisecond()).run(&mut *edit.tx).await?;
         let detail = json!({"name": name, "origin": info.origin});
         edit.changed(Change::Terms(id.clone(), scope.clone()))
@@ -188,19 +185,6 @@ impl Catalog {
             .rows(&self.store.pool)
             .await?;
         Ok(all_sound("secrets", &rows, SecretInfo::read))
-    }
-
-    /// Fails unless this home's master key opens what is stored. Where nodes share no key, only
-    /// the secrets themselves can tell.
-    pub async fn check_master_key(&self, on: impl Executor<'_, Database = Any>) -> Result<()> {
-        self.vault.check_key()?;
-        let first = sql("SELECT * FROM secrets LIMIT 1").rows(on).await?;
-        for existing in all_sound("secrets", &first, StoredSecret::read) {
-            self.reveal(&existing).map_err(|error| {
-                error.and("put that one in place, or remove the secrets that it holds".into())
-            })?;
-        }
-        Ok(())
     }
 
     pub fn reveal(&self, secret: &StoredSecret) -> Result<SecretValue> {

@@ -10,7 +10,6 @@ use sqlx::AnyConnection;
 
 use super::damage::{all_or_refuse, all_sound};
 use super::{Actor, Catalog, Change};
-use crate::error::OrInternal;
 use crate::id::check_name;
 use crate::package::VerifiedPackage;
 use crate::store::{Row, sql};
@@ -99,7 +98,7 @@ fn check_publisher(name: &str) -> Result<()> {
 
 impl Catalog {
     pub(super) async fn connection(&self) -> Result<sqlx::pool::PoolConnection<sqlx::Any>> {
-        self.store.pool.acquire().await.or_internal("database")
+        self.store.pool.acquire().await.map_err(crate::store::failed)
     }
 
     pub(super) async fn publisher(&self, name: &str) -> Result<Arc<Publisher>> {

@@ -91,7 +91,7 @@ impl Operator {
             self.catalog().check_publish(&skill, &options).await?;
             if let Some(component) = manifest.component.as_ref().and_then(|path| package.file(path))
             {
-                self.host.path.prepare(component.to_vec().into()).await?;
+                self.host.path.prepare(&skill.manifest.id, component.to_vec().into()).await?;
             }
             self.trust(manifest.id.publisher(), key).await?;
         }

@@ -84,7 +84,10 @@ impl Operator {
             tokio::task::spawn_blocking(inspect).await.or_internal("reading the package")??;
         if let Some(component) = &inspection.manifest.component {
             self.catalog().check_publish(&inspection, options).await?;
-            self.host.path.prepare(package.files()[component].clone()).await?;
+            self.host
+                .path
+                .prepare(&inspection.manifest.id, package.files()[component].clone())
+                .await?;
         }
         self.catalog().publish(&self.actor, &package, inspection, options).await
     }

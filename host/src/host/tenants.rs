@@ -70,10 +70,11 @@ async fn assign_owners(tx: &mut Tx) -> Result<()> {
         UNION ALL SELECT user_id, caller, seen_at FROM users WHERE seen_at IS NOT NULL ORDER BY seen_at";
     let mut callers: Vec<_> =
         sql(seen).rows(&mut **tx).await?.iter().filter_map(caller_of).collect();
-    // A job says less of where its user is than a chat does, and nothing if it names no organization.
+    // A job says less of where its user is than a chat does. A call with no organization, such as an operator's
+    // try, says nothing against one that named it.
     let is_job = |caller: &Caller| caller.scene == Some(Scene::Background);
     callers.retain(|caller| caller.org.is_some() || !is_job(caller));
-    callers.sort_by_key(|caller| !is_job(caller));
+    callers.sort_by_key(|caller| (caller.org.is_some(), !is_job(caller)));
     let mut orgs = HashMap::new();
     for caller in &callers {
         let owners = caller

@@ -135,7 +135,11 @@ fn without_thinking(reply: &str) -> &str {
     let start = reply.trim_start_matches('\u{feff}').trim_start();
     match THINKING.iter().find(|(open, _)| start.starts_with(open)) {
         Some((_, close)) => start.split_once(close).map_or("", |(_, rest)| rest.trim_start()),
-        None => reply,
+        // Some chat templates put the opening tag in the prompt. The closing one then has a line of its own.
+        None => match reply.split_once("\n</think>\n") {
+            Some((thinking, answer)) if !thinking.contains("<think>") => answer.trim_start(),
+            _ => reply,
+        },
     }
 }
 

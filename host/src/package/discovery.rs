@@ -60,15 +60,19 @@ pub(crate) fn find_bundles(root: &Path) -> Found {
     found
 }
 
-/// The bundle that a link leads to, or those directly in the folder that it leads to. Nothing deeper is
-/// searched, as a stranger's link may lead anywhere.
+/// The bundle that a link leads to, or those directly in the folder that it leads to. A folder named `skills`, there or
+/// directly in it, may have them in categories. Nothing else is searched, as a stranger's link may lead anywhere.
 fn behind_link(link: &Path) -> Vec<PathBuf> {
     if let Some(file) = entry_file(link) {
         return vec![file];
     }
-    let children = WalkDir::new(link).min_depth(1).max_depth(1).sort_by_file_name();
-    let children = children.into_iter().flatten().filter(|child| !is_clutter(child));
-    children.filter_map(|child| entry_file(child.path())).collect()
+    let is_searched = |entry: &walkdir::DirEntry| {
+        let within_skills =
+            entry.path().ancestors().skip(1).take(2).any(|folder| folder.ends_with("skills"));
+        !is_clutter(entry) && (entry.depth() == 1 || within_skills)
+    };
+    let walk = WalkDir::new(link).min_depth(1).max_depth(3).sort_by_file_name().into_iter();
+    walk.filter_entry(is_searched).flatten().filter_map(|entry| entry_file(entry.path())).collect()
 }
 
 fn inside_bundle(root: &Path, path: &Path) -> bool {

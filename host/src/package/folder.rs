@@ -81,13 +81,27 @@ impl Collector {
     /// The paths of all but folders under `start`, hidden files left out. It stops once there are
     /// too many for a package.
     pub fn walk(&self, start: &str) -> Vec<Result<String>> {
-        let entries = WalkDir::new(self.root.join(start))
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| {
+        let below = |folder: &Path| {
+            WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(|entry| {
                 let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
                 entry.depth() == 0 || !(hidden || is_clutter(entry))
-            });
+            })
+        };
+        // A link to another folder of the bundle stands for that folder's files. Links there are not followed.
+        let is_inner_folder = |entry: &walkdir::DirEntry| {
+            entry.depth() > 0
+                && entry.path_is_symlink()
+                && entry.path().canonicalize().is_ok_and(|real| {
+                    real.is_dir()
+                        && real.starts_with(&self.root)
+                        && !entry.path().starts_with(&real)
+                })
+        };
+        let entries = below(&self.root.join(start)).flat_map(|entry| {
+            let linked = entry.as_ref().ok().filter(|entry| is_inner_folder(entry));
+            let linked = linked.map(|link| below(link.path()));
+            linked.is_none().then_some(entry).into_iter().chain(linked.into_iter().flatten())
+        });
         let paths = entries
             .filter(|entry| {
                 !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir() || entry.depth() == 0)

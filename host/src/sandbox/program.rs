@@ -116,21 +116,9 @@ impl<T: Send + 'static> Programs<T> {
         }
     }
 
-    /// The program for a component that is being published. All of those count as one publisher's.
-    pub async fn get<F>(
-        self: &Arc<Self>,
-        digest: Digest,
-        source: impl FnOnce() -> F,
-    ) -> Result<Arc<Program<T>>>
-    where
-        F: Future<Output = Result<Vec<u8>>> + Send + 'static,
-    {
-        self.get_for(digest, &Caller::user("uploads"), &"uploads/any".parse()?, source).await
-    }
-
     /// The program for a component of `skill` whose signature has been verified. `source` is asked for
     /// the component only if it must be compiled. One that cannot run here leaves nothing on disk.
-    pub async fn get_for<F>(
+    pub async fn get<F>(
         self: &Arc<Self>,
         digest: Digest,
         caller: &Caller,

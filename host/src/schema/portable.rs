@@ -17,6 +17,8 @@ use super::draft::Draft;
 const MAX_DEPTH: usize = 24;
 /// How many times its own size the references of a schema may add to it.
 const GROWTH: usize = 10;
+/// What they may add to all the schemas of one skill, beyond writing each target once.
+const GROWTH_OF_SKILL: usize = 512 * 1024;
 const FORMATS: [&str; 10] =
     ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uri", "uuid"];
 /// What a model is told in a description, as some API or other refuses it as a keyword.
@@ -45,9 +47,9 @@ static COMMON_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 
 type Keywords = Map<String, Value>;
 
-/// For a model to write by. Its root is one object with `properties`.
-pub(crate) fn portable_input(schema: &Value) -> Value {
-    let mut root = Writer::new(schema, Side::Input).keywords(schema, 0);
+/// For a model to write by. Its root is one object with `properties`. `tools` is how many its skill has.
+pub(crate) fn portable_input(schema: &Value, tools: usize) -> Value {
+    let mut root = Writer::new(schema, Side::Input, tools).keywords(schema, 0);
     flatten(&mut root);
     root.retain(|keyword, _| keyword != "enum" && keyword != "const");
     root.insert("type".into(), "object".into());
@@ -55,8 +57,8 @@ pub(crate) fn portable_input(schema: &Value) -> Value {
 }
 
 /// For a client to check results with. Whatever fits the original fits this.
-pub(crate) fn portable_output(schema: &Value) -> Value {
-    Writer::new(schema, Side::Output).write(schema, 0)
+pub(crate) fn portable_output(schema: &Value, tools: usize) -> Value {
+    Writer::new(schema, Side::Output, tools).write(schema, 0)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,11 +75,14 @@ struct Writer<'a> {
     open: Vec<&'a Value>,
     /// The bytes that further targets may have, once a reference has been met.
     bytes_left: Option<usize>,
+    /// Its part of [`GROWTH_OF_SKILL`].
+    share: usize,
 }
 
 impl<'a> Writer<'a> {
-    fn new(root: &'a Value, side: Side) -> Self {
-        Self { root, draft: Draft::of(root), side, open: vec![root], bytes_left: None }
+    fn new(root: &'a Value, side: Side, tools: usize) -> Self {
+        let share = GROWTH_OF_SKILL / (2 * tools.max(1));
+        Self { root, draft: Draft::of(root), side, open: vec![root], bytes_left: None, share }
     }
 
     fn write(&mut self, schema: &'a Value, depth: usize) -> Value {
@@ -190,7 +195,10 @@ impl<'a> Writer<'a> {
             return outline;
         }
         let size = |schema: &Value| schema.to_string().len();
-        let left = self.bytes_left.get_or_insert_with(|| MAX_SCHEMA.min(GROWTH * size(self.root)));
+        let left = self.bytes_left.get_or_insert_with(|| {
+            let own = size(self.root);
+            MAX_SCHEMA.min(GROWTH * own).min(own + self.share)
+        });
         if *left > 0 {
             *left = left.saturating_sub(size(target));
         }

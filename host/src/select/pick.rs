@@ -1,9 +1,11 @@
 //! The five steps: candidates, an explicit choice, rules, similarity, composition.
 
 use super::candidates::{Audience, Usable, suggestion};
+use super::index::Entry;
 use super::index::{Index, Probe};
 use super::{Candidate, Pick, Query, Selection, Selector, Suggestion, Waiting, compose};
 use crate::catalog::{Resolved, Use};
+use crate::package::name_key;
 use crate::{Error, ErrorCode, Result, SkillId, Trigger, text, words};
 
 pub(super) const CANDIDATES: usize = 5;
@@ -311,13 +313,21 @@ fn named_by_slash(index: &Index, query: &Query) -> Vec<SkillId> {
         .next()
         .unwrap_or_default()
         .to_lowercase();
-    let named = index.entries().filter(|entry| {
-        (entry.id().name() == name || entry.id().as_str() == name)
-            && entry.exists_for(&query.caller)
-    });
-    named
-        .map(|entry| entry.id().clone())
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let matching = |fits: &dyn Fn(&Entry) -> bool| {
+        let named = index.entries().filter(|entry| fits(entry) && entry.exists_for(&query.caller));
+        named.map(|entry| entry.id().clone()).collect::<std::collections::BTreeSet<_>>()
+    };
+    // A name that an id cannot hold, such as `PDF合并`, must not be taken for its ASCII part.
+    let word = rest.split(|c: char| !c.is_alphanumeric() && !"-/_".contains(c)).next();
+    let word = name_key(word.unwrap_or_default());
+    let mut named = std::collections::BTreeSet::new();
+    if word != name {
+        named = matching(&|entry| {
+            entry.id().name() == word || name_key(&entry.release.manifest.name) == word
+        });
+    }
+    if named.is_empty() {
+        named = matching(&|entry| entry.id().name() == name || entry.id().as_str() == name);
+    }
+    named.into_iter().collect()
 }

@@ -61,7 +61,7 @@ impl TurnTool {
     /// The form of an input schema that model APIs accept, for the binary's own tools.
     #[doc(hidden)]
     pub fn portable(input_schema: &Value) -> Value {
-        portable_input(input_schema)
+        portable_input(input_schema, 1)
     }
 
     /// A model's input to one of those as it is meant, and what to keep while that lives.
@@ -74,8 +74,11 @@ impl TurnTool {
         manifest.tools.iter().map(|tool| Self {
             name: tool_name(&manifest.id, &tool.name),
             description: tool.description.clone(),
-            input_schema: portable_input(&tool.input_schema),
-            output_schema: tool.output_schema.as_ref().map(portable_output),
+            input_schema: portable_input(&tool.input_schema, manifest.tools.len()),
+            output_schema: tool
+                .output_schema
+                .as_ref()
+                .map(|schema| portable_output(schema, manifest.tools.len())),
             skill: manifest.id.clone(),
             tool: tool.name.clone(),
             idempotency: tool.idempotency,
@@ -86,8 +89,8 @@ impl TurnTool {
 
 fn portable_workflow(workflow: &Workflow) -> Workflow {
     Workflow {
-        input_schema: portable_input(&workflow.input_schema),
-        output_schema: workflow.output_schema.as_ref().map(portable_output),
+        input_schema: portable_input(&workflow.input_schema, 1),
+        output_schema: workflow.output_schema.as_ref().map(|schema| portable_output(schema, 1)),
         ..workflow.clone()
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use sqlx::{Any, Executor};
 
-use super::{Store, query, sql};
+use super::{Store, failed, sql};
 use crate::Result;
 use crate::time::Clock;
 
@@ -32,7 +32,7 @@ impl Follower {
 
     /// The database read its clock at some instant during the query, so this moves only as far as it must.
     async fn compare(&self, store: &Store) -> Result<()> {
-        let mut connection = store.pool.acquire().await.map_err(query::failed)?;
+        let mut connection = store.pool.acquire().await.map_err(failed)?;
         let before = self.elapsed();
         let time = store.microseconds(&mut *connection).await?;
         let origin = self.origin.load(Relaxed).clamp(time - self.elapsed(), time - before);

@@ -62,6 +62,12 @@ impl Vault {
             rekey(store, &from_salt, &master).await?;
             mark = stored(&store.pool, MARK).await?.unwrap_or_default();
         }
+        ensure!(
+            has_key || open(&from_salt, MARK, &mark).is_err(),
+            Internal,
+            "this installation has kept its key in the database, and now needs a master key; name the {} of the node that stored its secrets, or with no secrets a new key, as `master_key_file`",
+            Home::MASTER_KEY
+        );
         Ok(Self {
             key_fits: open(&master, MARK, &mark).is_ok(),
             master,
@@ -88,10 +94,6 @@ impl Vault {
     pub fn seal_bytes(&self, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
         self.check_key()?;
         seal(&self.master, place, plain)
-    }
-
-    pub fn seal_secret(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>> {
-        self.seal(place, value)
     }
 
     pub fn open_sealed<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {

@@ -138,6 +138,10 @@ pub fn is_stale(folder: &Path) -> Result<bool> {
 pub fn package(folder: &Path) -> Result<Package> {
     if is_stale(folder)? {
         tokio::task::block_in_place(|| build(folder))?;
+        if is_stale(folder)? {
+            let message = "the source was saved during the build; run this again";
+            return Err(skillhost::Error::new(skillhost::ErrorCode::BuildFailed, message));
+        }
     }
     Package::from_folder(folder)
 }

@@ -62,12 +62,14 @@ impl Stamp {
     }
 
     /// Cargo goes by files' times. If the source has changed and none is newer than the component, this
-    /// marks the skill's own as just saved.
+    /// marks its Rust files as just saved.
     pub fn expose_changes(&self, folder: &Path, component: &Path) {
         let built = modified(component);
         let hidden = self.inputs.iter().all(|file| modified(&folder.join(file)) <= built);
         if hidden && !self.matches(Language::Rust, folder) {
-            for (_, file) in saved(folder, &[".rs"]) {
+            let own = saved(folder, &[".rs"]).into_iter().map(|(_, file)| file);
+            let read = self.inputs.iter().filter(|file| file.extension() == Some("rs".as_ref()));
+            for file in own.chain(read.map(|file| folder.join(file))) {
                 let _ =
                     std::fs::File::open(file).and_then(|file| file.set_modified(SystemTime::now()));
             }

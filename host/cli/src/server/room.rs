@@ -1,7 +1,7 @@
 //! Parsing requests' JSON, within a limit on the memory that all of it takes together.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 use serde::de::DeserializeOwned;
@@ -54,12 +54,16 @@ impl Room {
         .await
     }
 
-    /// What weighs more than the whole room has the room to itself.
+    /// It waits in no queue, or a heavy request would keep lighter ones from the room that is free. The heaviest
+    /// leave an eighth to others.
     async fn take(&self, weight: usize) -> Result<Share> {
-        let turn = self.bytes.clone().acquire_many_owned((COPIES * weight).min(self.size) as u32);
-        match tokio::time::timeout(self.patience, turn).await {
-            Ok(Ok(bytes)) => Ok(Share { _bytes: Some(bytes.into()) }),
-            _ => Err(full()),
+        let (bytes, started) = ((COPIES * weight).min(self.size / 8 * 7) as u32, Instant::now());
+        loop {
+            match self.bytes.clone().try_acquire_many_owned(bytes) {
+                Ok(bytes) => return Ok(Share { _bytes: Some(bytes.into()) }),
+                Err(_) if started.elapsed() >= self.patience => return Err(full()),
+                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
         }
     }
 }

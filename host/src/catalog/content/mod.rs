@@ -1,7 +1,5 @@
 //! A version's files: instructions and references on request.
 
-#[path = "../bundles.rs"]
-mod bundles;
 mod lookup;
 
 use std::collections::BTreeMap;

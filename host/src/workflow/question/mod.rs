@@ -96,10 +96,17 @@ impl Question {
         }
         let is_number = answer.is_number() || readings.iter().any(Value::is_number);
 
-        let mut outcome = schema.check(answer, size, ErrorCode::InvalidInput).await;
+        let check = async |reading: Value| {
+            let (reading, _share) = match reading.is_object() || reading.is_array() {
+                true => schema.as_meant(reading).await?,
+                false => (reading, Default::default()),
+            };
+            schema.check(reading, size, ErrorCode::InvalidInput).await
+        };
+        let mut outcome = check(answer).await;
         for reading in readings {
             if outcome.is_err() {
-                outcome = schema.check(reading, size, ErrorCode::InvalidInput).await;
+                outcome = check(reading).await;
             }
         }
         let refusal = |error: Error| match source["type"].as_str() {
