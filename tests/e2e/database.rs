@@ -92,9 +92,13 @@ async fn a_node_without_the_first_nodes_master_key_refuses_to_start() {
         .with("SKILLHOST_DATABASE", world.database.as_ref().unwrap_or(&url));
     let key = world.folder.path().join("other/master.key");
     for has_another_key in [false, true] {
-        for line in ["worker --once", "worker", "mcp", "serve --listen 127.0.0.1:0"] {
+        for line in ["worker --once", "worker", "serve --listen 127.0.0.1:0"] {
             refused(other.json(line), Internal, "master.key");
         }
+        let mcp = other.command("mcp").output().unwrap();
+        assert!(
+            !mcp.status.success() && String::from_utf8_lossy(&mcp.stderr).contains("master.key")
+        );
         assert_eq!(key.exists(), has_another_key);
         write(&key, "ab".repeat(32));
     }
@@ -213,7 +217,7 @@ async fn records_under_a_key_in_the_database_move_to_the_master_key_that_opens_t
 
     let builder = || builder(&path("home"), &database, now);
     let keyless = builder().restore(&path("old.tar"), "root").await.unwrap();
-    refused(keyless.ready().await, Internal, "master.key");
+    refused(keyless.ready().await, Internal, "with no secrets a new key");
     assert!(!path("home/master.key").exists());
     write(path("home/master.key"), "ab".repeat(32));
     refused(builder().open().await.unwrap().ready().await, Internal, "master.key");

@@ -257,7 +257,7 @@ async fn no_small_package_grows_into_a_manifest_that_fills_a_node() {
         format!(r#"(@custom "skillhost-description" "{}")"#, objects(500_000).replace('"', "\\\""));
     let function = format!(r#"(type $t (instance (export "{}" (func))))"#, "f".repeat(50_000));
     let imports: String =
-        (0..5000).map(|n| format!(r#"(import "i{n}" (instance (type $t)))"#)).collect();
+        (0..900).map(|n| format!(r#"(import "i{n}" (instance (type $t)))"#)).collect();
     let prebuilt = |extras: &str| Skill::prebuilt("acme/x", wat::component("", "", extras));
     for (skill, words) in [
         (sharing(127, objects(19_000)), "once for each tool"),

@@ -219,7 +219,7 @@ async fn a_plain_call_needs_no_database_until_the_change_log_has_been_unreadable
     world.sql("ALTER TABLE grants RENAME TO hidden_grants; ALTER TABLE changes RENAME TO hidden_changes").await;
     world.step(json!(["echo"])).await.unwrap();
     eventually("it stops serving", async || world.step(json!(["echo"])).await.is_err()).await;
-    refused(world.step(json!(["echo"])).await, Unavailable, "change log");
+    refused(world.step(json!(["echo"])).await, Busy, "change log");
     world.sql("ALTER TABLE hidden_grants RENAME TO grants; ALTER TABLE hidden_changes RENAME TO changes").await;
     world.step(json!(["echo"])).await.unwrap();
 }

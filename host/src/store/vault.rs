@@ -32,6 +32,8 @@ pub(crate) struct Vault {
     master: XChaCha20Poly1305,
     /// Whether `master` is the cipher that this installation uses.
     key_fits: bool,
+    /// Whether the records are still under a key that 0.1.0 kept in the database.
+    awaits_key: bool,
     /// Keyed by a salt in the database, so that all nodes agree.
     hasher: Hmac<Sha256>,
 }
@@ -62,14 +64,9 @@ impl Vault {
             rekey(store, &from_salt, &master).await?;
             mark = stored(&store.pool, MARK).await?.unwrap_or_default();
         }
-        ensure!(
-            has_key || open(&from_salt, MARK, &mark).is_err(),
-            Internal,
-            "this installation has kept its key in the database, and now needs a master key; name the {} of the node that stored its secrets, or with no secrets a new key, as `master_key_file`",
-            Home::MASTER_KEY
-        );
         Ok(Self {
             key_fits: open(&master, MARK, &mark).is_ok(),
+            awaits_key: open(&from_salt, MARK, &mark).is_ok(),
             master,
             hasher: Hmac::new_from_slice(&salt).or_internal("salt")?,
         })
@@ -77,6 +74,12 @@ impl Vault {
 
     /// Fails if this process could not read what others have stored, nor they what it stores.
     pub fn check_key(&self) -> Result<()> {
+        ensure!(
+            !self.awaits_key,
+            Internal,
+            "this installation has kept its key in the database, and now needs a master key; name the {} of the node that stored its secrets, or with no secrets a new key, as `master_key_file`",
+            Home::MASTER_KEY
+        );
         ensure!(
             self.key_fits,
             Internal,

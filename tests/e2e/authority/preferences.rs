@@ -161,7 +161,7 @@ async fn a_user_cannot_configure_the_verifier_of_their_work() {
     world.work().attach(&id, &file).await.unwrap();
     let seen = json!([{"criterion": "c", "kind": "observed", "artifact": "a", "digest": Digest::of(b"1")}]);
     let claim = world.work().claim(&id, Evidence::list_from_json(seen).unwrap()).await;
-    assert!(claim.is_err(), "{claim:?}");
+    assert_eq!(claim.unwrap().rejections, 1);
     assert_eq!(world.work().task(&id).await.unwrap().stage, Stage::Working);
 }
 

@@ -192,13 +192,44 @@ async fn a_bundle_that_is_linked_or_copied_for_several_agents_is_one_skill() {
     let first = import(&world, &root).await;
     assert_eq!(
         outcome(&first),
-        ["linked@1.0.0+", "outside@1.0.0+", "copied@1.0.0+", "adapted@1.0.0+"]
+        ["linked@1.0.0+", "outside@1.0.0+", "adapted@1.0.0+", "copied@1.0.0+"]
     );
     assert!(first.imported[0].path.ends_with(".agents/skills/linked"));
-    assert!(first.imported[3].warnings[0].contains(".codex/skills/adapted is an agent's copy"));
+    assert!(first.imported[2].warnings[0].contains(".codex/skills/adapted is an agent's copy"));
     assert_eq!(load(&world, "local/adapted", None).await.unwrap(), "Source.\n");
     assert!(import(&world, &root).await.imported.iter().all(|imported| !imported.created));
     assert_eq!(world.operator.list().await.unwrap().len(), 4);
+}
+
+#[tokio::test]
+async fn links_to_an_agents_folder_and_within_a_bundle_are_followed() {
+    let world = World::new().await;
+    let (root, shared) = (world.folder.path().join("in"), world.folder.path().join("shared"));
+    bundle(shared.join("skills/drinks/tea"), "name: tea\ndescription: Tea.", "A");
+    write(shared.join("skills/drinks/tea/docs/brewing.md"), "Three minutes.");
+    link(&shared, "skills/drinks/tea/references", "docs");
+    link(&root, ".claude", &shared);
+    assert_eq!(outcome(&import(&world, &root).await), ["tea@1.0.0+"]);
+    assert_eq!(
+        load(&world, "local/tea", Some("references/brewing.md")).await.unwrap(),
+        "Three minutes."
+    );
+}
+
+#[tokio::test]
+async fn a_slash_names_a_bundle_in_its_own_script() {
+    let world = World::new().await;
+    let root = world.folder.path().join("in");
+    for name in ["pdf", "PDF合并"] {
+        bundle(root.join(name), &format!("name: {name}\ndescription: About {name}."), "A");
+    }
+    import(&world, &root).await;
+    let pick = async |text| {
+        let selection = world.host.select(&skillhost::Query::new(text, ann())).await.unwrap();
+        selection.primary.unwrap().skill.to_string()
+    };
+    assert!(pick("/PDF合并 这两个").await.starts_with("local/pdf-"));
+    assert_eq!(pick("/pdf这两个").await, "local/pdf");
 }
 
 #[tokio::test]

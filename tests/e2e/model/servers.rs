@@ -139,11 +139,12 @@ async fn a_skill_gets_the_answer_without_the_thinking() {
             Value::Null,
         ),
         2 => finished("length", json!("Hi"), Value::Null),
+        3 => completion("Hm.\n</think>\n\nHi"),
         _ => completion("Close it with </think>."),
     })
     .await;
     let world = asking(&server).await;
-    for expected in ["Hi", "Hi", "Hi", "Close it with </think>."] {
+    for expected in ["Hi", "Hi", "Hi", "Hi", "Close it with </think>."] {
         assert_eq!(world.step(ask()).await.unwrap()[0], expected);
     }
 }

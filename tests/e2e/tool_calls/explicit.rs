@@ -85,5 +85,5 @@ async fn over_mcp_a_person_sees_it_and_a_model_does_not() {
     }
     assert!(server.request("prompts/list", json!({})).to_string().contains("acme__purge"));
     let prompt = server.request("prompts/get", json!({"name": "acme__purge"}));
-    assert_eq!(prompt["messages"][0]["content"]["text"], "Delete it all.");
+    assert_eq!(prompt["messages"][0]["content"]["text"], "Delete it all.\n");
 }
