@@ -1,9 +1,9 @@
-//! Steps and jobs a second, and what waiting costs.
+//! What waiting costs.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use skillhost::{SessionStatus, Timestamp, When};
+use skillhost::{Timestamp, When};
 
 use crate::support::*;
 
@@ -17,42 +17,6 @@ async fn world() -> World {
 
 fn user(n: usize) -> Caller {
     Caller::user(format!("user-{n}"))
-}
-
-async fn rate(count: usize, work: impl Future<Output = ()>) -> f64 {
-    let start = Instant::now();
-    work.await;
-    count as f64 / start.elapsed().as_secs_f64()
-}
-
-pub async fn throughput() {
-    let (world, write) = (world().await, json!(["kv.increment", "n", 1]));
-    let calls = rate(2000, async {
-        for _ in 0..2000 {
-            world.step(write.clone()).await.unwrap();
-        }
-    })
-    .await;
-    println!("\n{:<44}{:>10}{:>8}", "Durable work", "a second", "ratio");
-    let report = |name: &str, rate: f64| println!("{name:<44}{rate:>10.0}{:>7.2}×", rate / calls);
-    report("plain calls with one kv write", calls);
-    for (name, step) in [("no effect", json!(["echo", 1])), ("one kv write", write)] {
-        let steps: Vec<_> =
-            (0..19).flat_map(|_| [step.clone(), json!(["goto"])]).chain([step.clone()]).collect();
-        let sessions = async {
-            for _ in 0..100 {
-                assert_eq!(world.start(json!(steps)).await.status, SessionStatus::Completed);
-            }
-        };
-        report(&format!("steps with {name}"), rate(2000, sessions).await);
-        for n in 0..2000 {
-            world.schedule(When::At(Timestamp::UNIX_EPOCH), user(n), json!([step])).await.unwrap();
-        }
-        report(
-            &format!("jobs with {name}"),
-            rate(2000, async { assert_eq!(world.drain().await.completed, 2000) }).await,
-        );
-    }
 }
 
 /// The resident size in MB and the share of one core of a `skillhost worker` with nothing due.

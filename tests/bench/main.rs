@@ -1,12 +1,14 @@
 //! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
 //!
-//! Arguments choose among `call`, `cores`, `neighbours`, `workloads`, `grants`, `memory`, `import`, `background`, `waiting`,
+//! Arguments choose among `call`, `cores`, `neighbours`, `workloads`, `grants`, `memory`, `import`, `durable`, `growth`, `waiting`,
 //! `serving`, `catalog` and `routing`. With `lexical`, `routing` downloads and runs no embedding model.
 
 mod background;
 mod bare;
 mod calls;
 mod catalog;
+mod durable;
+mod growth;
 mod import;
 mod routing;
 mod scale;
@@ -16,6 +18,10 @@ mod serving;
 #[allow(unused_imports)]
 mod support;
 mod workloads;
+
+/// As in the binary. The baselines in this process use it too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() {
@@ -44,8 +50,11 @@ async fn main() {
     if wanted("import") {
         import::scaling().await;
     }
-    if wanted("background") {
-        background::throughput().await;
+    if wanted("durable") {
+        durable::compare().await;
+    }
+    if wanted("growth") {
+        growth::compare().await;
     }
     if wanted("waiting") {
         background::waiting().await;

@@ -15,7 +15,7 @@ async fn granted(skills: usize, users: usize) -> World {
         world.publish(&skill.clone().id(&format!("acme/s{n}"))).await;
     }
     let rows = format!("WITH RECURSIVE counting (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counting WHERE n + 1 < {})
-        INSERT INTO grants SELECT 'acme/s' || (n % {skills}), 'user:u' || n, 'kv', 0, 'admin:root', 0, NULL FROM counting", skills * users);
+        INSERT INTO grants (skill, scope, permission, in_groups, granted_by, granted_at, expires_at) SELECT 'acme/s' || (n % {skills}), 'user:u' || n, 'kv', 0, 'admin:root', 0, NULL FROM counting", skills * users);
     world.sql(&rows).await;
     world
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use skillhost::{ApprovalRequest, Attachment};
+use skillhost::Attachment;
+use skillhost::types::ApprovalRequest;
 
 use crate::support::*;
 

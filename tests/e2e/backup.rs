@@ -1,5 +1,6 @@
 //! Backing up and restoring.
 
+use skillhost::api::BackupKeys;
 use skillhost::{Compiler, Host, HostBuilder};
 
 use crate::support::*;
@@ -80,7 +81,7 @@ async fn a_restored_home_has_everything_on_either_database() {
 async fn a_restore_overwrites_nothing_and_takes_no_damaged_backup() {
     let world = populated(&Server::echo().await).await;
     let path = world.folder.path().join("all.tar");
-    world.operator.backup(&path, true).await.unwrap();
+    world.operator.backup(&path, BackupKeys::Included).await.unwrap();
     world.step(json!(["kv.set", "a", "newer"])).await.unwrap();
     refused(world.cli().json("restore all.tar"), Conflict, "not empty");
     assert_eq!(world.step(json!(["kv.get", "a"])).await.unwrap(), "newer");
@@ -142,7 +143,7 @@ async fn a_host_left_running_through_a_restore_takes_nothing_for_damaged() {
     world.queue(json!([])).await;
     world.step(json!(["notify", "kept"])).await.unwrap();
     let (path, home) = (world.folder.path().join("all.tar"), world.folder.path().join("new"));
-    world.operator.backup(&path, true).await.unwrap();
+    world.operator.backup(&path, BackupKeys::Included).await.unwrap();
 
     share_compiled_code(&home);
     let database = World::new_database().await;

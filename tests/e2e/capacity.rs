@@ -36,7 +36,7 @@ async fn a_hundred_calls_with_room_for_four_wait_or_are_busy_and_leave_all_place
     };
     assert_eq!((count(Some(Busy)), count(Some(Trap)) + count(None)), (77, 23));
     assert!(count(Some(Trap)) > 0 && count(None) > 0);
-    assert_eq!(world.host.free_places(), 4);
+    assert_eq!(world.host.free_slots(), 4);
 }
 
 #[tokio::test]
@@ -96,13 +96,13 @@ async fn more_endless_loops_than_threads_all_time_out_while_timers_fire() {
             tokio::time::sleep(Duration::from_millis(5)).await;
             assert_eq!(world.step(json!(["echo", n])).await.unwrap(), n);
         }
-        assert!(world.host.free_places() <= 64 - 16, "the loops are still running");
+        assert!(world.host.free_slots() <= 64 - 16, "the loops are still running");
     };
     for outcome in tokio::join!(loops, meanwhile).0 {
         refused(outcome, Timeout, "1000 ms");
     }
     // A place is given back only once its instance is gone, so nothing is left to use the CPU.
-    eventually("all places are free", async || world.host.free_places() == 64).await;
+    eventually("all places are free", async || world.host.free_slots() == 64).await;
 }
 
 #[tokio::test]
@@ -111,10 +111,10 @@ async fn dropping_a_call_ends_it_and_records_it() {
     world.install(&Skill::prebuilt("acme/loop", wat::running(wat::LOOP)).timeout(60_000)).await;
     tokio::select! {
         _ = world.run("acme/loop", ann(), json!([])) => panic!("the loop ended"),
-        () = eventually("it runs", async || world.host.free_places() == 63) => {}
+        () = eventually("it runs", async || world.host.free_slots() == 63) => {}
     }
     eventually("it is gone", async || {
-        world.host.free_places() == 64 && world.runs().await.len() == 1
+        world.host.free_slots() == 64 && world.runs().await.len() == 1
     })
     .await;
     let run = &world.runs().await[0];

@@ -10,6 +10,7 @@ use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use sha2::{Digest, Sha256};
+use skillhost::api::BackupKeys;
 use skillhost::{Compiler, Filter, Host, HostBuilder, KeyRole, Timestamp};
 
 use crate::support::*;
@@ -227,7 +228,7 @@ async fn records_under_a_key_in_the_database_move_to_the_master_key_that_opens_t
     let operator = host.unwrap().operator("root");
     twin.unwrap().ready().await.unwrap();
     assert_eq!(operator.work().sessions(&Filter::default()).await.unwrap().len(), 2);
-    operator.backup(&path("new.tar"), false).await.unwrap();
+    operator.backup(&path("new.tar"), BackupKeys::Omitted).await.unwrap();
     let moved = Backup::read(&path("new.tar")).lines();
     let census = |lines: &[Value], records: &[(usize, String, String, Vec<u8>)]| {
         let mut counts = BTreeMap::<_, usize>::new();
@@ -257,7 +258,7 @@ async fn an_old_backup_is_migrated_even_in_a_database_that_a_newer_host_has_open
         let host = builder().restore(&path("backup.tar"), "root").await.unwrap();
         refused(builder().restore(&path("backup.tar"), "root").await, Conflict, "not empty");
         let copy = path(&format!("{home}.tar"));
-        host.operator("root").backup(&copy, false).await.unwrap();
+        host.operator("root").backup(&copy, BackupKeys::Omitted).await.unwrap();
         let mut lines = Backup::read(&copy).lines();
         lines.retain(|line| {
             ["kv", "bindings", "grants", "users"].iter().any(|name| line[0] == *name)

@@ -181,7 +181,7 @@ async fn the_prompt_examples_load_where_they_are_meant_to() {
     let tone = Example::new("skill-examples/concise-tone").await;
     assert_eq!(
         tone.0.operator.show(&tone.1).await.unwrap().manifest.role,
-        skillhost::Role::Modifier
+        skillhost::types::Role::Modifier
     );
 }
 

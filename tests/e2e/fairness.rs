@@ -73,7 +73,7 @@ async fn a_party_that_takes_all_it_can_gets_most_places_and_leaves_room_for_ever
         let flood: Vec<_> = (0..70).map(call).collect();
         until_finished(&flood, 70 - share).await;
         gate.reached_by(share).await;
-        assert_eq!(world.host.free_places(), 64 - share, "{who} {skills:?}");
+        assert_eq!(world.host.free_slots(), 64 - share, "{who} {skills:?}");
 
         let same_skill = others.iter().map(|other| ("acme/a", *other));
         for (skill, other) in same_skill.chain([("zeta/b", "c/cy")]) {
@@ -82,7 +82,7 @@ async fn a_party_that_takes_all_it_can_gets_most_places_and_leaves_room_for_ever
         }
         gate.open();
         assert_eq!(successes(flood).await, share);
-        assert_eq!(world.host.free_places(), 64);
+        assert_eq!(world.host.free_slots(), 64);
     }
 }
 
@@ -113,7 +113,7 @@ async fn calls_that_give_up_leave_their_room_and_their_places() {
         assert_eq!(flood.iter().filter(|call| call.is_finished()).count(), 2);
         flood.iter().for_each(JoinHandle::abort);
         join_all(flood).await;
-        eventually("all places are free", async || world.host.free_places() == 2).await;
+        eventually("all places are free", async || world.host.free_slots() == 2).await;
     }
 }
 

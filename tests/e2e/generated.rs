@@ -72,5 +72,5 @@ async fn generated_components_are_refused_or_run_and_never_fail_the_host() {
         outcomes.contains_key("trap") && outcomes.contains_key("invalid_package"),
         "{outcomes:?}"
     );
-    eventually("all places are free", async || world.host.free_places() == 64).await;
+    eventually("all places are free", async || world.host.free_slots() == 64).await;
 }

@@ -1,6 +1,7 @@
 //! The embedder's hook and guard skills.
 
-use skillhost::{BeforeCall, Decision, PendingCall, Trigger};
+use skillhost::types::Trigger;
+use skillhost::{BeforeCall, Decision, PendingCall};
 
 use crate::support::*;
 

@@ -22,7 +22,7 @@ async fn attempt(skill: Skill) -> Result<CallResult> {
 
     world.install(&Skill::probe()).await;
     assert_eq!(world.step(json!(["echo", "fine"])).await.unwrap(), "fine");
-    eventually("all places are free", async || world.host.free_places() == 2).await;
+    eventually("all places are free", async || world.host.free_slots() == 2).await;
     assert_eq!(world.runs().await[1].error_code, outcome.as_ref().err().map(Error::code));
     outcome
 }

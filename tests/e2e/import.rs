@@ -5,7 +5,8 @@ mod layouts;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use skillhost::{ImportReport, PublishOptions};
+use skillhost::PublishOptions;
+use skillhost::api::ImportReport;
 
 use crate::support::*;
 

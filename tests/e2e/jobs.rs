@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use skillhost::JobStatus::{Cancelled, Completed, Dead, Queued, Waiting};
-use skillhost::{Filter, NewSchedule, Retry, RunStatus, SessionStatus, Timestamp, Trigger, When};
+use skillhost::types::Trigger;
+use skillhost::{Filter, NewSchedule, Retry, RunStatus, SessionStatus, Timestamp, When};
 
 use crate::support::*;
 

@@ -1,6 +1,8 @@
 //! A version's way from draft to withdrawal, and the emergency stop.
 
-use skillhost::{OPERATOR, PublishOptions, SigningKey, SkillStatus, Version, VersionState};
+use skillhost::catalog::{Rollout, SkillStatus};
+use skillhost::types::VersionState;
+use skillhost::{OPERATOR, PublishOptions, SigningKey, Version};
 
 use crate::support::*;
 
@@ -38,11 +40,11 @@ async fn nobody_runs_a_draft_or_a_rejected_version() {
     refused(world.version_for(ID, &ann()).await, Unavailable, "rejected (asks for too much)");
     assert!(operator.drafts().await.unwrap().is_empty());
 
-    operator.approve_version(&id, &v("1.0.0"), false, "").await.unwrap();
+    operator.approve_version(&id, &v("1.0.0"), Rollout::Everyone, "").await.unwrap();
     assert_eq!(world.version_for(ID, &ann()).await.unwrap(), "1.0.0");
     refused(operator.reject_version(&id, &v("1.0.0"), "").await, IllegalTransition, "withdraw");
     refused(
-        operator.approve_version(&id, &v("9.0.0"), false, "").await,
+        operator.approve_version(&id, &v("9.0.0"), Rollout::Everyone, "").await,
         NotFound,
         "no version 9.0.0",
     );
@@ -91,7 +93,7 @@ async fn a_held_version_serves_pinned_bindings_only_until_promoted() {
     let (world, id) = (World::new().await, parse(ID));
     world.publish(&words("1.0.0")).await;
     world.draft(&words("1.1.0")).await;
-    world.operator.approve_version(&id, &v("1.1.0"), true, "canary").await.unwrap();
+    world.operator.approve_version(&id, &v("1.1.0"), Rollout::Held, "canary").await.unwrap();
     world.bind(ID, "user:pinned", at("1.1.0")).await;
     world.bind(ID, "user:ranged", at("^1")).await;
     let versions = async || {
@@ -147,7 +149,7 @@ async fn withdrawing_falls_back_unless_pinned_and_is_final() {
     assert_eq!(world.version_for(ID, &Caller::user("ranged")).await.unwrap(), "1.9.0");
     refused(world.version_for(ID, &Caller::user("pinned")).await, Unavailable, "withdrawn (leaks)");
     refused(
-        world.operator.approve_version(&id, &v("1.10.0"), false, "").await,
+        world.operator.approve_version(&id, &v("1.10.0"), Rollout::Everyone, "").await,
         IllegalTransition,
         "final",
     );
@@ -207,7 +209,7 @@ async fn disabling_a_skill_or_its_publisher_aborts_calls_in_flight() {
     let (id, operator) = (parse("acme/loop"), &world.operator);
     let stopped_by = async |stop: &dyn Fn() -> futures_util::future::BoxFuture<'static, ()>| {
         let stop = async {
-            eventually("it runs", async || world.host.free_places() == 63).await;
+            eventually("it runs", async || world.host.free_slots() == 63).await;
             stop().await;
         };
         refused(
@@ -216,7 +218,7 @@ async fn disabling_a_skill_or_its_publisher_aborts_calls_in_flight() {
             "disabled (abuse)",
         );
         refused(world.run("acme/loop", ann(), json!([])).await, Unavailable, "skillhost enable");
-        eventually("it is gone", async || world.host.free_places() == 64).await;
+        eventually("it is gone", async || world.host.free_slots() == 64).await;
     };
     stopped_by(&|| {
         let operator = operator.clone();

@@ -1,6 +1,6 @@
 //! What `check` says of a manifest.
 
-use skillhost::Inspection;
+use skillhost::package::Inspection;
 
 use crate::support::*;
 
@@ -138,7 +138,7 @@ fn tools_in_the_manifest_refine_those_derived_from_the_code() {
     let run = tools.iter().find(|tool| tool.name == "run").unwrap();
     assert_eq!(
         (run.approval, run.description.as_str(), tools.len()),
-        (skillhost::Approval::Always, "Run the steps.", 5)
+        (skillhost::package::Approval::Always, "Run the steps.", 5)
     );
     refused(
         inspect(Skill::probe().table("[[tools]]\nname = 'walk'")),

@@ -83,7 +83,7 @@ async fn a_called_skill_spends_the_outer_calls_fuel_time_and_memory() {
 
     let hurried = world(outer().timeout(500)).await;
     refused(hurried.step(inner(json!([["spin", 1_000_000_000_000u64]]))).await, Timeout, "");
-    eventually("both instances are gone", async || hurried.host.free_places() == 1).await;
+    eventually("both instances are gone", async || hurried.host.free_slots() == 1).await;
 }
 
 #[tokio::test]

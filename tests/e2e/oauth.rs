@@ -1,6 +1,7 @@
 //! Secrets that are OAuth refresh tokens.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use base64::prelude::*;
@@ -41,7 +42,7 @@ async fn sign_in(
     world: &World,
     token_url: &str,
     refresh_token: &str,
-) -> Result<skillhost::SecretInfo> {
+) -> Result<skillhost::catalog::SecretInfo> {
     world
         .host
         .user("ann")

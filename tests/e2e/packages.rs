@@ -45,7 +45,7 @@ fn archive(entries: &Entries, last_type: EntryType) -> Vec<u8> {
     builder.into_inner().unwrap()
 }
 
-async fn publish(world: &World, bytes: Vec<u8>) -> Result<skillhost::Published> {
+async fn publish(world: &World, bytes: Vec<u8>) -> Result<skillhost::catalog::Published> {
     world.operator.publish(Package::from_bytes(bytes)?, &PublishOptions::approved()).await
 }
 

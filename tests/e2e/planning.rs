@@ -1,6 +1,7 @@
 //! Breaking tasks into steps.
 
-use skillhost::{Model, Plan};
+use skillhost::Model;
+use skillhost::select::Plan;
 
 use crate::support::*;
 

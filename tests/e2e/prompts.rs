@@ -4,7 +4,8 @@ mod typed;
 
 use std::time::Duration;
 
-use skillhost::{Encoding, Timestamp};
+use skillhost::Timestamp;
+use skillhost::catalog::Encoding;
 
 use crate::support::*;
 

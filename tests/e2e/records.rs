@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use skillhost::catalog::Rollout;
 use skillhost::{
     Allowance, AuditFilter, GrantTerms, PublishOptions, RunFilter, RunStatus, Timestamp,
 };
@@ -170,7 +171,11 @@ async fn old_runs_are_deleted() {
 async fn each_action_is_audited_and_a_refused_one_is_not() {
     let (world, id) = (World::new().await, parse(PROBE));
     world.draft(&Skill::prompt(PROBE, "A").wants(&["kv"])).await;
-    world.operator.approve_version(&id, &parse("1.0.0"), false, "looks fine").await.unwrap();
+    world
+        .operator
+        .approve_version(&id, &parse("1.0.0"), Rollout::Everyone, "looks fine")
+        .await
+        .unwrap();
     world.host.user("ann").consent(&id, &[parse("kv")], &GrantTerms::default()).await.unwrap();
     world.bind(PROBE, "org:o", Binding::off()).await;
     refused(world.operator.revoke(&id, &[parse("kv")], &Scope::System).await, NotFound, "");

@@ -1,6 +1,7 @@
 //! Picking a skill by name, rule and similarity.
 
-use skillhost::{Allowance, PublishOptions, Query, RunStatus, Trigger};
+use skillhost::types::Trigger;
+use skillhost::{Allowance, PublishOptions, Query, RunStatus};
 
 use crate::support::*;
 

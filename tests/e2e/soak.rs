@@ -84,5 +84,5 @@ async fn good_calls_all_succeed_beside_hostile_ones_and_nothing_leaks() {
         "hostile calls {attacks:?}, good ones {good:?}; MB and open files {early:.0?}, then {late:.0?}"
     );
     assert!(late[0] < early[0] + 70.0 && late[1] < early[1] + 20.0);
-    eventually("all places are free", async || world.host.free_places() == 64).await;
+    eventually("all places are free", async || world.host.free_slots() == 64).await;
 }

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use skillhost::Stage::{Completed, Escalated, EvidenceReady, Stopped, Working};
-use skillhost::{
-    Attachment, Contract, Digest, Evidence, Filter, Ruling, SessionStatus, Stage, Task, Work,
-};
+use skillhost::Stage::{self, Completed, Escalated, EvidenceReady, Stopped, Working};
+use skillhost::tasks::Task;
+use skillhost::{Attachment, Contract, Digest, Evidence, Filter, Ruling, SessionStatus, Work};
 
 use crate::support::*;
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use skillhost::{Filter, NewSchedule, Timestamp, Trigger, When};
+use skillhost::types::Trigger;
+use skillhost::{Filter, NewSchedule, Timestamp, When};
 
 use crate::support::*;
 

@@ -160,7 +160,7 @@ pub fn attachment(path: &Path) -> Result<Attachment> {
     named_attachment(
         &path.file_name().unwrap_or_default().to_string_lossy(),
         None,
-        skillhost::internal::read_file(path, Attachment::MAX_TOTAL)?,
+        skillhost::input::read_file(path, Attachment::MAX_TOTAL)?,
     )
 }
 
@@ -182,16 +182,14 @@ pub fn named_attachment(
 /// `JSON`, `@FILE` or `-`.
 pub fn json(argument: &str, flag: &str) -> Result<Value> {
     let bytes = match argument.strip_prefix('@') {
-        Some(path) => skillhost::internal::read_file(Path::new(path), MAX_JSON)?,
-        None if argument == "-" => skillhost::internal::read_limited(
-            std::io::stdin(),
-            Path::new("standard input"),
-            MAX_JSON,
-        )?,
+        Some(path) => skillhost::input::read_file(Path::new(path), MAX_JSON)?,
+        None if argument == "-" => {
+            skillhost::input::read_limited(std::io::stdin(), Path::new("standard input"), MAX_JSON)?
+        }
         None => argument.into(),
     };
-    let parsed = skillhost::internal::check_json_size(&bytes)
-        .and_then(|_| skillhost::internal::parse_json(&bytes));
+    let parsed = skillhost::input::check_json_size(&bytes)
+        .and_then(|_| skillhost::input::parse_json(&bytes));
     parsed.map_err(|error| match Path::new(argument).is_file() {
         true => invalid(format!("{flag}: to read that file, write @{argument}")),
         false => error.about(flag),
@@ -205,7 +203,7 @@ pub fn secret() -> Result<String> {
         return rpassword::prompt_password("Value (not shown): ")
             .map_err(|error| Error::file(name, error));
     }
-    String::from_utf8(skillhost::internal::read_limited(std::io::stdin(), name, 1 << 20)?)
+    String::from_utf8(skillhost::input::read_limited(std::io::stdin(), name, 1 << 20)?)
         .map_err(|_| invalid("the value is not UTF-8 text"))
 }
 
@@ -258,9 +256,9 @@ fn moment(
     tz: Option<&str>,
     from_now: impl FnOnce(std::time::Duration) -> Option<Timestamp>,
 ) -> Result<Timestamp> {
-    match skillhost::internal::parse_duration(argument) {
+    match skillhost::input::parse_duration(argument) {
         Ok(span) => from_now(span).ok_or_else(|| invalid(format!("{argument} is too far away"))),
-        Err(_) => skillhost::internal::parse_time(argument, tz).map_err(|error| {
+        Err(_) => skillhost::input::parse_time(argument, tz).map_err(|error| {
             invalid(format!("{error}; or give a length of time, such as 90m or 7d"))
         }),
     }

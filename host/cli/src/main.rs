@@ -6,7 +6,8 @@ mod help;
 mod mcp;
 mod output;
 mod progress;
-mod project;
+mod remedy;
+mod room;
 mod server;
 
 use std::path::PathBuf;
@@ -126,6 +127,9 @@ impl Context {
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::InvalidInput, message)
 }
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let (started_at, compiler) = (std::time::Instant::now(), Compiler::this_program());

@@ -51,7 +51,7 @@ impl Output {
     /// Makes the command fail, with what it has done so far still shown.
     pub fn failed(self, error: Error) -> Self {
         let log = error.details().get("log").and_then(Value::as_str).map(String::from);
-        Self { error: Some(error), ..self }.log(log.as_deref())
+        Self { error: Some(crate::remedy::for_terminal(error)), ..self }.log(log.as_deref())
     }
 
     pub fn warnings<W: Display>(mut self, warnings: impl IntoIterator<Item = W>) -> Self {
@@ -99,10 +99,10 @@ impl Output {
 /// An error, with the manifest's line under it if it has one.
 fn render(error: &Error) -> String {
     let detail = |name| error.details().get(name);
-    let own_code = detail("code")
-        .and_then(Value::as_str)
-        .map(|code| format!(" ({})", escape(code)))
-        .unwrap_or_default();
+    let own_code = match error.cause() {
+        Some(skillhost::types::Cause::Failure(code)) => format!(" ({})", escape(code)),
+        _ => String::new(),
+    };
     let headline = format!(
         "error[{}]{own_code}: {}",
         error.code(),
@@ -123,7 +123,7 @@ fn render(error: &Error) -> String {
     ) else {
         return headline;
     };
-    let excerpt = excerpt.replace(skillhost::internal::is_deceptive, " ");
+    let excerpt = excerpt.replace(skillhost::input::is_deceptive, " ");
     let marker = format!(
         "{}{}",
         " ".repeat(column.min(excerpt.len() + 1) - 1),
@@ -137,7 +137,7 @@ pub fn escape(text: impl Display) -> String {
     text.to_string()
         .chars()
         .map(|c| {
-            if skillhost::internal::is_deceptive(c) {
+            if skillhost::input::is_deceptive(c) {
                 c.escape_default().to_string()
             } else {
                 c.into()
@@ -236,7 +236,7 @@ pub fn milliseconds(microseconds: u64) -> String {
 fn json_line(json: &Value) -> String {
     let mut line = String::new();
     for c in json.to_string().chars() {
-        if skillhost::internal::is_deceptive(c) {
+        if skillhost::input::is_deceptive(c) {
             line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             line.push(c);

@@ -2,7 +2,7 @@
 -- set if the preference is on, and was made for a guard or a modifier.
 --
 -- Here, in `grants` and in `secrets`, `org_unknown` marks what a user gave before the organization was
--- recorded with it. It counts in each of their organizations, and they can take it back from any.
+-- recorded with it. It counts only in the organization that has their other data, by `migrated_owners`.
 CREATE TABLE preferences (
     skill TEXT COLLATE "C" NOT NULL,
     scope TEXT COLLATE "C" NOT NULL,
@@ -33,6 +33,9 @@ ALTER TABLE grants ADD COLUMN org_unknown BIGINT NOT NULL DEFAULT 0;
 UPDATE grants SET org_unknown = 1 WHERE granted_by = scope;
 ALTER TABLE secrets ADD COLUMN org_unknown BIGINT NOT NULL DEFAULT 0;
 UPDATE secrets SET org_unknown = 1 WHERE scope LIKE 'user:%';
+INSERT INTO migrated_owners (scope)
+    SELECT scope FROM grants WHERE org_unknown = 1 UNION SELECT scope FROM secrets WHERE org_unknown = 1
+    UNION SELECT scope FROM preferences EXCEPT SELECT scope FROM migrated_owners;
 
 -- The manifest without its large parts. Where it is null, it is worked out from the manifest.
 ALTER TABLE versions ADD COLUMN outline TEXT COLLATE "C";

@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmtime::component::Resource;
 
-use super::quota::check_size;
-use super::{Attachment, Capabilities, Quota, Reply, bindings};
-use crate::settings::MIB;
-use crate::{Digest, Permission};
+use super::attachments::Attachment;
+use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::config::MIB;
+use crate::types::{Digest, Permission};
 
 const QUOTA: Quota = Quota { name: "artifacts", operations: 16, bytes: 32 * MIB };
 const MAX_ARTIFACT: usize = 8 * MIB;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use wasmtime::component::Resource;
 
-use super::quota::check_size;
-use super::{Capabilities, Quota, Reply, bindings};
-use crate::settings::MIB;
-use crate::{Result, text};
+use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::config::MIB;
+use crate::types::{Result, text};
 
 const QUOTA: Quota = Quota { name: "attachments", operations: 10_000, bytes: 128 * MIB };
 const MAX_COUNT: usize = 16;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Capabilities, Invocation, Powers, bindings};
-use crate::sandbox::Task;
-use crate::{Result, Scope};
+use super::invocation::{Invocation, Powers};
+use super::{Capabilities, bindings};
+use crate::sandbox::spawn;
+use crate::types::{Result, Scope};
 
 async fn keeper(call: Arc<Invocation>, owner: Scope) -> Result<Option<String>> {
-    call.services.migrated.claim(&owner, &call.caller).await
+    call.services.catalog.migrated.claim(&owner, &call.caller).await
 }
 
 impl bindings::context::Host for Capabilities {
@@ -17,25 +18,23 @@ impl bindings::context::Host for Capabilities {
         let call = &self.call;
         // Hashed with the skill's id, so that two skills cannot match up their users or calls.
         let disguise = |purpose, value: &str| {
-            call.services.catalog.vault.hash(purpose, &[call.manifest().id.as_str(), value])
+            call.services.vault.hash(purpose, &[call.manifest().id.as_str(), value])
         };
         let user = match &call.caller.user {
             Some(user) => {
                 let original = disguise("pseudonym", user);
                 let (services, owner) = (&call.services, Scope::User(user.clone()));
-                let keeper = match services.migrated.known(&owner) {
+                let keeper = match services.catalog.migrated.known(&owner) {
                     Some(keeper) => keeper,
                     // Not in the slow lane, which must hold no database lock.
-                    None => {
-                        Task::spawn(&services.runtime, keeper(call.clone(), owner)).join().await?
-                    }
+                    None => spawn(&services.shutdown.runtime, keeper(call.clone(), owner)).await?,
                 };
                 // One id in two organizations may be two people. The organization that has a user's data from before
                 // there were tenants keeps the pseudonym, under which a skill may have stored more elsewhere.
                 let org = call.caller.org_id();
                 Some(match keeper.unwrap_or_default() == org {
                     true => original,
-                    false => services.catalog.vault.hash("tenant", &[org, &original]),
+                    false => services.vault.hash("tenant", &[org, &original]),
                 })
             }
             None => None,

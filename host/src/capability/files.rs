@@ -11,13 +11,13 @@ use cap_std::fs::{Dir, DirBuilder, DirBuilderExt};
 use wasmtime::component::Resource;
 
 use super::bindings::files::Entry;
-use super::quota::check_size;
-use super::{Capabilities, Invocation, Quota, Reply, bindings};
-use crate::agenda::Effect;
-use crate::error::OrInternal;
-use crate::settings::MIB;
-use crate::store::{Home, private_folder};
-use crate::{Error, Permission, Result, Scope, text};
+use super::invocation::Invocation;
+use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::config::MIB;
+use crate::jobs::Effect;
+use crate::storage::{Home, private_folder};
+use crate::types::{Error, OrInternal, Permission, Result, Scope, text};
 
 const QUOTA: Quota = Quota { name: "files", operations: 1000, bytes: 64 * MIB };
 const MAX_FILE: usize = 8 * MIB;
@@ -44,13 +44,17 @@ struct Opened {
 
 impl Folder {
     async fn open(call: Arc<Invocation>) -> Result<Self> {
-        call.authorize_any(&[Permission::FilesRead, Permission::FilesWrite]).await?;
+        let granted = call.authorize_any(&[Permission::FilesRead, Permission::FilesWrite]).await?;
         let (services, user) = (&call.services, call.user("files")?);
-        let path = services.home.user_files(user).join(call.manifest().id.as_str());
+        let path = granted.home.user_files(user).join(call.manifest().id.as_str());
         let inherits = tokio::fs::try_exists(path.join(UNASSIGNED))
             .await
             .or_internal("opening the skill's folder")?
-            && services.migrated.claim_files(&Scope::User(user.into()), &call.caller).await?;
+            && services
+                .catalog
+                .migrated
+                .claim_files(&Scope::User(user.into()), &call.caller)
+                .await?;
         Ok(Self { call, path, inherits })
     }
 
@@ -114,8 +118,7 @@ fn failed(path: &str) -> impl Fn(io::Error) -> Error {
         }
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
             tracing::warn!(%error, "cannot write a skill's file");
-            err!(Busy, "the host's disk is full; try again once it has room")
-                .with("retryable", true)
+            err!(Busy, "the host's disk is full; try again once it has room").retryable()
         }
         _ => err!(Internal, "{path:?}: {error}"),
     }
@@ -170,7 +173,7 @@ impl Opened {
             parents(path).filter(|parent| !folders.iter().any(|folder| folder == parent)).count();
         let entries = others().count() + folders.len() + new_folders + 1;
         let size = others().map(|file| file.size).sum::<u64>() + content.len() as u64;
-        let quotas = &call.services.catalog.settings.quotas;
+        let quotas = &call.services.settings.quotas;
         let fits = entries <= quotas.files_entries as usize
             && size <= u64::from(quotas.files_mb) * MIB as u64;
         ensure!(

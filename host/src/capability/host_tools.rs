@@ -5,9 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 use wasmtime::component::Resource;
 
-use super::{Capabilities, Invocation, Quota, Reply, bindings};
-use crate::settings::MIB;
-use crate::{Caller, Permission, Result, SkillId};
+use super::invocation::Invocation;
+use super::quota::Quota;
+use super::{Capabilities, Reply, bindings};
+use crate::config::MIB;
+use crate::types::{Caller, Error, Permission, Result, SkillId, text};
 
 const QUOTA: Quota = Quota { name: "host-tools", operations: 100, bytes: 16 * MIB };
 
@@ -61,9 +63,8 @@ pub struct Function {
 
 impl Function {
     async fn open(call: Arc<Invocation>, name: String) -> Result<Self> {
-        let permission = format!("tool:{}", crate::text::clip(&name, 100)).parse()?;
-        call.authorize(&permission).await?;
-        let tool = call.services.host_tools.get(&name).cloned();
+        let permission = format!("tool:{}", text::clip(&name, 100)).parse()?;
+        let tool = call.authorize(&permission).await?.host_tools.get(&name).cloned();
         Ok(Self {
             permission,
             tool: tool.ok_or_else(|| {
@@ -83,7 +84,7 @@ impl Function {
             .call(HostToolCall { skill, caller, input, effect_key: call.effect_key() })
             .await?
             .to_string();
-        QUOTA.bytes(&call, output.len()).map_err(crate::Error::after_sending)?;
+        QUOTA.bytes(&call, output.len()).map_err(Error::after_sending)?;
         Ok(output)
     }
 }

@@ -1,4 +1,4 @@
-//! One running call as its capabilities see it, and the check that each use of them passes.
+//! One running call as its capabilities see it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,16 +6,20 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::Failure;
+use super::artifacts::Artifact;
+use super::attachments::Attachment;
+use super::gate::OutputGate;
 use super::quota::check_size;
-use super::{Attachment, Failure, Services, SkillCaller};
-use crate::agenda::{Effect, Journal};
-use crate::catalog::{Access, Release};
-use crate::json::{ARGUMENTS, Share, parse_in};
+use super::services::Services;
+use super::skills::SkillCaller;
+use crate::catalog::Release;
+use crate::config::KIB;
+use crate::jobs::{Effect, Journal};
+use crate::package::Manifest;
 use crate::sandbox::{self, Meter};
-use crate::settings::KIB;
-use crate::{
-    Artifact, Caller, Error, ErrorCode, Manifest, Origin, Permission, Result, RunId, When, text,
-};
+use crate::types::json::{ARGUMENTS, Share, parse_in};
+use crate::types::{Caller, Cause, Error, ErrorCode, Field, Origin, Result, RunId, When, text};
 
 /// What a call may do with the permissions that it has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +50,7 @@ pub(crate) struct Invocation {
     pub cause: Option<When>,
     /// Whether the tool says that it may be retried freely.
     pub is_safe: bool,
+    pub gate: OutputGate,
     pub trace: Mutex<Trace>,
 }
 
@@ -74,42 +79,16 @@ impl Invocation {
         &self.release.manifest
     }
 
-    /// Passes only if `permission` is declared, and granted at this instant.
-    pub(super) async fn authorize(&self, permission: &Permission) -> Result<Access> {
-        self.authorize_any(std::slice::from_ref(permission)).await
-    }
-
-    /// Passes if any of `permissions` would. There must be at least one.
-    pub(super) async fn authorize_any(&self, permissions: &[Permission]) -> Result<Access> {
-        let (manifest, catalog) = (self.manifest(), &self.services.catalog);
-        ensure!(self.powers != Powers::None, Denied, "a guard has no capabilities");
-        self.trace.lock().used_capability = true;
-        let declared: Vec<_> = permissions
-            .iter()
-            .filter(|permission| manifest.declares(permission))
-            .cloned()
-            .collect();
-        ensure!(
-            !declared.is_empty(),
-            Denied,
-            "{} does not declare {1}; its skill.toml needs `permissions = [\"{1}\"]`",
-            manifest.id,
-            permissions[0]
-        );
-        catalog.ensure_fresh().await?;
-        let access = catalog.access(&manifest.id, &self.caller).await?;
-        if declared.iter().any(|permission| access.is_granted(&self.release, permission)) {
-            return Ok(access);
-        }
-        Err(catalog
-            .with_reach(access.permission_required(&self.release, &declared[..1]), &self.caller)
-            .await)
+    /// That of the outermost call.
+    pub fn gate(&self) -> &OutputGate {
+        self.outer.as_ref().map_or(&self.gate, |outer| outer.gate())
     }
 
     /// The user whose data the call may reach.
     pub(super) fn user(&self, what: &str) -> Result<&str> {
         self.caller.user.as_deref().ok_or_else(|| {
-            err!(Denied, "`{what}` holds one user's data, and this call has no user; pass --user")
+            err!(Denied, "`{what}` holds one user's data, and this call has no user")
+                .needs(Field::User)
         })
     }
 
@@ -139,7 +118,7 @@ impl Invocation {
         check_size(
             "the input",
             json.len(),
-            self.services.catalog.settings.ceilings.input_kb as usize * KIB,
+            self.services.settings.ceilings.input_kb as usize * KIB,
         )?;
         parse_in(&ARGUMENTS, json, ErrorCode::InvalidInput).await
     }
@@ -161,7 +140,7 @@ impl Invocation {
 
     /// What the guest is told of `error`.
     pub(super) fn refuse(&self, error: Error) -> Failure {
-        let code = code_for_guest(&error);
+        let code = error.own_code();
         let message = match error.code() {
             // These messages are for operators: they name the host's paths and the caller's ids.
             ErrorCode::Internal => "the host failed".into(),
@@ -170,16 +149,17 @@ impl Invocation {
             }
             ErrorCode::SecretRequired => "a secret has no value for this caller".into(),
             ErrorCode::Unavailable => "that is not available to this caller".into(),
-            _ if error.details().contains_key("guard") => {
-                "a guard or hook stopped that call".into()
-            }
+            _ if is_from_guard(&error) => "a guard or hook stopped that call".into(),
             _ => error.message().to_owned(),
         };
         let failure = Failure { code, message: message.clone(), retryable: error.is_retryable() };
-        use ErrorCode::{InvalidInput, InvalidOutput, NotFound, SkillFailed};
+        use ErrorCode::InvalidInput;
+        use ErrorCode::InvalidOutput;
+        use ErrorCode::NotFound;
+        use ErrorCode::SkillFailed;
         // A guest's failure has no place for how long to wait, so that is kept here too.
         if !matches!(error.code(), InvalidInput | InvalidOutput | NotFound | SkillFailed)
-            || error.details().contains_key("retry_after_ms")
+            || error.retry_after().is_some()
         {
             let refusals = &mut self.trace.lock().refusals;
             refusals.insert(0, (message, error));
@@ -198,7 +178,10 @@ impl Invocation {
 
     /// Such a refusal is the likely cause of a crash after it; and of any failure, if the caller can lift it.
     pub fn explain(&self, error: Error) -> Error {
-        use ErrorCode::{PermissionRequired, SecretRequired, SkillFailed, Trap};
+        use ErrorCode::PermissionRequired;
+        use ErrorCode::SecretRequired;
+        use ErrorCode::SkillFailed;
+        use ErrorCode::Trap;
         let is_cause = |refusal: &Error| {
             matches!(
                 (error.code(), refusal.code()),
@@ -211,9 +194,10 @@ impl Invocation {
     /// The error for a tool's failure. A guest can pass on a refusal, but cannot invent one.
     pub fn failed(&self, failure: &sandbox::Failure) -> Error {
         let trace = self.trace.lock();
-        let passed_on = trace.refusals.iter().find(|(told, error)| {
-            *told == failure.message && code_for_guest(error) == failure.code
-        });
+        let passed_on = trace
+            .refusals
+            .iter()
+            .find(|(told, error)| *told == failure.message && error.own_code() == failure.code);
         passed_on.map_or_else(
             || {
                 Error::failure(
@@ -227,6 +211,11 @@ impl Invocation {
     }
 }
 
-fn code_for_guest(error: &Error) -> String {
-    error.detail("code").unwrap_or_else(|| error.code().to_string())
+/// Whether its message may hold a guard's or the hook's words.
+fn is_from_guard(error: &Error) -> bool {
+    match error.cause() {
+        Some(Cause::Guard(_) | Cause::GuardFailed(_)) => true,
+        Some(Cause::Approval(request)) => request.reason.is_some(),
+        _ => false,
+    }
 }

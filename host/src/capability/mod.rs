@@ -1,47 +1,47 @@
 //! What a guest can reach: one module for each interface in `wit/`.
 //!
-//! Each has one shape. `open` checks the permission and gives a handle; every use of the handle goes
-//! through [`Capabilities::attempt`], where it checks the grant again and spends from its [`Quota`].
-//! In a step or a job it first takes an [`Entry`] of the journal, which may hold its answer already.
+//! Each has one shape. `open` checks the permission and gives a handle. Every use of the handle runs as a task, where it
+//! checks the grant again and spends from its quota. That check returns a `Granted`, the only way to the database, the
+//! disk and the network. In a step or a job it first takes an entry of the journal, which may hold its answer already.
 
 mod artifacts;
 mod attachments;
 mod context;
 mod files;
+mod gate;
 mod host_tools;
 mod http;
 mod invocation;
 mod kv;
-mod migrated;
+
 mod model;
 mod notify;
 mod quota;
 mod schedule;
+mod services;
 mod skills;
 mod system;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use artifacts::Artifact;
 pub use attachments::Attachment;
 pub(crate) use files::check_path as check_file_path;
+pub(crate) use gate::OutputGate;
 pub use host_tools::{HostTool, HostToolCall};
-pub(crate) use http::StandIn;
+pub(crate) use http::Network;
+pub use http::StandIn;
 pub(crate) use invocation::{Invocation, Powers};
-use quota::Quota;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use services::{Resources, Services};
 pub(crate) use skills::SkillCaller;
-use tokio::runtime::Handle;
 use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
 
 use self::bindings::types::Failure;
-use crate::agenda::{Agenda, Effect, Entry};
-use crate::catalog::Catalog;
-use crate::sandbox::{Guest, MAX_HANDLES, Task};
-use crate::store::Home;
-use crate::{Model, Result};
+use crate::jobs::{Effect, JournalEntry};
+use crate::sandbox::{Guest, MAX_HANDLES, spawn};
+use crate::types::Result;
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -50,7 +50,7 @@ mod bindings {
         imports: { default: async | trappable },
         additional_derives: [serde::Serialize, serde::Deserialize],
         with: {
-            "skillhost:skill/kv.store": super::kv::Store,
+            "skillhost:skill/kv.store": super::kv::KvStore,
             "skillhost:skill/files.folder": super::files::Folder,
             "skillhost:skill/http.client": super::http::Client,
             "skillhost:skill/skills.skill": super::skills::Skill,
@@ -58,8 +58,8 @@ mod bindings {
             "skillhost:skill/attachments.attachment": super::attachments::Attachment,
             "skillhost:skill/artifacts.writer": super::artifacts::Writer,
             "skillhost:skill/model.chat": super::model::Chat,
-            "skillhost:skill/notify.outbox": super::notify::Outbox,
-            "skillhost:skill/schedule.schedules": super::schedule::Schedules,
+            "skillhost:skill/notify.outbox": super::notify::OutboxHandle,
+            "skillhost:skill/schedule.schedules": super::schedule::SchedulesHandle,
         },
     });
     pub use self::skillhost::skill::*;
@@ -68,59 +68,6 @@ mod bindings {
 pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
     http::wasi::link(linker)?;
     bindings::Skill::add_to_linker::<_, HasSelf<Capabilities>>(linker, |guest| &mut guest.host)
-}
-
-/// What differs on an author's throwaway host.
-pub(crate) struct Rehearsal {
-    /// A folder for compiled code that outlasts the home.
-    pub cache: Option<std::path::PathBuf>,
-    pub network: Option<StandIn>,
-}
-
-/// What all calls share.
-pub(crate) struct Services {
-    pub catalog: Arc<Catalog>,
-    pub agenda: Agenda,
-    pub home: Home,
-    /// The embedder's runtime.
-    pub runtime: Handle,
-    pub model: Option<Model>,
-    /// Whether the caller is the author, who may see backtraces.
-    pub is_trial: bool,
-    pub cache: std::path::PathBuf,
-    host_tools: HashMap<String, Arc<dyn HostTool>>,
-    network: http::Network,
-    migrated: migrated::MigratedOwners,
-    /// Each refresh of a token holds a receiver, so that closing can wait for it.
-    pub renewals: tokio::sync::watch::Sender<()>,
-}
-
-impl Services {
-    pub fn new(
-        catalog: Arc<Catalog>,
-        home: Home,
-        model: Option<Model>,
-        host_tools: HashMap<String, Arc<dyn HostTool>>,
-        rehearsal: Option<Rehearsal>,
-    ) -> Self {
-        let is_trial = rehearsal.is_some();
-        let (cache, stand_in) =
-            rehearsal.map_or((None, None), |rehearsal| (rehearsal.cache, rehearsal.network));
-        let network = http::Network::new(catalog.settings.allow_private.clone(), stand_in);
-        Self {
-            renewals: Default::default(),
-            is_trial,
-            cache: cache.unwrap_or_else(|| home.path("cache")),
-            agenda: Agenda::new(catalog.clone(), &home),
-            migrated: migrated::MigratedOwners::new(catalog.store.clone()),
-            catalog,
-            home,
-            runtime: Handle::current(),
-            model,
-            host_tools,
-            network,
-        }
-    }
 }
 
 /// One instance's side of the host. Its handles die with it.
@@ -150,23 +97,26 @@ impl Capabilities {
         W: FnOnce(Arc<Invocation>) -> F,
     {
         let call = self.call.clone();
-        let task = Task::spawn(&call.services.runtime, work(call.clone()));
+        let task = spawn(&call.services.shutdown.runtime, work(call.clone()));
         async move {
-            let outcome = task.join().await;
+            let outcome = task.await;
             call.journal.iter().try_for_each(|journal| journal.check())?;
             Ok(outcome.map_err(|error| call.refuse(error)))
         }
     }
 
     /// The journal's place for a host call. `request` is all that tells it from another.
-    fn entry(&self, request: impl Serialize) -> Result<Entry> {
-        self.call.journal.as_ref().map_or(Ok(Entry::default()), |journal| journal.entry(&request))
+    fn entry(&self, request: impl Serialize) -> Result<JournalEntry> {
+        self.call
+            .journal
+            .as_ref()
+            .map_or(Ok(JournalEntry::default()), |journal| journal.entry(&request))
     }
 
     /// [`attempt`](Self::attempt), unless `entry` has the answer.
     fn answer<T, F, W>(
         &self,
-        entry: Entry,
+        entry: JournalEntry,
         effect: Effect,
         work: W,
     ) -> impl Future<Output = Reply<T>> + use<T, F, W>

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use wasmtime::component::Resource;
 
 use super::bindings::model::Completion;
-use super::{Capabilities, Invocation, Quota, Reply, bindings};
-use crate::agenda::Effect;
-use crate::model::prompt_tokens;
-use crate::settings::MIB;
-use crate::{Message, Model, Permission, Result};
+use super::invocation::Invocation;
+use super::quota::Quota;
+use super::{Capabilities, Reply, bindings};
+use crate::config::MIB;
+use crate::jobs::Effect;
+use crate::llm::{Message, Model, prompt_tokens};
+use crate::types::{Permission, Remedy, Result};
 
 const QUOTA: Quota = Quota { name: "model", operations: 20, bytes: 8 * MIB };
 const MAX_MESSAGES: usize = 200;
@@ -60,11 +62,9 @@ impl Chat {
 impl bindings::model::Host for Capabilities {
     async fn open(&mut self) -> Reply<Resource<Chat>> {
         self.open_handle(|call| async move {
-            call.authorize(&Permission::Model).await?;
-            call.services.model.clone().map(Chat).ok_or_else(|| {
+            call.authorize(&Permission::Model).await?.model.clone().map(Chat).ok_or_else(|| {
                 err!(
-                    Unavailable,
-                    "this host has no model; configure one with --model-url and --model"
+                    Unavailable => Remedy::ConfigureModel, "this host has no model"
                 )
             })
         })

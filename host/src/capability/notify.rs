@@ -2,23 +2,23 @@
 
 use wasmtime::component::Resource;
 
-use super::quota::check_size;
-use super::{Capabilities, Quota, Reply, bindings};
-use crate::Permission;
-use crate::agenda::Effect;
-use crate::settings::MIB;
+use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::config::MIB;
+use crate::jobs::Effect;
+use crate::types::Permission;
 
 const QUOTA: Quota = Quota { name: "notify", operations: 10, bytes: MIB };
 const MAX_TEXT: usize = 4000;
 
-pub struct Outbox;
+pub struct OutboxHandle;
 
 impl bindings::notify::Host for Capabilities {
-    async fn open(&mut self) -> Reply<Resource<Outbox>> {
+    async fn open(&mut self) -> Reply<Resource<OutboxHandle>> {
         self.open_handle(|call| async move {
             call.authorize(&Permission::Notify).await?;
             call.check_writable("notify")?;
-            Ok(Outbox)
+            Ok(OutboxHandle)
         })
         .await
     }
@@ -27,13 +27,13 @@ impl bindings::notify::Host for Capabilities {
 impl bindings::notify::HostOutbox for Capabilities {
     async fn send(
         &mut self,
-        _: Resource<Outbox>,
+        _: Resource<OutboxHandle>,
         text: String,
         key: Option<String>,
     ) -> Reply<bool> {
         let entry = self.entry(("notify", &text, &key))?;
         self.answer(entry.clone(), Effect::Local, |call| async move {
-            call.authorize(&Permission::Notify).await?;
+            let granted = call.authorize(&Permission::Notify).await?;
             ensure!(!text.trim().is_empty(), InvalidInput, "a notification needs a text");
             ensure!(
                 text.chars().nth(MAX_TEXT).is_none(),
@@ -43,10 +43,9 @@ impl bindings::notify::HostOutbox for Capabilities {
             check_size("a dedup key", key.as_ref().map_or(0, String::len), 200)?;
             QUOTA.operation(&call, text.len())?;
             call.begin_effect("notify")?;
-            let mut tx = call.services.catalog.store.write().await?;
-            let sent = call
-                .services
-                .agenda
+            let mut tx = granted.storage.write().await?;
+            let sent = granted
+                .outbox
                 .notify(&mut tx, &call.manifest().id, &call.caller, &text, key.as_deref())
                 .await?;
             entry.store(tx, sent).await
@@ -54,7 +53,7 @@ impl bindings::notify::HostOutbox for Capabilities {
         .await
     }
 
-    async fn drop(&mut self, outbox: Resource<Outbox>) -> wasmtime::Result<()> {
+    async fn drop(&mut self, outbox: Resource<OutboxHandle>) -> wasmtime::Result<()> {
         self.close(outbox)
     }
 }

@@ -1,7 +1,7 @@
 //! How much one call may use of one capability.
 
-use super::Invocation;
-use crate::Result;
+use super::invocation::Invocation;
+use crate::types::Result;
 
 pub(super) struct Quota {
     pub name: &'static str,

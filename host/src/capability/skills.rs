@@ -7,11 +7,14 @@ use semver::VersionReq;
 use serde_json::Value;
 use wasmtime::component::Resource;
 
-use super::{Capabilities, Invocation, Quota, Reply, bindings};
-use crate::agenda::{Effect, Journal};
-use crate::json::Share;
-use crate::settings::MIB;
-use crate::{Artifact, Digest, Permission, Result, SkillId};
+use super::artifacts::Artifact;
+use super::invocation::Invocation;
+use super::quota::Quota;
+use super::{Capabilities, Reply, bindings};
+use crate::config::MIB;
+use crate::jobs::{Effect, Journal};
+use crate::types::json::Share;
+use crate::types::{Digest, Permission, Result, SkillId, text};
 
 const QUOTA: Quota = Quota { name: "skills", operations: 32, bytes: 16 * MIB };
 
@@ -67,7 +70,7 @@ impl Skill {
 impl bindings::skills::Host for Capabilities {
     async fn open(&mut self, id: String) -> Reply<Resource<Skill>> {
         self.open_handle(|call| async move {
-            let skill = Skill(crate::text::clip(&id, 200).parse()?);
+            let skill = Skill(text::clip(&id, 200).parse()?);
             skill.authorize(&call).await?;
             Ok(skill)
         })

@@ -2,11 +2,11 @@
 
 use super::quota::check_size;
 use super::{Capabilities, bindings};
-use crate::text;
+use crate::types::{Error, text};
 
 impl bindings::system::Host for Capabilities {
     async fn now_ms(&mut self) -> wasmtime::Result<i64> {
-        Ok(self.entry("now")?.observe(|| Ok(self.call.services.catalog.clock.millis()))?)
+        Ok(self.entry("now")?.observe(|| Ok(self.call.services.clock.millis()))?)
     }
 
     async fn random_bytes(&mut self, count: u32) -> wasmtime::Result<Vec<u8>> {
@@ -28,7 +28,7 @@ impl bindings::system::Host for Capabilities {
 
     async fn abort_with(&mut self, message: String, backtrace: String) -> wasmtime::Result<()> {
         let error = crash(&message);
-        if !self.call.services.is_trial {
+        if !self.call.services.is_test {
             return Err(error.into());
         }
         Err(error
@@ -37,6 +37,6 @@ impl bindings::system::Host for Capabilities {
     }
 }
 
-fn crash(message: &str) -> crate::Error {
+fn crash(message: &str) -> Error {
     err!(Trap, "the skill crashed: {}", text::clip(message, 2000).replace('\n', " "))
 }

@@ -1,117 +1,125 @@
 //! What is set for a caller's scopes, and whose grant, secret and allowance count.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use sqlx::AnyConnection;
+use semver::Version;
 
-use super::damage::{all_or_refuse, all_sound};
-use super::secrets::StoredSecret;
-use super::{Allowance, Binding, Catalog, Grant, Preference, Release};
-use crate::store::sql;
-use crate::text::{list, shell_word};
-use crate::{Caller, Error, Permission, Result, Role, Scope, SecretUse, SkillId};
+use super::allowances::Allowance;
+use super::bindings::{Binding, Preference};
+use super::grants::Grant;
+use super::migrated;
+use super::skill::Release;
+use crate::package::SecretUse;
+use crate::storage::scopes::ScopeRows;
+use crate::storage::secrets::SecretRow;
+use crate::storage::{self, Reader, Tx};
+use crate::types::text::list;
+use crate::types::{Caller, Cause, Error, Permission, Remedy, Result, Role, Scope, SkillId};
 
 /// All that one scope has set for one skill.
-pub(super) struct Terms {
+pub(super) struct ScopeSettings {
     pub scope: Scope,
     pub binding: Option<Binding>,
     /// Set if the binding is not off, and was made for a guard or a modifier.
     pub role: Option<Role>,
     pub preference: Option<Preference>,
     pub grants: Vec<Grant>,
-    secrets: Vec<StoredSecret>,
+    secrets: Vec<SecretRow>,
     allowance: Option<Allowance>,
+    /// The same without what a user gave before organizations were recorded, if there is any. That counts only in
+    /// the organization that has their other data.
+    pub without_migrated: Option<Arc<Self>>,
 }
 
-/// One skill's terms for one caller at one instant.
+/// One skill's settings for one caller at one instant.
+#[derive(Clone)]
 pub(crate) struct Access {
     skill: SkillId,
     /// Narrowest scope first.
-    pub(super) terms: Vec<Arc<Terms>>,
+    pub(super) scopes: Vec<Arc<ScopeSettings>>,
     in_group: bool,
     now: Timestamp,
 }
 
-impl Catalog {
-    pub async fn access(&self, skill: &SkillId, caller: &Caller) -> Result<Access> {
-        let mut terms = Vec::with_capacity(6);
-        for scope in caller.catalog_scopes() {
-            let key = (skill.clone(), scope);
-            let load =
-                || async { Terms::load(&mut *self.connection().await?, skill, &key.1).await };
-            terms.push(self.caches.terms.get(&key, load).await?);
-        }
-        Ok(Access {
-            skill: skill.clone(),
-            terms,
-            in_group: caller.in_group(),
-            now: self.clock.now(),
-        })
+impl ScopeSettings {
+    pub async fn load(from: Reader<'_>, skill: &SkillId, scope: &Scope) -> Result<Arc<Self>> {
+        let mut rows = storage::scopes::load(from, skill, scope).await?;
+        let mut all = Self::of(scope, &rows);
+        let count = |rows: &ScopeRows| {
+            rows.grants.len() + rows.secrets.len() + rows.preference.iter().len()
+        };
+        let before = count(&rows);
+        rows.grants.retain(|grant| !grant.org_unknown);
+        rows.secrets.retain(|secret| !secret.org_unknown);
+        rows.preference.take_if(|preference| preference.org_unknown);
+        all.without_migrated = (count(&rows) < before).then(|| Self::of(scope, &rows).into());
+        Ok(all.into())
     }
-}
 
-impl Terms {
-    /// A damaged grant counts as none. Without any other row a wider scope's would count, so that refuses.
-    async fn load(
-        connection: &mut AnyConnection,
-        skill: &SkillId,
-        scope: &Scope,
-    ) -> Result<Arc<Self>> {
-        let query = |text: &'static str| sql(text).text(skill).text(scope);
-        // A user's first call waits for this, and most scopes hold only grants or nothing. So one query reads the grants, and
-        // counts the rest.
-        let rows = query("SELECT grants.*, others FROM (SELECT (SELECT COUNT(*) FROM bindings WHERE skill = $1 AND scope = $2)
-            + (SELECT COUNT(*) FROM preferences WHERE skill = $1 AND scope = $2)
-            + (SELECT COUNT(*) FROM secrets WHERE skill = $1 AND scope = $2)
-            + (SELECT COUNT(*) FROM allowances WHERE skill = $1 AND scope = $2) AS others) AS counted
-            LEFT JOIN grants ON skill = $1 AND scope = $2");
-        let mut rows = rows.rows(&mut *connection).await?;
-        let has_others = rows.first().map_or(Ok(false), |row| row.flag("others"))?;
-        rows.retain(|row| !matches!(row.get::<Option<String>>("permission"), Ok(None)));
-        let (scope, grants) = (scope.clone(), all_sound("grants", &rows, Grant::read));
-        let (role, binding, preference, secrets, allowance) = Default::default();
-        let mut terms = Self { scope, role, binding, preference, grants, secrets, allowance };
-        if has_others {
-            let bindings = query("SELECT * FROM bindings WHERE skill = $1 AND scope = $2");
-            let bindings = bindings.rows(&mut *connection).await?;
-            let preferences = query("SELECT * FROM preferences WHERE skill = $1 AND scope = $2");
-            let preferences = preferences.rows(&mut *connection).await?;
-            let secrets = query("SELECT * FROM secrets WHERE skill = $1 AND scope = $2");
-            let secrets = secrets.rows(&mut *connection).await?;
-            let allowances = query("SELECT * FROM allowances WHERE skill = $1 AND scope = $2");
-            let allowances = allowances.rows(connection).await?;
-            let mut bindings = all_or_refuse("bindings", skill, &bindings, |row| {
-                Ok((Some(Binding::read(row)?), row.optional_parse("role")?))
-            })?;
-            (terms.binding, terms.role) = bindings.pop().unwrap_or_default();
-            terms.preference =
-                all_or_refuse("preferences", skill, &preferences, Preference::read)?.pop();
-            terms.secrets = all_or_refuse("secrets", skill, &secrets, StoredSecret::read)?;
-            terms.allowance =
-                all_or_refuse("allowances", skill, &allowances, Allowance::read)?.pop();
+    fn of(scope: &Scope, rows: &ScopeRows) -> Self {
+        Self {
+            scope: scope.clone(),
+            binding: rows.binding.as_ref().map(Binding::from),
+            role: rows.binding.as_ref().and_then(|binding| binding.role),
+            preference: rows.preference.as_ref().map(Preference::from),
+            grants: rows.grants.iter().map(Grant::from).collect(),
+            secrets: rows.secrets.clone(),
+            allowance: rows.allowance.as_ref().map(Allowance::from),
+            without_migrated: None,
         }
-        Ok(Arc::new(terms))
     }
 }
 
 impl Access {
+    pub(super) fn new(
+        skill: &SkillId,
+        scopes: Vec<Arc<ScopeSettings>>,
+        caller: &Caller,
+        now: Timestamp,
+    ) -> Self {
+        Self { skill: skill.clone(), scopes, in_group: caller.in_group(), now }
+    }
+
     /// As the database has it, for a change that depends on it.
     pub(super) async fn stored(
-        connection: &mut AnyConnection,
+        tx: &mut Tx,
         skill: &SkillId,
         caller: &Caller,
         now: Timestamp,
     ) -> Result<Self> {
-        let mut terms = Vec::new();
+        let mut all = Vec::new();
         for scope in caller.catalog_scopes() {
-            terms.push(Terms::load(connection, skill, &scope).await?);
+            let settings = ScopeSettings::load(tx.reader(), skill, &scope).await?;
+            all.push(match (&settings.without_migrated, &caller.org) {
+                (Some(rest), Some(org)) if !migrated::is_open_to(tx, &scope, org).await? => {
+                    rest.clone()
+                }
+                _ => settings,
+            });
         }
-        Ok(Self { skill: skill.clone(), terms, in_group: caller.in_group(), now })
+        Ok(Self::new(skill, all, caller, now))
+    }
+
+    /// The times between which it holds, in milliseconds: from one grant's expiry until the next.
+    pub fn lasts(&self) -> std::ops::Range<i64> {
+        let ends = self
+            .scopes
+            .iter()
+            .flat_map(|settings| &settings.grants)
+            .filter_map(|grant| grant.expires_at);
+        let past = ends.clone().filter(|end| *end <= self.now).max();
+        let next = ends.filter(|end| *end > self.now).min();
+        past.map_or(i64::MIN, Timestamp::as_millisecond)
+            ..next.map_or(i64::MAX, Timestamp::as_millisecond)
     }
 
     pub fn allowance(&self) -> Option<Allowance> {
-        self.terms.iter().find_map(|terms| terms.allowance).filter(Allowance::limits_anything)
+        self.scopes
+            .iter()
+            .find_map(|settings| settings.allowance)
+            .filter(Allowance::limits_anything)
     }
 
     /// Each grant of `permission` in the caller's scopes, with the reason if it does not count.
@@ -122,9 +130,9 @@ impl Access {
         personal: bool,
     ) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
         let grants = self
-            .terms
+            .scopes
             .iter()
-            .flat_map(|terms| &terms.grants)
+            .flat_map(|settings| &settings.grants)
             .filter(|grant| grant.permission.covers(permission));
         let asked_since = release.asked_since(permission);
         grants.map(move |grant| {
@@ -169,14 +177,14 @@ impl Access {
         release: &Release,
         name: &str,
         declared: &SecretUse,
-    ) -> Option<&StoredSecret> {
-        let stored = self.terms.iter().flat_map(|terms| &terms.secrets);
-        stored
-            .filter(|secret| secret.info.name == name && secret.info.origin == declared.origin)
-            .find(|secret| match secret.info.scope.user() {
+    ) -> Option<&SecretRow> {
+        let stored = self.scopes.iter().flat_map(|settings| &settings.secrets);
+        stored.filter(|secret| secret.name == name && secret.origin == declared.origin).find(
+            |secret| match secret.scope.user() {
                 Some(_) => self.counts(release, &Permission::Secret(name.into()), true),
                 None => !declared.personal,
-            })
+            },
+        )
     }
 
     /// Fails if a required secret has no value.
@@ -188,48 +196,48 @@ impl Access {
             .filter(|(name, declared)| self.secret(release, name, declared).is_none())
             .collect();
         let Some((name, declared)) = missing.first() else { return Ok(()) };
-        let (id, origin, scope) = (&self.skill, &declared.origin, shell_word(self.own_scope()));
-        let fix = format!(
-            "`skillhost secret set {id}@{} {name} --scope {scope}`",
-            release.manifest.version
-        );
-        let names: Vec<_> = missing.iter().map(|(name, _)| name).collect();
-        Err(err!(
-            SecretRequired,
-            "{id} needs a value of the secret {name} for {origin}; set one with {fix}"
-        )
-        .with("skill", id)
-        .with("secrets", names))
+        let (id, origin) = (&self.skill, &declared.origin);
+        let (version, scope) = (release.version().clone(), self.own_scope().clone());
+        let remedy =
+            Remedy::SetSecret { skill: id.clone(), version, name: name.to_string(), scope };
+        let secrets = missing.iter().map(|(name, _)| name.to_string()).collect();
+        let error =
+            err!(SecretRequired => remedy, "{id} needs a value of the secret {name} for {origin}");
+        Err(error.because(Cause::MissingSecrets { skill: id.clone(), secrets }))
     }
 
-    /// The refusal for `missing`, with the command that would grant it.
-    pub fn permission_required(&self, release: &Release, missing: &[Permission]) -> Error {
+    /// The refusal for `missing`, with the grant that would lift it. `version` is given if none runs without it.
+    pub fn permission_required(
+        &self,
+        release: &Release,
+        missing: &[Permission],
+        version: Option<&Version>,
+    ) -> Error {
         let weighed = missing.iter().flat_map(|permission| {
             self.weigh(release, permission, is_personal(release, permission))
         });
         let mut objections = weighed.filter_map(|(grant, objection)| {
             Some(format!(" (the grant for {} {})", grant.scope, objection?))
         });
-        let (id, scope) = (&self.skill, self.own_scope());
-        let words = missing.iter().map(shell_word).collect::<Vec<_>>().join(" ");
-        let in_groups = if self.in_group && scope.user().is_some() { " --in-groups" } else { "" };
-        let fix =
-            format!("`skillhost grant {id} {words} --scope {}{in_groups}`", shell_word(scope));
-        err!(
-            PermissionRequired,
-            "{id} needs a grant of {}{}; give it with {fix}",
-            list(missing),
-            objections.next().unwrap_or_default()
-        )
-        .with("skill", id)
-        .with("missing", missing)
+        let (skill, scope) = (self.skill.clone(), self.own_scope().clone());
+        let in_groups = self.in_group && scope.user().is_some();
+        let remedy =
+            Remedy::Grant { skill: skill.clone(), permissions: missing.into(), scope, in_groups };
+        let objection = objections.next().unwrap_or_default();
+        err!(PermissionRequired => remedy, "{skill} needs a grant of {}{objection}", list(missing))
+            .because(Cause::MissingPermissions {
+                skill,
+                missing: missing.into(),
+                version: version.cloned(),
+                reach: BTreeMap::new(),
+            })
     }
 
     /// The scope to suggest in a fix: the user's, within their organization if they have one.
     fn own_scope(&self) -> &Scope {
-        self.terms
+        self.scopes
             .iter()
-            .map(|terms| &terms.scope)
+            .map(|settings| &settings.scope)
             .find(|scope| scope.user().is_some())
             .unwrap_or(&Scope::System)
     }

@@ -4,10 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::actor::Actor;
+use super::bindings::Bindings;
+use super::changes::Change;
 use super::skill::Skill;
-use super::{Actor, Catalog, Change};
-use crate::store::{Row, sql};
-use crate::{Result, Scope, SkillId};
+use crate::storage;
+use crate::storage::allowances::AllowanceRow;
+use crate::types::{Result, Scope, SkillId};
 
 /// How much of one skill each user in a scope may use. Of a caller's scopes, the narrowest that has
 /// one decides.
@@ -35,22 +38,20 @@ impl Default for Allowance {
 }
 
 impl Allowance {
-    pub(super) fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            cooldown_ms: row.optional_number("cooldown_ms")?,
-            calls: row.optional_number("calls")?,
-            fuel: row.optional_number("fuel")?,
-            tokens: row.optional_number("tokens")?,
-            period_ms: row.number("period_ms")?,
-        })
-    }
-
     pub(super) fn limits_anything(&self) -> bool {
         self.cooldown_ms.or(self.calls).or(self.fuel).or(self.tokens).is_some()
     }
 }
 
-impl Catalog {
+impl From<&AllowanceRow> for Allowance {
+    fn from(
+        &AllowanceRow { cooldown_ms, calls, fuel, tokens, period_ms, .. }: &AllowanceRow,
+    ) -> Self {
+        Self { cooldown_ms, calls, fuel, tokens, period_ms }
+    }
+}
+
+impl Bindings {
     /// Sets or removes a scope's allowance.
     pub async fn set_allowance(
         &self,
@@ -62,31 +63,17 @@ impl Catalog {
         if allowance.is_some() {
             actor.check_scope(scope)?;
         }
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         Skill::require(&mut edit.tx, actor, id).await?;
-        let removed = sql("DELETE FROM allowances WHERE skill = $1 AND scope = $2")
-            .text(id)
-            .text(scope)
-            .run(&mut *edit.tx)
-            .await?;
-        ensure!(removed > 0 || allowance.is_some(), NotFound, "{id} has no budget for {scope}");
-        if let Some(allowance) = allowance {
-            ensure!(
-                allowance.period_ms > 0,
-                InvalidInput,
-                "a budget's period must be longer than zero"
-            );
-            let insert = sql(
-                "INSERT INTO allowances (skill, scope, cooldown_ms, calls, fuel, tokens, period_ms) VALUES ($1, $2, $3, $4, $5, $6, $7)",
-            );
-            let limits = [allowance.cooldown_ms, allowance.calls, allowance.fuel, allowance.tokens]
-                .map(|limit| limit.map(|n| n.try_into().unwrap_or(i64::MAX)));
-            let insert = limits
-                .into_iter()
-                .fold(insert.text(id).text(scope), |insert, limit| insert.bind(limit));
-            insert.number(allowance.period_ms).run(&mut *edit.tx).await?;
+        let removed = storage::allowances::remove(&mut edit.tx, id, scope).await?;
+        ensure!(removed || allowance.is_some(), NotFound, "{id} has no budget for {scope}");
+        if let Some(Allowance { cooldown_ms, calls, fuel, tokens, period_ms }) = allowance {
+            ensure!(period_ms > 0, InvalidInput, "a budget's period must be longer than zero");
+            let row =
+                AllowanceRow { scope: scope.clone(), cooldown_ms, calls, fuel, tokens, period_ms };
+            storage::allowances::insert(&mut edit.tx, id, &row);
         }
-        edit.changed(Change::Terms(id.clone(), scope.clone()))
+        edit.changed(Change::Scope(id.clone(), scope.clone()))
             .commit("budget", id, Some(scope), json!({"allowance": allowance}))
             .await
     }

@@ -7,30 +7,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::damage::all_sound;
-use super::{Actor, Catalog, Change};
-use crate::id::{check_name, new_id};
-use crate::store::{Row, random, sql};
-use crate::{Caller, Digest, Result, Scope, text};
-
-/// What a key may do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum KeyRole {
-    /// Everything.
-    Admin,
-    /// Act for users, and record a user's own consent, secrets and bindings.
-    App,
-    /// Upload drafts under one name.
-    Publisher,
-    /// Use MCP, and nothing else.
-    Mcp,
-    /// Read the metrics.
-    Monitor,
-}
-
-display_as_serialized!(KeyRole);
+use super::actor::Actor;
+use super::cache::Cache;
+use super::changes::Change;
+use super::editor::Editor;
+use crate::storage::api_keys::ApiKeyRow;
+use crate::storage::{self, Storage};
+use crate::types::time::timestamp;
+use crate::types::{
+    Caller, Digest, KeyRole, Page, Paged, Remedy, Result, Scope, check_name, new_id, random, text,
+};
 
 /// What a key is for.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -95,27 +81,37 @@ impl std::fmt::Debug for NewApiKey {
     }
 }
 
-impl ApiKey {
-    fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            id: row.get("id")?,
-            role: row.parse("role")?,
-            name: row.get("name")?,
-            publisher: row.get("publisher")?,
-            caller: row.json("caller")?,
-            created_at: row.time("created_at")?,
-            revoked_at: row.optional_time("revoked_at")?,
-        })
+impl From<ApiKeyRow> for ApiKey {
+    fn from(row: ApiKeyRow) -> Self {
+        let ApiKeyRow { id, role, name, publisher, caller, created_at, revoked_at, .. } = row;
+        Self { id, role, name, publisher, caller, created_at, revoked_at }
     }
 }
 
-impl Catalog {
-    /// A key ends in a check that only this installation can make, so a guess costs no query.
-    fn key_from(&self, random: &str) -> String {
-        format!("skh_{random}{:.8}", self.vault.hash("api key", &[random]))
+pub(crate) struct ApiKeys {
+    storage: Storage,
+    editor: Editor,
+    by_hash: Arc<Cache<Digest, Option<Arc<ApiKey>>>>,
+}
+
+impl ApiKeys {
+    pub(super) fn new(storage: Storage, editor: Editor) -> Self {
+        let by_hash = Arc::new(Cache::new(20_000));
+        let cache = by_hash.clone();
+        editor.changes.listen(move |change| match change {
+            Change::ApiKey(hash) => cache.forget(Some(hash)),
+            Change::Users | Change::Everything => cache.forget(None),
+            _ => {}
+        });
+        Self { storage, editor, by_hash }
     }
 
-    pub async fn create_api_key(&self, actor: &Actor, terms: KeyTerms) -> Result<NewApiKey> {
+    /// A key ends in a check that only this installation can make, so a guess costs no query.
+    fn key_from(&self, random: &str) -> String {
+        format!("skh_{random}{:.8}", self.storage.vault.hash("api key", &[random]))
+    }
+
+    pub async fn create(&self, actor: &Actor, terms: KeyTerms) -> Result<NewApiKey> {
         let KeyTerms { role, name, publisher, caller } = terms;
         caller.check()?;
         publisher.as_deref().map(check_name).transpose()?;
@@ -141,18 +137,21 @@ impl Catalog {
             "a key for one caller needs a user too"
         );
         let (id, key) = (new_id("key"), self.key_from(&hex::encode(random::<24>())));
-        let mut edit = self.edit(actor).await?;
-        let insert = "INSERT INTO api_keys (id, hash, name, role, publisher, user_id, caller, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *";
-        let insert = sql(insert)
-            .bind(id)
-            .text(Digest::of(key.as_bytes()))
-            .bind(name)
-            .text(role)
-            .bind(publisher)
-            .bind(caller.user.as_deref());
-        let about = ApiKey::read(
-            &insert.text(json!(caller)).bind(self.clock.millis()).one(&mut *edit.tx).await?,
-        )?;
+        let mut edit = self.editor.edit(actor).await?;
+        let (hash, created_at) =
+            (Digest::of(key.as_bytes()), timestamp(self.storage.clock.millis()));
+        let row = ApiKeyRow {
+            id,
+            hash,
+            name,
+            role,
+            publisher,
+            caller: caller.clone(),
+            created_at,
+            revoked_at: None,
+        };
+        storage::api_keys::insert(&mut edit.tx, &row);
+        let about = ApiKey::from(row);
         let scope =
             caller.user.map(|user| caller.org.into_iter().fold(Scope::User(user), Scope::in_org));
         edit.commit("apikey.create", "", scope.as_ref(), json!({"id": about.id, "role": role}))
@@ -161,65 +160,46 @@ impl Catalog {
     }
 
     /// `which` is the key's id, or the key itself.
-    pub async fn revoke_api_key(&self, actor: &Actor, which: &str) -> Result<ApiKey> {
-        let mut edit = self.edit(actor).await?;
-        let update = sql(
-            "UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $3) WHERE id = $1 OR hash = $2 RETURNING *",
-        );
-        let row = update
-            .bind(which)
-            .text(Digest::of(which.as_bytes()))
-            .bind(self.clock.millis())
-            .optional(&mut *edit.tx)
-            .await?;
-        let row = row.ok_or_else(|| {
-            err!(
-                NotFound,
-                "there is no API key {:?}; see `skillhost apikey list`",
-                text::clip(which, 16)
-            )
+    pub async fn revoke(&self, actor: &Actor, which: &str) -> Result<ApiKey> {
+        let mut edit = self.editor.edit(actor).await?;
+        let (hash, now) = (Digest::of(which.as_bytes()), self.storage.clock.now());
+        let row = storage::api_keys::revoke(&mut edit.tx, which, hash, now).await?.ok_or_else(|| {
+            err!(NotFound => Remedy::ListApiKeys, "there is no API key {:?}", text::clip(which, 16))
         })?;
-        let key = ApiKey::read(&row)?;
-        edit.changed(Change::ApiKey(row.parse("hash")?))
+        let (hash, key) = (row.hash, ApiKey::from(row));
+        edit.changed(Change::ApiKey(hash))
             .commit("apikey.revoke", "", None, json!({"id": key.id}))
             .await?;
         Ok(key)
     }
 
-    pub async fn api_keys(&self) -> Result<Vec<ApiKey>> {
-        let rows = sql("SELECT * FROM api_keys ORDER BY id").rows(&self.store.pool).await?;
-        Ok(all_sound("api_keys", &rows, ApiKey::read))
+    pub async fn page(&self, page: &Page) -> Result<Paged<ApiKey>> {
+        Ok(storage::api_keys::page(&self.storage, page).await?.map(ApiKey::from))
     }
 
     /// Fails if it is revoked.
-    pub async fn api_key(&self, secret: &str) -> Result<Arc<ApiKey>> {
+    pub async fn authenticate(&self, secret: &str) -> Result<Arc<ApiKey>> {
         let hash = Digest::of(secret.as_bytes());
-        self.ensure_fresh().await?;
+        self.editor.changes.ensure_fresh().await?;
         let unknown = || {
             err!(
-                Unauthenticated,
-                "the API key is unknown or revoked; make one with `skillhost apikey create`"
+                Unauthenticated => Remedy::CreateApiKey, "the API key is unknown or revoked"
             )
         };
         let load = || async {
             if secret.get(4..52).is_none_or(|random| self.key_from(random) != secret) {
                 return Err(unknown());
             }
-            let row = sql("SELECT * FROM api_keys WHERE hash = $1 AND revoked_at IS NULL")
-                .text(hash)
-                .optional(&self.store.pool)
-                .await?;
-            row.map(|row| ApiKey::read(&row).map(Arc::new)).transpose()
+            Ok(storage::api_keys::unrevoked(&self.storage, hash)
+                .await?
+                .map(|row| Arc::new(row.into())))
         };
-        self.caches.api_keys.get(&hash, load).await?.ok_or_else(unknown)
+        self.by_hash.get(&hash, load).await?.ok_or_else(unknown)
     }
 
     /// Fails unless the key uploads under `publisher`, which becomes its name if it has none.
-    pub async fn claim_key_for(&self, key: &ApiKey, publisher: &str) -> Result<()> {
-        let update = sql(
-            "UPDATE api_keys SET publisher = $2 WHERE id = $1 AND COALESCE(publisher, $2) = $2",
-        );
-        let fits = self.store.execute(update.bind(key.id.as_str()).bind(publisher)).await? == 1;
+    pub async fn fix_publisher(&self, key: &ApiKey, publisher: &str) -> Result<()> {
+        let fits = storage::api_keys::fix_publisher(&self.storage, &key.id, publisher).await?;
         ensure!(fits, Denied, "this key uploads under another name than {publisher}");
         Ok(())
     }

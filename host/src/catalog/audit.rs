@@ -5,10 +5,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Catalog;
-use super::damage::all_sound;
-use crate::store::{Row, sql};
-use crate::{Result, Scope};
+use crate::storage::audit::AuditRow;
+use crate::storage::{self, Database};
+use crate::types::{Result, Scope};
 
 /// One action of an operator, or of a user in their own scope.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -45,40 +44,15 @@ pub struct AuditFilter {
     pub limit: Option<u32>,
 }
 
-impl AuditEntry {
-    fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            seq: row.number("seq")?,
-            at: row.time("happened_at")?,
-            actor: row.get("actor")?,
-            action: row.get("action")?,
-            subject: row.get("subject")?,
-            scope: row.optional_parse("scope")?,
-            detail: row.json("detail")?,
-        })
-    }
-}
-
-impl Catalog {
-    pub async fn audit(&self, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
-        let (mut entries, mut before) = (Vec::new(), filter.before.unwrap_or(u64::MAX));
-        // A short page would read as the last, so older entries take the places of damaged ones.
-        loop {
-            let wanted = filter.limit.unwrap_or(100) as usize - entries.len();
-            let rows = sql("SELECT * FROM audit WHERE ($1 IS NULL OR subject = $1) AND happened_at >= $2 AND seq < $4 ORDER BY seq DESC LIMIT $3")
-                .bind(filter.subject.clone())
-                .bind(filter.since.map_or(0, Timestamp::as_millisecond))
-                .number(wanted)
-                .number(before)
-                .rows(&self.store.pool)
+impl AuditFilter {
+    pub(crate) async fn list(&self, database: &Database) -> Result<Vec<AuditEntry>> {
+        let (before, limit) = (self.before.unwrap_or(u64::MAX), self.limit.unwrap_or(100) as usize);
+        let rows =
+            storage::audit::list(database, self.subject.as_deref(), self.since, before, limit)
                 .await?;
-            let sound = all_sound("audit", &rows, AuditEntry::read);
-            let is_done = sound.len() == wanted || rows.len() < wanted;
-            entries.extend(sound);
-            match rows.last().filter(|_| !is_done) {
-                Some(last) => before = last.number("seq")?,
-                None => return Ok(entries),
-            }
-        }
+        let entry = |AuditRow { seq, happened_at: at, actor, action, subject, scope, detail }| {
+            AuditEntry { seq, at, actor, action, subject, scope, detail }
+        };
+        Ok(rows.into_iter().map(entry).collect())
     }
 }

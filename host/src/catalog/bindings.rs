@@ -6,15 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::damage::all_or_refuse;
-use super::skill::Skill;
-use super::version_choice::MAX_VERSION;
-use super::{Actor, Catalog, Change, Release, VersionChoice};
-use crate::store::{Row, sql};
-use crate::text::{clip, shell_word};
-use crate::{Result, Role, Scope, SkillId};
-
-pub(super) const MAX_CONFIG: usize = 16 * crate::settings::KIB;
+use super::actor::Actor;
+use super::changes::Change;
+use super::editor::Editor;
+use super::skill::{MAX_CONFIG, Release, Skill};
+use crate::storage::bindings::{BindingRow, PreferenceRow};
+use crate::storage::{self, Storage};
+use crate::types::text::clip;
+use crate::types::{Cause, MAX_VERSION, Remedy, Result, Role, Scope, SkillId, VersionChoice, json};
 
 /// How a skill is set up in one scope. The narrowest binding decides whole: nothing is merged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,15 +64,39 @@ impl Binding {
             _ => State::Off,
         }
     }
+}
 
-    pub(super) fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            enabled: row.flag("enabled")?,
-            version: row.optional_parse("version")?.unwrap_or_default(),
-            priority: row.get::<Option<i64>>("priority")?.map(|priority| priority as i32),
-            config: row.json("config")?,
-            opt_in: row.flag("opt_in")?,
-        })
+impl From<&BindingRow> for Binding {
+    fn from(row: &BindingRow) -> Self {
+        let (version, config) = (row.version.clone().unwrap_or_default(), row.config.clone());
+        Self { enabled: row.enabled, opt_in: row.opt_in, version, priority: row.priority, config }
+    }
+}
+
+/// A user's own choices for a skill. They never change its version, turn on what an admin has turned
+/// off, or touch a guard that an admin has bound.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Preference {
+    /// On or off.
+    pub enabled: bool,
+    /// Replaces the manifest's priority, unless the deciding binding does.
+    pub priority: Option<i32>,
+    /// Replaces the config of a binding for the user, their organization or the system.
+    pub config: Option<Value>,
+    /// Set if it is on, and was made for a guard or a modifier.
+    #[serde(skip)]
+    pub(super) role: Option<Role>,
+}
+
+impl From<&PreferenceRow> for Preference {
+    fn from(row: &PreferenceRow) -> Self {
+        Self {
+            enabled: row.enabled,
+            priority: row.priority,
+            config: row.config.clone(),
+            role: row.role,
+        }
     }
 }
 
@@ -132,7 +155,7 @@ impl BindingChange {
         );
         let Some(Some(config)) = &self.config else { return Ok(()) };
         ensure!(config.is_object(), InvalidInput, "a config is a JSON object");
-        crate::json::check_depth(config)?;
+        json::check_depth(config)?;
         ensure!(
             config.to_string().len() <= MAX_CONFIG,
             TooLarge,
@@ -153,7 +176,13 @@ impl BindingChange {
     }
 }
 
-impl Catalog {
+/// Changes what a scope has set for a skill: its binding, a user's preference, or its allowance.
+pub(crate) struct Bindings {
+    pub(super) storage: Storage,
+    pub(super) editor: Editor,
+}
+
+impl Bindings {
     /// Returns the binding as it is stored.
     pub async fn bind(
         &self,
@@ -164,16 +193,18 @@ impl Catalog {
     ) -> Result<Binding> {
         actor.check_scope(scope)?;
         change.check()?;
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let old = sql("SELECT * FROM bindings WHERE skill = $1 AND scope = $2")
-            .text(id)
-            .text(scope)
-            .rows(&mut *edit.tx)
-            .await?;
-        let old = all_or_refuse("bindings", id, &old, Binding::read)
-            .map_err(|error| error.and("`unbind` it first".into()))?
-            .pop()
+        let old = storage::bindings::get(edit.tx.reader(), id, scope).await;
+        let old = old
+            .map_err(|error| match error.cause() {
+                Some(Cause::DamagedCatalog) => {
+                    error.remedied_by(Remedy::Unbind { skill: id.clone(), scope: scope.clone() })
+                }
+                _ => error,
+            })?
+            .as_ref()
+            .map(Binding::from)
             .unwrap_or(Binding { version: VersionChoice::Latest, ..Binding::off() });
         let (was, binding) = (old.state(), change.applied_to(old));
         let mut role = None;
@@ -184,53 +215,47 @@ impl Catalog {
             let release = bound_release(&skill, actor, &binding.version)?;
             // Those who opt in may bring their own config.
             if binding.config.is_some() || !binding.opt_in {
-                release.whole(&mut edit.tx).await?.check_config(binding.config.as_ref())?;
+                release.whole(edit.tx.reader()).await?.check_config(binding.config.as_ref())?;
             }
             role = release.bound_role();
         }
-        let statement = "INSERT INTO bindings (skill, scope, enabled, version, priority, config, role, opt_in) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-            ON CONFLICT (skill, scope) DO UPDATE SET enabled = $3, version = $4, priority = $5, config = $6, role = $7, opt_in = $8";
-        let version = binding.version.to_string();
-        sql(statement)
-            .text(id)
-            .text(scope)
-            .flag(binding.enabled)
-            .text(&version)
-            .bind(binding.priority.map(i64::from))
-            .optional_text(binding.config.as_ref())
-            .optional_text(role)
-            .flag(binding.opt_in)
-            .run(&mut *edit.tx)
-            .await?;
+        let Binding { enabled, opt_in, version, priority, config } = binding.clone();
+        let row = BindingRow {
+            scope: scope.clone(),
+            enabled,
+            opt_in,
+            version: Some(version),
+            priority,
+            config,
+            role,
+        };
+        storage::bindings::put(&mut edit.tx, id, &row);
         let detail = json!({
             "enabled": binding.enabled,
             "opt_in": binding.opt_in,
-            "version": clip(&version, MAX_VERSION),
+            "version": clip(&binding.version.to_string(), MAX_VERSION),
             "priority": binding.priority,
             "config": binding.config.is_some(),
         });
-        edit.changed(Change::Terms(id.clone(), scope.clone()))
+        edit.changed(Change::Scope(id.clone(), scope.clone()))
             .commit("bind", id, Some(scope), detail)
             .await?;
         Ok(binding)
     }
 
     pub async fn unbind(&self, actor: &Actor, id: &SkillId, scope: &Scope) -> Result<()> {
-        let mut edit = self.edit(actor).await?;
-        let query = |text: &'static str| sql(text).text(id).text(scope);
-        let delete = query("DELETE FROM bindings WHERE skill = $1 AND scope = $2");
-        if delete.run(&mut *edit.tx).await? == 0 {
+        let mut edit = self.editor.edit(actor).await?;
+        if !storage::bindings::remove(&mut edit.tx, id, scope).await? {
             let missing = err!(NotFound, "{id} has no binding for {scope}");
-            let preference = query("SELECT 1 FROM preferences WHERE skill = $1 AND scope = $2");
-            return Err(match preference.optional(&mut *edit.tx).await? {
-                None => missing,
-                Some(_) => missing.and(format!(
-                    "to remove the user's own preference: `skillhost unbind {id} --scope {} --preference`",
-                    shell_word(scope)
-                )),
+            return Err(match storage::bindings::has_preference(&mut edit.tx, id, scope).await? {
+                true => missing.remedied_by(Remedy::RemovePreference {
+                    skill: id.clone(),
+                    scope: scope.clone(),
+                }),
+                false => missing,
             });
         }
-        edit.changed(Change::Terms(id.clone(), scope.clone()))
+        edit.changed(Change::Scope(id.clone(), scope.clone()))
             .commit("unbind", id, Some(scope), json!({}))
             .await
     }
@@ -267,8 +292,7 @@ fn bound_release<'a>(
     let release = skill.open_to(actor).find(|release| choice.admits(release.version()));
     release.ok_or_else(|| {
         err!(
-            Unavailable,
-            "no usable version of {} matches {choice}; see `skillhost show {0}`",
+            Unavailable => Remedy::Show { skill: skill.id.clone() }, "no usable version of {} matches {choice}",
             skill.id
         )
     })

@@ -2,57 +2,10 @@
 
 use std::borrow::Borrow;
 use std::hash::Hash;
-use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::Change;
-use super::access::Terms;
-use super::skill::Skill;
-use super::trust::Publisher;
-use crate::{ApiKey, Digest, Result, Role, Scope, SkillId};
-
-pub(super) struct Caches {
-    /// Absent skills are cached too, so that asking for one costs no query either.
-    pub skills: Cache<SkillId, Option<Arc<Skill>>>,
-    pub publishers: Cache<String, Arc<Publisher>>,
-    pub terms: Cache<(SkillId, Scope), Arc<Terms>>,
-    /// The guards and modifiers that a scope has a binding or a preference for.
-    pub companions: Cache<Scope, Arc<[(SkillId, Role)]>>,
-    /// By hash.
-    pub api_keys: Cache<Digest, Option<Arc<ApiKey>>>,
-}
-
-impl Caches {
-    pub fn new() -> Self {
-        Self {
-            skills: Cache::new(20_000),
-            publishers: Cache::new(20_000),
-            terms: Cache::new(200_000),
-            companions: Cache::new(100_000),
-            api_keys: Cache::new(20_000),
-        }
-    }
-
-    pub fn invalidate(&self, change: &Change) {
-        match change {
-            Change::Skill(id) => self.skills.forget(Some(id)),
-            Change::Publisher(name) => self.publishers.forget(Some(name)),
-            Change::Terms(id, scope) => {
-                self.terms.forget(Some(&(id.clone(), scope.clone())));
-                self.companions.forget(Some(scope));
-            }
-            Change::ApiKey(hash) => self.api_keys.forget(Some(hash)),
-            Change::Everything => {
-                self.api_keys.forget(None);
-                self.skills.forget(None);
-                self.publishers.forget(None);
-                self.terms.forget(None);
-                self.companions.forget(None);
-            }
-        }
-    }
-}
+use crate::types::Result;
 
 pub(super) struct Cache<K, V> {
     entries: quick_cache::sync::Cache<K, V>,
@@ -61,7 +14,7 @@ pub(super) struct Cache<K, V> {
 }
 
 impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
-    fn new(capacity: usize) -> Self {
+    pub fn new(capacity: usize) -> Self {
         Self { entries: quick_cache::sync::Cache::new(capacity), epoch: RwLock::new(0) }
     }
 
@@ -85,7 +38,7 @@ impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
     }
 
     /// Drops one entry, or all.
-    fn forget(&self, key: Option<&K>) {
+    pub fn forget(&self, key: Option<&K>) {
         let mut epoch = self.epoch.write();
         *epoch += 1;
         match key {

@@ -7,23 +7,23 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, watch};
 
-use super::Catalog;
-use crate::store::{Row, Store, Tx, failed, sql};
-use crate::{Digest, Result, Scope, SkillId};
+use crate::storage::changes::ChangeRow;
+use crate::storage::{self, Storage, Tx, too_slow};
+use crate::types::{Digest, Result, Scope, SkillId};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a process serves from memory without having read the log.
 const MAX_STALENESS: Duration = Duration::from_secs(5);
-const KEPT: i64 = 10_000;
-const COUNTER: &str = "changes";
 
 pub(crate) enum Change {
     Skill(SkillId),
     Publisher(String),
-    /// One skill's binding, grants, secrets or allowance in one scope.
-    Terms(SkillId, Scope),
+    /// One skill's binding, preference, grants, secrets or allowance in one scope.
+    Scope(SkillId, Scope),
     /// By its hash.
     ApiKey(Digest),
+    /// What is set in some user's scopes, and their API keys. It does not say whose, since they have been erased.
+    Users,
     Everything,
 }
 
@@ -33,22 +33,21 @@ impl Change {
             Self::Skill(id) => ("skill", Some(id.to_string()), None),
             Self::Publisher(name) => ("publisher", Some(name.clone()), None),
             Self::ApiKey(hash) => ("api key", Some(hash.to_string()), None),
-            Self::Terms(id, scope) => ("terms", Some(id.to_string()), Some(scope)),
+            Self::Scope(id, scope) => ("terms", Some(id.to_string()), Some(scope)),
+            Self::Users => ("users", None, None),
             Self::Everything => ("everything", None, None),
         };
-        let seq = tx.count(COUNTER, 1).await?;
-        let insert = sql("INSERT INTO changes (seq, kind, subject, scope) VALUES ($1, $2, $3, $4)");
-        insert.bind(seq).bind(kind).bind(subject).optional_text(scope).run(&mut **tx).await?;
-        sql("DELETE FROM changes WHERE seq <= $1").bind(seq - KEPT).run(&mut **tx).await.map(drop)
+        storage::changes::append(tx, kind, subject, scope).await
     }
 
-    fn read(row: &Row) -> Result<Self> {
-        Ok(match row.get::<String>("kind")?.as_str() {
-            "skill" => Self::Skill(row.parse("subject")?),
-            "publisher" => Self::Publisher(row.get("subject")?),
-            "terms" => Self::Terms(row.parse("subject")?, row.parse("scope")?),
-            "api key" => Self::ApiKey(row.parse("subject")?),
-            _ => Self::Everything,
+    fn read(ChangeRow { kind, subject, scope, .. }: ChangeRow) -> Option<Self> {
+        Some(match kind.as_str() {
+            "skill" => Self::Skill(subject?.parse().ok()?),
+            "publisher" => Self::Publisher(subject?),
+            "terms" => Self::Scope(subject?.parse().ok()?, scope?.parse().ok()?),
+            "api key" => Self::ApiKey(subject?.parse().ok()?),
+            "users" => Self::Users,
+            _ => return None,
         })
     }
 }
@@ -66,126 +65,128 @@ impl Touched {
     }
 }
 
-pub(super) struct Feed {
+type Listener = Box<dyn Fn(&Change) + Send + Sync>;
+
+pub(crate) struct ChangeLog {
+    storage: Storage,
+    listeners: parking_lot::RwLock<Vec<Listener>>,
     touched: parking_lot::Mutex<Touched>,
     last_seq: Mutex<i64>,
     started: Instant,
     /// When the log was last read, in milliseconds since `started`.
     read_at: AtomicU64,
-    changed: watch::Sender<()>,
-    /// Counts changes of every kind.
-    revision: watch::Sender<u64>,
+    skills_changed: watch::Sender<()>,
+    /// Counts changes of every kind, each once the caches have dropped what it outdates.
+    revision: AtomicU64,
+    revised: watch::Sender<()>,
 }
 
-impl Feed {
-    pub async fn start(store: &Store) -> Result<Self> {
-        let started = Instant::now();
-        let last = sql("SELECT value FROM counters WHERE name = $1")
-            .bind(COUNTER)
-            .optional(&store.pool)
-            .await?;
-        let last_seq = Mutex::new(last.map_or(Ok(0), |row| row.get("value"))?);
-        let touched = Touched { all: true, ..Touched::default() }.into();
+impl ChangeLog {
+    pub(super) async fn open(storage: Storage) -> Result<Self> {
         Ok(Self {
-            touched,
-            last_seq,
-            started,
+            started: Instant::now(),
+            last_seq: Mutex::new(storage::changes::last(&storage).await?),
+            storage,
+            listeners: Default::default(),
+            touched: Touched { all: true, ..Touched::default() }.into(),
             read_at: AtomicU64::new(0),
-            changed: watch::Sender::new(()),
-            revision: watch::Sender::new(0),
+            skills_changed: watch::Sender::new(()),
+            revision: AtomicU64::new(0),
+            revised: watch::Sender::new(()),
         })
     }
 
-    fn is_stale(&self) -> bool {
-        self.started.elapsed()
-            > Duration::from_millis(self.read_at.load(Ordering::Acquire)) + MAX_STALENESS
+    /// Has a cache told of each change.
+    pub(super) fn listen(&self, listener: impl Fn(&Change) + Send + Sync + 'static) {
+        self.listeners.write().push(Box::new(listener));
     }
-}
 
-impl Catalog {
     /// Follows the log for as long as it is polled.
-    pub async fn follow_changes(self: Arc<Self>) {
+    pub async fn follow(self: Arc<Self>) {
         loop {
             tokio::time::sleep(POLL).await;
             if let Err(error) = self.catch_up().await
-                && !self.store.watch.is_closed()
+                && !self.storage.is_closed()
             {
                 tracing::warn!(%error, "cannot read the change log");
             }
         }
     }
 
+    /// Whether the caches are known to be recent at this instant.
+    pub fn is_fresh(&self, now: Instant) -> bool {
+        now - self.started
+            <= Duration::from_millis(self.read_at.load(Ordering::Acquire)) + MAX_STALENESS
+    }
+
     /// Fails unless the caches are known to be recent: a revocation may be waiting in the log.
     pub async fn ensure_fresh(&self) -> Result<()> {
-        if !self.feed.is_stale() {
+        if self.is_fresh(Instant::now()) {
             return Ok(());
         }
-        // The cause is for the log, where `follow_changes` puts it.
+        // The cause is for the log, where `follow` puts it.
         Box::pin(self.catch_up()).await.map_err(|_| {
             err!(
                 Busy,
                 "this node cannot read the database's change log, and serves no calls until it can"
             )
-            .with("retryable", true)
+            .retryable()
         })
     }
 
     /// Wakes whenever a skill or a publisher has changed.
     pub fn watch(&self) -> watch::Receiver<()> {
-        self.feed.changed.subscribe()
+        self.skills_changed.subscribe()
     }
 
-    pub fn revisions(&self) -> watch::Receiver<u64> {
-        self.feed.revision.subscribe()
+    /// What is worked out from the caches after this is read holds for as long as it stays the same.
+    pub fn revision(&self) -> u64 {
+        self.revision.load(Ordering::Acquire)
+    }
+
+    /// Waits until the revision is another than `seen`.
+    pub async fn revision_after(&self, seen: Option<u64>) -> u64 {
+        let _ = self.revised.subscribe().wait_for(|()| Some(self.revision()) != seen).await;
+        self.revision()
     }
 
     pub fn is_touched(&self) -> bool {
-        !self.feed.touched.lock().is_empty()
+        !self.touched.lock().is_empty()
     }
 
     /// Moves what has changed since the last time into `pending`. The first time, that is everything.
     pub fn take_touched(&self, pending: &mut Touched) {
-        let mut touched = std::mem::take(&mut *self.feed.touched.lock());
+        let mut touched = std::mem::take(&mut *self.touched.lock());
         pending.all |= touched.all;
         pending.skills.append(&mut touched.skills);
     }
 
     pub(super) fn apply(&self, change: &Change) {
-        self.caches.invalidate(change);
-        match (change, &mut *self.feed.touched.lock()) {
+        self.listeners.read().iter().for_each(|listener| listener(change));
+        match (change, &mut *self.touched.lock()) {
             (Change::Skill(id), Touched { all: false, skills }) => drop(skills.insert(id.clone())),
             (Change::Everything, touched) => touched.all = true,
             _ => {}
         }
-        self.feed.revision.send_modify(|revision| *revision += 1);
-        if !matches!(change, Change::Terms(..)) {
-            self.feed.changed.send_replace(());
+        self.revision.fetch_add(1, Ordering::Release);
+        self.revised.send_replace(());
+        if !matches!(change, Change::Scope(..)) {
+            self.skills_changed.send_replace(());
         }
     }
 
     pub async fn catch_up(&self) -> Result<()> {
         let read = async {
-            let mut last_seq = self.feed.last_seq.lock().await;
-            let now = self.feed.started.elapsed();
-            for row in sql("SELECT * FROM changes WHERE seq > $1 ORDER BY seq")
-                .bind(*last_seq)
-                .rows(&self.store.watch)
-                .await?
-            {
-                let seq = row.get("seq")?;
+            let mut last_seq = self.last_seq.lock().await;
+            let now = self.started.elapsed();
+            for row in storage::changes::after(&self.storage, *last_seq).await? {
                 // After a gap there is no telling what was missed.
-                self.apply(&if seq == *last_seq + 1 {
-                    Change::read(&row)?
-                } else {
-                    Change::Everything
-                });
-                *last_seq = seq;
+                let is_next = std::mem::replace(&mut *last_seq, row.seq) + 1 == row.seq;
+                self.apply(&Change::read(row).filter(|_| is_next).unwrap_or(Change::Everything));
             }
-            self.feed.read_at.store(now.as_millis() as u64, Ordering::Release);
+            self.read_at.store(now.as_millis() as u64, Ordering::Release);
             Ok(())
         };
-        tokio::time::timeout(MAX_STALENESS, read)
-            .await
-            .unwrap_or_else(|_| Err(failed(sqlx::Error::PoolTimedOut)))
+        tokio::time::timeout(MAX_STALENESS, read).await.unwrap_or_else(|_| Err(too_slow()))
     }
 }

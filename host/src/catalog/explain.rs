@@ -4,14 +4,16 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 
-use super::access::is_personal;
+use super::access::{Access, is_personal};
+use super::allowances::Allowance;
+use super::bindings::{Binding, Preference};
+use super::grants::Grant;
+use super::listing::Scoped;
 use super::precedence::Switch;
-use super::resolve::Facts;
-use super::{
-    Access, Allowance, Binding, Catalog, Grant, Preference, Release, Scoped, Upgrade, Use,
-};
-use crate::text::list;
-use crate::{Caller, Error, Permission, Result, Scope, SkillId};
+use super::resolve::{Facts, Resolver, Upgrade, Use};
+use super::skill::Release;
+use crate::types::text::list;
+use crate::types::{Caller, Error, Permission, Result, Scope, SkillId};
 
 /// What decides whether a caller can use a skill.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -90,7 +92,7 @@ pub struct PermissionCheck {
     pub secret_from: Option<Scope>,
 }
 
-impl Catalog {
+impl Resolver {
     pub async fn explain(&self, id: &SkillId, caller: &Caller) -> Result<Explanation> {
         let facts = self.facts(id, caller, Use::Direct(None)).await?;
         let access = &facts.access;
@@ -130,11 +132,11 @@ impl Catalog {
                         Some(format!("the grant for {} {}", grant.scope, objection?))
                     })
                     .collect(),
-                secret_from: secret.map(|secret| secret.info.scope.clone()),
+                secret_from: secret.map(|secret| secret.scope.clone()),
             }
         };
-        let bindings = access.terms.iter().filter_map(|terms| {
-            Some(Scoped { scope: terms.scope.clone(), value: terms.binding.clone()? })
+        let bindings = access.scopes.iter().filter_map(|settings| {
+            Some(Scoped { scope: settings.scope.clone(), value: settings.binding.clone()? })
         });
         let versions = facts.skill.by_preference().map(|release| VersionCheck {
             version: release.version().clone(),
@@ -145,7 +147,7 @@ impl Catalog {
             preference: preference.clone(),
             ignored: ignored(access, scope, preference, shown.map(|release| &**release)),
         });
-        let bound_by = access.deciding().map(|terms| &terms.scope);
+        let bound_by = access.deciding().map(|settings| &settings.scope);
         let preferred_by = match access.switch() {
             Switch::Chosen(scope) | Switch::Declined(scope) => Some(scope),
             _ => None,

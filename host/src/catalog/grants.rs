@@ -5,11 +5,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::damage::all_sound;
+use super::actor::Actor;
+use super::changes::Change;
+use super::editor::Editor;
 use super::skill::Skill;
-use super::{Actor, Catalog, Change};
-use crate::store::{Row, sql};
-use crate::{Permission, Result, Scope, SkillId, text};
+use crate::storage::grants::GrantRow;
+use crate::storage::{self, Storage};
+use crate::types::{Permission, Remedy, Result, Scope, SkillId, text};
 
 /// In one request, which is as many as a manifest can declare.
 const MAX_PERMISSIONS: usize = 100;
@@ -46,18 +48,16 @@ pub struct Grant {
     pub expires_at: Option<Timestamp>,
 }
 
-impl Grant {
-    pub(super) fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            permission: row.parse("permission")?,
-            scope: row.parse("scope")?,
-            in_groups: row.flag("in_groups")?,
-            granted_by: row.get("granted_by")?,
-            granted_at: row.time("granted_at")?,
-            expires_at: row.optional_time("expires_at")?,
-        })
+impl From<&GrantRow> for Grant {
+    fn from(row: &GrantRow) -> Self {
+        let GrantRow { in_groups, granted_at, expires_at, .. } = *row;
+        let (scope, permission, granted_by) =
+            (row.scope.clone(), row.permission.clone(), row.granted_by.clone());
+        Self { scope, permission, in_groups, granted_by, granted_at, expires_at }
     }
+}
 
+impl Grant {
     pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|end| end <= now)
     }
@@ -73,11 +73,19 @@ fn checked(permissions: &[Permission]) -> Result<Vec<Permission>> {
     Ok(permissions.iter().map(Permission::grantable).collect())
 }
 
-impl Catalog {
+pub(crate) struct Grants {
+    pub(super) storage: Storage,
+    pub(super) editor: Editor,
+}
+
+impl Grants {
     /// A scope's grants, the expired ones too. Fails if one is damaged.
-    pub async fn grants_in(&self, id: &SkillId, scope: &Scope) -> Result<Vec<Grant>> {
-        let query = sql("SELECT * FROM grants WHERE skill = $1 AND scope = $2");
-        query.text(id).text(scope).all(&self.store.pool, Grant::read).await
+    pub async fn in_scope(&self, id: &SkillId, scope: &Scope) -> Result<Vec<Grant>> {
+        Ok(storage::grants::in_scope(&self.storage, id, scope)
+            .await?
+            .iter()
+            .map(Grant::from)
+            .collect())
     }
 
     pub async fn grant(
@@ -90,20 +98,15 @@ impl Catalog {
     ) -> Result<()> {
         actor.check_scope(scope)?;
         let named = checked(permissions)?;
-        let now = self.clock.now();
+        let now = self.storage.clock.now();
         ensure!(
             terms.expires_at.is_none_or(|end| end > now),
             InvalidInput,
             "the expiry is in the past"
         );
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let count = || {
-            sql("SELECT COUNT(*) AS grants FROM grants WHERE skill = $1 AND scope = $2")
-                .text(id)
-                .text(scope)
-        };
-        let room = count().one(&mut *edit.tx).await?.number("grants")?.max(MAX_GRANTS);
+        let room = storage::grants::count(&mut edit.tx, id, scope).await?.max(MAX_GRANTS);
         // A grant is never older than the versions that it was given for, even if the clock has gone back.
         let granted_at =
             skill.open_to(actor).map(|release| release.published_at).fold(now, Timestamp::max);
@@ -138,28 +141,24 @@ impl Catalog {
                 Denied,
                 "only an admin can grant {permission}"
             );
-            let statement = "INSERT INTO grants (skill, scope, permission, in_groups, granted_by, granted_at, expires_at)
-                VALUES ($1, $2, $3, $4, $5, $6, $7)
-                ON CONFLICT (skill, scope, permission) DO UPDATE SET in_groups = $4, granted_by = $5, granted_at = $6, expires_at = $7, org_unknown = 0";
-            let upsert = sql(statement)
-                .text(id)
-                .text(scope)
-                .text(permission.grantable())
-                .flag(terms.in_groups)
-                .text(actor);
-            upsert
-                .bind(granted_at.as_millisecond())
-                .bind(terms.expires_at.map(Timestamp::as_millisecond))
-                .run(&mut *edit.tx)
-                .await?;
+            let row = GrantRow {
+                scope: scope.clone(),
+                permission: permission.grantable(),
+                in_groups: terms.in_groups,
+                granted_by: actor.to_string(),
+                granted_at,
+                expires_at: terms.expires_at,
+                org_unknown: false,
+            };
+            storage::grants::put(&mut edit.tx, id, &row);
         }
         ensure!(
-            count().one(&mut *edit.tx).await?.number("grants")? <= room,
+            storage::grants::count(&mut edit.tx, id, scope).await? <= room,
             TooLarge,
             "{id} may have {MAX_GRANTS} grants at most for {scope}; revoke some"
         );
         let detail = json!({"permissions": named, "expires_at": terms.expires_at, "in_groups": terms.in_groups});
-        edit.changed(Change::Terms(id.clone(), scope.clone()))
+        edit.changed(Change::Scope(id.clone(), scope.clone()))
             .commit("grant", id, Some(scope), detail)
             .await
     }
@@ -174,32 +173,26 @@ impl Catalog {
     ) -> Result<()> {
         scope.check()?;
         let permissions = checked(permissions)?;
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         Skill::require(&mut edit.tx, actor, id).await?;
-        let wider = actor.also_removes_from(scope);
-        let query = "SELECT * FROM grants WHERE skill = $1 AND (scope = $2 OR (scope = $3 AND org_unknown = 1))";
-        let rows = sql(query).text(id).text(scope).text(wider).rows(&mut *edit.tx).await?;
-        let grants = all_sound("grants", &rows, Grant::read);
+        let (removals, mut grants) = (actor.removals(&mut edit.tx, scope).await?, Vec::new());
+        for removal in &removals {
+            grants.extend(storage::grants::removable(&mut edit.tx, id, removal).await?);
+        }
         for permission in &permissions {
             // Otherwise a mistyped scope would look like a revocation that worked.
             let granted = grants.iter().any(|grant| permission.covers(&grant.permission));
             ensure!(
                 granted,
-                NotFound,
-                "{id} has no grant of {permission} for {scope}, so nothing was revoked; see `skillhost show {id}`"
+                NotFound => Remedy::Show { skill: id.clone() }, "{id} has no grant of {permission} for {scope}, so nothing was revoked"
             );
         }
         for grant in &grants {
             if permissions.iter().any(|permission| permission.covers(&grant.permission)) {
-                sql("DELETE FROM grants WHERE skill = $1 AND scope = $2 AND permission = $3")
-                    .text(id)
-                    .text(&grant.scope)
-                    .text(&grant.permission)
-                    .run(&mut *edit.tx)
-                    .await?;
+                storage::grants::remove(&mut edit.tx, id, grant);
             }
         }
-        edit.changed_terms(id, scope, wider)
+        edit.removed(id, &removals)
             .commit("revoke", id, Some(scope), json!({"permissions": permissions}))
             .await
     }

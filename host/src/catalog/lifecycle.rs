@@ -4,17 +4,33 @@ use jiff::Timestamp;
 use semver::Version;
 use serde_json::json;
 
-use super::skill::Skill;
-use super::trust::Publisher;
-use super::{Actor, Catalog, Change, VersionState};
-use crate::id::check_name;
-use crate::store::sql;
-use crate::{Result, SkillId};
+use super::actor::Actor;
+use super::changes::Change;
+use super::editor::Editor;
+use super::publisher::Publisher;
+use super::skill::{Release, Skill, no_such_skill};
+use crate::package::Manifest;
+use crate::storage::erasure::{self, Subject};
+use crate::storage::skills::{Depth, SkillRow, Standing};
+use crate::storage::triggers::TriggerRow;
+use crate::storage::{self, Storage, Tx};
+use crate::types::{Remedy, Result, SkillId, VersionState, check_name};
+
+/// Who gets a version once it is approved.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Rollout {
+    /// Everyone whose binding admits it.
+    #[default]
+    Everyone,
+    /// Only bindings that are pinned to it, until it is promoted.
+    Held,
+}
 
 /// A step in a version's life.
 #[derive(Clone, Copy)]
 pub(crate) enum Transition {
-    Approve { hold: bool },
+    Approve(Rollout),
     Reject,
     Promote,
     Withdraw,
@@ -23,28 +39,37 @@ pub(crate) enum Transition {
 impl Transition {
     fn action(self) -> &'static str {
         match self {
-            Self::Approve { .. } => "review.approve",
+            Self::Approve(_) => "review.approve",
             Self::Reject => "review.reject",
             Self::Promote => "promote",
             Self::Withdraw => "withdraw",
         }
     }
 
-    /// The next state and whether it is held, or what forbids the step.
-    fn from(self, state: VersionState, held: bool) -> Result<(VersionState, bool), &'static str> {
+    /// The next state and whether it is held.
+    fn from(self, release: &Release) -> Result<(VersionState, bool)> {
         use VersionState::*;
-        match (self, state) {
+        let (skill, version, held) =
+            (release.manifest.id.clone(), release.version().clone(), release.held);
+        let illegal =
+            |why| err!(IllegalTransition, "{} is {}: {why}", release.label(), release.state);
+        match (self, release.state) {
             (Self::Withdraw, _) => Ok((Withdrawn, false)),
-            (_, Withdrawn) => Err("a withdrawal is final, so publish a new version"),
-            (Self::Approve { hold }, Draft | Rejected) => Ok((Approved, hold)),
-            (Self::Approve { hold }, Approved) if hold == held => Ok((Approved, held)),
-            (Self::Approve { .. }, Approved) if held => Err("it is held; use `skillhost promote`"),
-            (Self::Approve { .. } | Self::Reject, Approved) => {
-                Err("to take it back, use `skillhost withdraw`")
+            (_, Withdrawn) => Err(illegal("a withdrawal is final, so publish a new version")),
+            (Self::Approve(rollout), Draft | Rejected) => Ok((Approved, rollout == Rollout::Held)),
+            (Self::Approve(rollout), Approved) if (rollout == Rollout::Held) == held => {
+                Ok((Approved, held))
+            }
+            (Self::Approve(_), Approved) if held => {
+                Err(illegal("it is held").remedied_by(Remedy::Promote { skill, version }))
+            }
+            (Self::Approve(_) | Self::Reject, Approved) => {
+                Err(illegal("only a withdrawal takes it back")
+                    .remedied_by(Remedy::Withdraw { skill, version }))
             }
             (Self::Reject, Draft | Rejected) => Ok((Rejected, false)),
             (Self::Promote, Approved) => Ok((Approved, false)),
-            (Self::Promote, Draft | Rejected) => Err("approve it first"),
+            (Self::Promote, Draft | Rejected) => Err(illegal("approve it first")),
         }
     }
 }
@@ -58,7 +83,34 @@ pub(crate) fn check_reason(reason: &str) -> Result<()> {
     Ok(())
 }
 
-impl Catalog {
+/// Stores the triggers of a version that is being approved.
+pub(super) fn start_triggers(tx: &mut Tx, manifest: &Manifest, now: Timestamp) -> Result<()> {
+    for (place, trigger) in (0..).zip(&manifest.triggers) {
+        // Users who are silent already are counted from their last activity, unless that is too long ago.
+        let silence = trigger.when.silence_ms()?;
+        let due_at = match silence {
+            Some(_) => Some(now.as_millisecond()),
+            None => trigger.when.first(now, trigger.tz.as_deref())?,
+        };
+        let row = TriggerRow {
+            skill: manifest.id.to_string(),
+            version: manifest.version.to_string(),
+            place,
+            // A time that has passed would fire again with each new version.
+            due_at: due_at.filter(|due_at| *due_at >= now.as_millisecond()),
+            swept_to: now.as_millisecond().saturating_sub(silence.unwrap_or_default()),
+        };
+        storage::triggers::insert(tx, &row, trigger.when.topic()?.as_deref());
+    }
+    Ok(())
+}
+
+pub(crate) struct Lifecycle {
+    pub(super) storage: Storage,
+    pub(super) editor: Editor,
+}
+
+impl Lifecycle {
     pub async fn transition(
         &self,
         actor: &Actor,
@@ -68,27 +120,76 @@ impl Catalog {
         reason: &str,
     ) -> Result<()> {
         check_reason(reason)?;
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
         let release = skill.release(version)?;
-        let (state, held) = step.from(release.state, release.held).map_err(|why| {
-            err!(IllegalTransition, "{} is {}: {why}", release.label(), release.state)
-        })?;
+        let (state, held) = step.from(release)?;
         let kept = release.reason.as_deref().filter(|_| state == release.state);
-        let update = sql(
-            "UPDATE versions SET state = $3, held = $4, reason = $5 WHERE skill = $1 AND version = $2",
-        );
         let given = Some(reason).filter(|reason| !reason.is_empty());
-        update
-            .text(id)
-            .text(version)
-            .text(state)
-            .flag(held)
-            .bind(given.or(kept))
-            .run(&mut *edit.tx)
-            .await?;
+        storage::skills::set_standing(
+            &mut edit.tx,
+            id,
+            version,
+            &Standing { state, held, reason: given.or(kept) },
+        );
+        if state != VersionState::Approved {
+            storage::triggers::remove(&mut edit.tx, id, version);
+        } else if release.state != state {
+            let whole = release.whole(edit.tx.reader()).await?;
+            start_triggers(&mut edit.tx, &whole.manifest, self.storage.clock.now())?;
+        }
         let detail = json!({"version": version, "held": held, "reason": given});
         edit.changed(Change::Skill(id.clone())).commit(step.action(), id, None, detail).await
+    }
+
+    /// Deletes a draft or a rejected version. Returns whether that was the skill's last, and so the skill is gone too.
+    pub async fn delete_version(
+        &self,
+        actor: &Actor,
+        id: &SkillId,
+        version: &Version,
+    ) -> Result<bool> {
+        let mut edit = self.editor.edit(actor).await?;
+        let skill = Skill::require(&mut edit.tx, actor, id).await?;
+        let release = skill.release(version)?;
+        ensure!(
+            !release.has_served(),
+            IllegalTransition,
+            "{} is {}, and a version that has served goes only with its whole skill",
+            release.label(),
+            release.state
+        );
+        let is_last = skill.releases.len() == 1 && !skill.is_damaged;
+        let subject = if is_last { Subject::Skill(id) } else { Subject::Version(id, version) };
+        erasure::erase(&mut edit.tx, subject).await?;
+        let edit = if is_last { edit.changed(Change::Users) } else { edit };
+        let detail = json!({"version": version, "digest": release.digest});
+        edit.changed(Change::Skill(id.clone()))
+            .commit("delete", id, None, detail)
+            .await
+            .map(|()| is_last)
+    }
+
+    /// Deletes a skill with all that is stored for it. Returns how many records that was.
+    pub async fn delete(&self, actor: &Actor, id: &SkillId) -> Result<u64> {
+        let require_stopped = |skill: Option<Skill>| {
+            let skill = skill.ok_or_else(|| no_such_skill(id))?;
+            let has_served =
+                skill.is_damaged || skill.releases.iter().any(|release| release.has_served());
+            ensure!(
+                skill.disabled.is_some() || !has_served,
+                IllegalTransition => Remedy::Disable { skill: id.clone() },
+                "deleting {id} deletes its users' data too, so it must be disabled first"
+            );
+            Ok(())
+        };
+        require_stopped(Skill::load(self.storage.reader(), id, Depth::Listed).await?)?;
+        let mut deleted = erasure::erase_runs(&self.storage, Subject::Skill(id)).await?;
+        let mut edit = self.editor.edit(actor).await?;
+        require_stopped(Skill::load(edit.tx.reader(), id, Depth::Listed).await?)?;
+        deleted += erasure::erase(&mut edit.tx, Subject::Skill(id)).await?;
+        let edit = edit.changed(Change::Skill(id.clone())).changed(Change::Users);
+        edit.commit("delete", id, None, json!({"records": deleted})).await.map(|()| deleted)
     }
 
     pub async fn deprecate(&self, actor: &Actor, id: &SkillId, reason: &str) -> Result<()> {
@@ -106,12 +207,10 @@ impl Catalog {
     }
 
     pub async fn require_publisher_enabled(&self, publisher: &str) -> Result<()> {
-        let disabled =
-            Publisher::load(&mut *self.connection().await?, publisher).await?.disabled.is_some();
+        let disabled = Publisher::load(self.storage.reader(), publisher).await?.disabled.is_some();
         ensure!(
             !disabled,
-            IllegalTransition,
-            "all of {publisher} is disabled; run `skillhost enable {publisher}` first"
+            IllegalTransition => Remedy::Enable { target: publisher.into() }, "all of {publisher} is disabled"
         );
         Ok(())
     }
@@ -146,19 +245,14 @@ impl Catalog {
         change: impl FnOnce(&mut Skill),
     ) -> Result<()> {
         check_reason(reason)?;
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         let mut skill = Skill::require(&mut edit.tx, actor, id).await?;
         change(&mut skill);
-        let update = sql(
-            "UPDATE skills SET deprecated = $2, disabled = $3, debug_until = $4 WHERE skill = $1",
-        )
-        .text(id);
-        update
-            .bind(skill.deprecated)
-            .bind(skill.disabled)
-            .bind(skill.debug_until.map(Timestamp::as_millisecond))
-            .run(&mut *edit.tx)
-            .await?;
+        let Skill { id: skill, owner, deprecated, disabled, debug_until, .. } = skill;
+        storage::skills::update(
+            &mut edit.tx,
+            &SkillRow { skill, owner, deprecated, disabled, debug_until },
+        );
         edit.changed(Change::Skill(id.clone()))
             .commit(action, id, None, json!({"reason": reason}))
             .await
@@ -173,23 +267,13 @@ impl Catalog {
     ) -> Result<()> {
         check_name(name)?;
         check_reason(disabled.unwrap_or_default())?;
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         ensure!(
-            Publisher::load(&mut edit.tx, name).await?.is_known(),
+            Publisher::load(edit.tx.reader(), name).await?.is_known(),
             NotFound,
             "there is no publisher {name}"
         );
-        sql("DELETE FROM disabled_publishers WHERE publisher = $1")
-            .bind(name)
-            .run(&mut *edit.tx)
-            .await?;
-        if let Some(reason) = disabled {
-            sql("INSERT INTO disabled_publishers (publisher, reason) VALUES ($1, $2)")
-                .bind(name)
-                .bind(reason)
-                .run(&mut *edit.tx)
-                .await?;
-        }
+        storage::publishers::set_disabled(&mut edit.tx, name, disabled);
         let action = if disabled.is_some() { "disable" } else { "enable" };
         edit.changed(Change::Publisher(name.into()))
             .commit(action, name, None, json!({"reason": disabled}))

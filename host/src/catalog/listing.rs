@@ -1,5 +1,6 @@
 //! The catalog as an operator sees it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,14 +8,17 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::damage::all_sound;
-use super::loading::Depth;
-use super::skill::{Skill, no_such_skill};
-use super::{
-    Allowance, Binding, Catalog, Grant, OPERATOR, Preference, Release, SecretInfo, VersionState,
-};
-use crate::store::{Row, sql};
-use crate::{Digest, ErrorCode, Kind, Manifest, Result, Scope, SkillId};
+use super::allowances::Allowance;
+use super::bindings::{Binding, Preference};
+use super::cached::CatalogCache;
+use super::grants::Grant;
+use super::publisher::OPERATOR;
+use super::secrets::SecretInfo;
+use super::skill::{Release, Skill, no_such_skill};
+use crate::package::{Kind, Manifest};
+use crate::storage::skills::{Depth, DraftRow, Range};
+use crate::storage::{self, Storage};
+use crate::types::{Digest, ErrorCode, Page, Paged, Result, Scope, SkillId, VersionState};
 
 /// Where a skill stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -125,10 +129,6 @@ fn face(skill: &Skill) -> Result<&Arc<Release>> {
     skill.current().or(skill.releases.first()).ok_or_else(|| no_such_skill(&skill.id))
 }
 
-fn scoped<T>(table: &str, rows: &[Row], read: fn(&Row) -> Result<T>) -> Vec<Scoped<T>> {
-    all_sound(table, rows, |row| Ok(Scoped { scope: row.parse("scope")?, value: read(row)? }))
-}
-
 /// None for an item of a list that damage, which is logged already, has left unreadable or empty.
 fn unless_damaged<T>(item: Result<T>) -> Result<Option<T>> {
     match item {
@@ -142,70 +142,108 @@ fn unless_damaged<T>(item: Result<T>) -> Result<Option<T>> {
     }
 }
 
-impl Catalog {
+#[derive(Clone)]
+pub(crate) struct Listings {
+    pub(super) storage: Storage,
+    pub(super) cache: Arc<CatalogCache>,
+}
+
+impl Listings {
     pub(super) async fn existing_skill(&self, id: &SkillId, depth: Depth) -> Result<Skill> {
-        let skill = Skill::load(&mut *self.connection().await?, id, depth).await?;
-        skill.ok_or_else(|| no_such_skill(id))
+        Skill::load(self.storage.reader(), id, depth).await?.ok_or_else(|| no_such_skill(id))
     }
 
-    pub async fn list(&self) -> Result<Vec<SkillSummary>> {
-        let mut summaries = Vec::new();
-        for skill in self.all_skills(Depth::Listed).await? {
-            summaries.extend(unless_damaged(self.summary(&skill).await)?);
+    /// As the database has it, with the words that its unapproved versions would be ranked by.
+    pub async fn stored_skill(&self, id: &SkillId) -> Result<Option<Skill>> {
+        Skill::load(self.storage.reader(), id, Depth::Described).await
+    }
+
+    /// All skills with their approved versions only, for an index.
+    pub async fn stored_skills(&self) -> Result<Vec<Skill>> {
+        let skills =
+            Skill::load_range(self.storage.reader(), &Range::all(), Depth::Approved).await?;
+        Ok(skills.into_iter().flatten().collect())
+    }
+
+    pub async fn skill_ids(&self) -> Result<Vec<SkillId>> {
+        Ok(storage::skills::ids(&self.storage, &Page::ALL).await?.items)
+    }
+
+    /// By id.
+    pub async fn page(&self, page: &Page) -> Result<Paged<SkillSummary>> {
+        let (Paged { items: ids, next }, mut items) =
+            (storage::skills::ids(&self.storage, page).await?, Vec::new());
+        if let Some(range) = storage::skills::range_of(&ids) {
+            for skill in Skill::load_range(self.storage.reader(), &range, Depth::Listed)
+                .await?
+                .iter()
+                .flatten()
+            {
+                items.extend(unless_damaged(self.summary(skill).await)?);
+            }
         }
-        Ok(summaries)
+        Ok(Paged { items, next })
     }
 
     pub async fn show(&self, id: &SkillId) -> Result<SkillDetails> {
-        let skill = self.existing_skill(id, Depth::Served).await?;
-        let now = self.clock.now();
-        let mut versions = Vec::new();
+        let (skill, database) = (self.existing_skill(id, Depth::Served).await?, &self.storage);
+        let (now, mut versions) = (database.clock.now(), Vec::new());
         for release in &skill.releases {
             versions.push(self.version_summary(release).await?);
         }
-        let rows = |query: &'static str| sql(query).text(id).rows(&self.store.pool);
-        let bindings = rows("SELECT * FROM bindings WHERE skill = $1 ORDER BY scope").await?;
-        let preferences = rows("SELECT * FROM preferences WHERE skill = $1 ORDER BY scope").await?;
-        let allowances = rows("SELECT * FROM allowances WHERE skill = $1 ORDER BY scope").await?;
-        let grants =
-            rows("SELECT * FROM grants WHERE skill = $1 ORDER BY scope, permission").await?;
-        let mut grants = all_sound("grants", &grants, Grant::read);
-        grants.retain(|grant| !grant.has_expired(now));
-        let face = face(&skill)?.whole(&mut *self.connection().await?).await?;
+        let bindings = storage::bindings::of_skill(database.reader(), id).await?;
+        let preferences = storage::bindings::preferences(database, id).await?;
+        let allowances = storage::allowances::of_skill(database, id).await?;
+        let grants = storage::grants::of_skill(database, id).await?;
+        let secrets = storage::secrets::page(database, Some(id), None, &Page::ALL).await?;
         Ok(SkillDetails {
             summary: self.summary(&skill).await?,
-            manifest: face.manifest.clone(),
+            manifest: face(&skill)?.whole(database.reader()).await?.manifest.clone(),
             versions,
-            bindings: scoped("bindings", &bindings, Binding::read),
-            preferences: scoped("preferences", &preferences, Preference::read),
-            grants,
-            secrets: self.secrets(Some(id), None).await?,
-            allowances: scoped("allowances", &allowances, Allowance::read),
+            bindings: bindings
+                .iter()
+                .map(|row| Scoped { scope: row.scope.clone(), value: row.into() })
+                .collect(),
+            preferences: preferences
+                .iter()
+                .map(|row| Scoped { scope: row.scope.clone(), value: row.into() })
+                .collect(),
+            grants: grants
+                .iter()
+                .map(Grant::from)
+                .filter(|grant| !grant.has_expired(now))
+                .collect(),
+            secrets: secrets.map(SecretInfo::from).items,
+            allowances: allowances
+                .iter()
+                .map(|row| Scoped { scope: row.scope.clone(), value: row.into() })
+                .collect(),
             debug_until: skill.debug_until.filter(|until| *until > now),
         })
     }
 
     /// The versions that wait for review, oldest first.
-    pub async fn drafts(&self) -> Result<Vec<VersionSummary>> {
-        let mut drafts = Vec::new();
-        let query =
-            sql("SELECT DISTINCT skill FROM versions WHERE state = $1").text(VersionState::Draft);
-        let ids =
-            all_sound("versions", &query.rows(&self.store.pool).await?, |row| row.parse("skill"));
-        for id in ids {
-            let skill = unless_damaged(self.existing_skill(&id, Depth::Listed).await)?;
-            for release in skill.map(|skill| skill.releases).unwrap_or_default() {
-                if release.state == VersionState::Draft {
-                    drafts.extend(unless_damaged(self.version_summary(&release).await)?);
-                }
+    pub async fn drafts(&self, page: &Page) -> Result<Paged<VersionSummary>> {
+        let Paged { items: drafts, next } = storage::skills::drafts(&self.storage, page).await?;
+        let (mut skills, mut items) = (HashMap::new(), Vec::new());
+        for DraftRow { skill: id, version } in drafts {
+            if !skills.contains_key(&id) {
+                skills.insert(
+                    id.clone(),
+                    unless_damaged(self.existing_skill(&id, Depth::Listed).await)?,
+                );
+            }
+            if let Some(release) =
+                skills[&id].as_ref().and_then(|skill| skill.release(&version).ok())
+            {
+                items.extend(unless_damaged(self.version_summary(release).await)?);
             }
         }
-        drafts.sort_by_key(|draft| draft.published_at);
-        Ok(drafts)
+        Ok(Paged { items, next })
     }
 
     async fn summary(&self, skill: &Skill) -> Result<SkillSummary> {
-        let publisher = self.publisher(skill.id.publisher()).await?;
+        let publisher = self.cache.publisher(skill.id.publisher()).await?;
         let disabled = publisher.disabled.clone().or(skill.disabled.clone());
         let current = skill.current().filter(|release| publisher.trusts_any(&release.signers));
         let revoked = (current.is_none() && skill.current().is_some())
@@ -245,10 +283,11 @@ impl Catalog {
             published_at: release.published_at,
             signatures: release.signers.clone(),
             trusted: self
+                .cache
                 .publisher(release.manifest.id.publisher())
                 .await?
                 .trusts_any(&release.signers),
-            countersigned: self.publisher(OPERATOR).await?.trusts_any(&release.signers),
+            countersigned: self.cache.publisher(OPERATOR).await?.trusts_any(&release.signers),
         })
     }
 }

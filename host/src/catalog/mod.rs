@@ -1,27 +1,31 @@
 //! What is published, who trusts it and who may use it: stored in the database, read from memory.
 
 mod access;
+mod actor;
 mod allowances;
 mod api_keys;
 mod audit;
 mod bindings;
 mod bundles;
 mod cache;
+mod cached;
 mod changes;
-mod companions;
 mod content;
-mod damage;
-mod edit;
+mod editor;
 mod explain;
 mod grants;
+mod guards_and_modifiers;
 mod lifecycle;
 mod listing;
 mod loading;
+mod migrated;
 mod oauth;
 mod outline;
 mod precedence;
 mod preferences;
 mod publish;
+mod publisher;
+mod renewal;
 mod resolve;
 mod review;
 mod schemas;
@@ -29,62 +33,104 @@ mod secrets;
 mod sign_ins;
 mod skill;
 mod trust;
-mod version_choice;
 mod waiters;
 
 use std::sync::Arc;
 
 pub(crate) use access::Access;
+pub(crate) use actor::{Actor, reach_of};
 pub use allowances::Allowance;
-pub use api_keys::{ApiKey, KeyRole, KeyTerms, NewApiKey};
+use api_keys::ApiKeys;
+pub use api_keys::{ApiKey, KeyTerms, NewApiKey};
 pub use audit::{AuditEntry, AuditFilter};
-pub use bindings::{Binding, BindingChange};
-pub(crate) use changes::{Change, Touched};
+use bindings::Bindings;
+pub use bindings::{Binding, BindingChange, Preference};
+pub(crate) use cached::CatalogCache;
+pub(crate) use changes::{Change, ChangeLog, Touched};
+pub(crate) use content::Contents;
 pub use content::{Content, Encoding};
-pub(crate) use edit::{Actor, EDITS, Edit};
+pub(crate) use editor::{Edit, Editor};
 pub use explain::{Explanation, PermissionCheck, PreferenceCheck, VersionCheck};
+use grants::Grants;
 pub use grants::{Grant, GrantTerms};
+use lifecycle::Lifecycle;
+pub use lifecycle::Rollout;
 pub(crate) use lifecycle::{Transition, check_reason};
+pub(crate) use listing::Listings;
 pub use listing::{Scoped, SkillDetails, SkillStatus, SkillSummary, VersionSummary};
 pub use oauth::OAuth;
-pub(crate) use oauth::{Renewal, Tokens};
-pub use preferences::Preference;
+pub(crate) use oauth::Tokens;
+use publish::Publishing;
+pub(crate) use publish::Uploader;
 pub use publish::{PublishOptions, Published};
+pub use publisher::{OPERATOR, TrustedKey};
+pub(crate) use renewal::{Renewal, Renewals};
 pub use resolve::Upgrade;
-pub(crate) use resolve::{Resolved, Use};
+pub(crate) use resolve::{Resolved, Resolver, Use};
 pub use review::{Difference, Review, Taken};
 pub(crate) use schemas::ToolSchemas;
 pub use secrets::SecretInfo;
-pub(crate) use secrets::{SecretValue, StoredSecret};
-pub use skill::VersionState;
+pub(crate) use secrets::SecretValue;
+use secrets::Secrets;
+use sign_ins::SignIns;
 pub(crate) use skill::{Release, Skill, is_owned_by};
-pub use trust::{OPERATOR, TrustedKey};
-pub use version_choice::VersionChoice;
+use trust::Trust;
 pub(crate) use waiters::Awaited;
 
-use crate::store::{Store, Vault};
-use crate::time::Clock;
-use crate::{Result, Settings};
+use crate::config::Settings;
+use crate::storage::Storage;
+use crate::types::Result;
 
+/// The parts of the catalog, for the public handles. Any other user is given the one that it needs.
 pub(crate) struct Catalog {
-    pub store: Store,
-    pub vault: Vault,
-    pub clock: Clock,
-    pub settings: Settings,
-    caches: cache::Caches,
-    feed: changes::Feed,
+    pub changes: Arc<ChangeLog>,
+    pub editor: Editor,
+    pub cache: Arc<CatalogCache>,
+    pub resolver: Resolver,
+    pub trust: Trust,
+    pub api_keys: ApiKeys,
+    pub sign_ins: SignIns,
+    pub publishing: Publishing,
+    pub lifecycle: Lifecycle,
+    pub bindings: Bindings,
+    pub grants: Grants,
+    pub secrets: Secrets,
+    pub listings: Listings,
+    pub contents: Contents,
 }
 
 impl Catalog {
-    pub async fn open(
-        store: Store,
-        vault: Vault,
-        clock: Clock,
-        settings: Settings,
-    ) -> Result<Arc<Self>> {
-        let feed = changes::Feed::start(&store).await?;
-        let catalog = Self { store, vault, clock, settings, caches: cache::Caches::new(), feed };
-        catalog.upgrade_bundles().await?;
-        Ok(Arc::new(catalog))
+    pub async fn open(storage: &Storage, settings: &Arc<Settings>) -> Result<Self> {
+        bundles::upgrade(storage).await?;
+        let changes = Arc::new(ChangeLog::open(storage.clone()).await?);
+        let editor = Editor { storage: storage.clone(), changes: changes.clone() };
+        let cache = CatalogCache::new(storage.clone(), changes.clone());
+        let resolver = Resolver {
+            cache: cache.clone(),
+            requires_countersignature: settings.require_countersignature,
+        };
+        let (storage, editing, settings) =
+            (|| storage.clone(), || editor.clone(), || settings.clone());
+        Ok(Self {
+            trust: Trust { storage: storage(), editor: editing() },
+            api_keys: ApiKeys::new(storage(), editing()),
+            sign_ins: SignIns { storage: storage() },
+            publishing: Publishing {
+                storage: storage(),
+                editor: editing(),
+                cache: cache.clone(),
+                settings: settings(),
+            },
+            lifecycle: Lifecycle { storage: storage(), editor: editing() },
+            bindings: Bindings { storage: storage(), editor: editing() },
+            grants: Grants { storage: storage(), editor: editing() },
+            secrets: Secrets { storage: storage(), editor: editing(), settings: settings() },
+            listings: Listings { storage: storage(), cache: cache.clone() },
+            contents: Contents { storage: storage(), resolver: resolver.clone() },
+            changes,
+            editor,
+            cache,
+            resolver,
+        })
     }
 }

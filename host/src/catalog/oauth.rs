@@ -1,21 +1,11 @@
-//! Secrets that are OAuth refresh tokens: what is stored, and who may refresh it.
+//! Secrets that are OAuth refresh tokens: what is stored of them.
 
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::secrets::{SecretValue, StoredSecret};
-use super::{Catalog, Change};
-use crate::permission::is_private;
-use crate::store::{Sql, sql};
-use crate::{Origin, Result};
-
-/// Longer than an exchange with the provider may take.
-const LEASE: Duration = Duration::from_secs(30);
-/// The least time between two drops of an access token, so that a server that turns down all of them does not cause
-/// a refresh for each request.
-const DROP_INTERVAL_MS: u64 = 10_000;
+use super::actor::Actor;
+use crate::types::{AddressRange, Origin, Result, is_private};
 
 /// A user's OAuth 2 refresh token, which the host exchanges for access tokens as they are needed.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +48,31 @@ impl OAuth {
         }
     }
 
+    /// Names are checked when they are resolved. A literal private address is an admin's to give.
+    pub(super) fn check(&self, actor: &Actor, allow_private: &[AddressRange]) -> Result<()> {
+        let (url, origin) = self.endpoint()?;
+        let private = origin.address().filter(|address| is_private(*address));
+        let allowed = private.is_none_or(|address| {
+            actor.user().is_none() || allow_private.iter().any(|range| range.contains(address))
+        });
+        ensure!(
+            allowed,
+            Denied,
+            "the `token_url` has a private address; an admin can set it, or list it under `allow_private`"
+        );
+        ensure!(
+            url.scheme() == "https" || private.is_some(),
+            InvalidInput,
+            "the `token_url` must start with https://"
+        );
+        ensure!(
+            !self.refresh_token.is_empty() && !self.client_id.is_empty(),
+            InvalidInput,
+            "give a `refresh_token` and a `client_id`"
+        );
+        Ok(())
+    }
+
     pub(crate) fn endpoint(&self) -> Result<(url::Url, Origin)> {
         let url = self
             .token_url
@@ -76,115 +91,4 @@ pub(crate) struct Tokens {
     pub is_refused: bool,
     /// No refresh is tried before this time. Dropping the access token sets it to the present.
     pub paused_until: i64,
-}
-
-/// What a node that wants a new access token is to do.
-pub(crate) enum Renewal {
-    /// Another has changed the secret, to this.
-    Changed(Option<StoredSecret>),
-    /// Another is refreshing it.
-    Wait,
-    /// Refresh it, and [`finish_renewal`](Catalog::finish_renewal).
-    Proceed,
-}
-
-impl StoredSecret {
-    fn sql(&self, statement: &'static str) -> Sql {
-        sql(statement)
-            .text(&self.info.skill)
-            .text(&self.info.scope)
-            .text(&self.info.name)
-            .text(&self.info.origin)
-    }
-}
-
-impl Catalog {
-    /// Names are checked when they are resolved. A literal private address is an admin's to give.
-    pub(super) fn check_oauth(&self, grant: &OAuth, is_admin: bool) -> Result<()> {
-        let (url, origin) = grant.endpoint()?;
-        let private = origin.address().filter(|address| is_private(*address));
-        let allowed = private.is_none_or(|address| {
-            is_admin || self.settings.allow_private.iter().any(|range| range.contains(address))
-        });
-        ensure!(
-            allowed,
-            Denied,
-            "the `token_url` has a private address; an admin can set it, or list it under `allow_private`"
-        );
-        ensure!(
-            url.scheme() == "https" || private.is_some(),
-            InvalidInput,
-            "the `token_url` must start with https://"
-        );
-        ensure!(
-            !grant.refresh_token.is_empty() && !grant.client_id.is_empty(),
-            InvalidInput,
-            "give a `refresh_token` and a `client_id`"
-        );
-        Ok(())
-    }
-
-    async fn stored_now(&self, seen: &StoredSecret) -> Result<Option<StoredSecret>> {
-        let query = seen.sql(
-            "SELECT * FROM secrets WHERE skill = $1 AND scope = $2 AND name = $3 AND origin = $4",
-        );
-        Ok(query.all(&self.store.pool, StoredSecret::read).await?.pop())
-    }
-
-    /// Has every node stop using `token`, which a server has turned down, unless it is being replaced already.
-    pub async fn drop_access_token(&self, seen: &StoredSecret, token: &str) -> Result<()> {
-        let Some(stored) = self.stored_now(seen).await? else { return Ok(()) };
-        let SecretValue::OAuth(tokens) = self.reveal(&stored)? else { return Ok(()) };
-        let now = self.clock.millis();
-        if tokens.access.as_ref().is_none_or(|(current, _)| current != token)
-            || now.abs_diff(tokens.paused_until) < DROP_INTERVAL_MS
-        {
-            return Ok(());
-        }
-        // A refresh under way must find the row as it left it, or its rotated refresh token would be lost.
-        let update = "UPDATE secrets SET sealed = $6 WHERE skill = $1 AND scope = $2 AND name = $3 AND origin = $4 AND sealed = $5
-            AND refreshing_until IS NULL";
-        self.replace_tokens(update, &stored, Tokens { access: None, paused_until: now, ..tokens })
-            .await
-    }
-
-    /// Lets one node at a time refresh: a provider that rotates refresh tokens takes a second use for theft.
-    pub async fn begin_renewal(&self, seen: &StoredSecret) -> Result<Renewal> {
-        let stored = self.stored_now(seen).await?;
-        if stored.as_ref().is_none_or(|stored| stored.sealed != seen.sealed) {
-            return Ok(Renewal::Changed(stored));
-        }
-        let take = "UPDATE secrets SET refreshing_until = $6 WHERE skill = $1 AND scope = $2 AND name = $3 AND origin = $4
-            AND sealed = $5 AND COALESCE(refreshing_until, 0) <= $7";
-        let take = seen
-            .sql(take)
-            .bind(seen.sealed.clone())
-            .bind(self.clock.after(LEASE))
-            .bind(self.clock.millis());
-        Ok(if self.store.execute(take).await? == 1 { Renewal::Proceed } else { Renewal::Wait })
-    }
-
-    /// Stores `tokens`, unless the user has set another value meanwhile.
-    pub async fn finish_renewal(&self, seen: &StoredSecret, tokens: Tokens) -> Result<()> {
-        let update = "UPDATE secrets SET sealed = $6, refreshing_until = NULL WHERE skill = $1 AND scope = $2 AND name = $3 AND origin = $4 AND sealed = $5";
-        self.replace_tokens(update, seen, tokens).await
-    }
-
-    async fn replace_tokens(
-        &self,
-        update: &'static str,
-        seen: &StoredSecret,
-        tokens: Tokens,
-    ) -> Result<()> {
-        let sealed = self.vault.seal(&seen.info.place(), &SecretValue::OAuth(tokens))?;
-        let change = Change::Terms(seen.info.skill.clone(), seen.info.scope.clone());
-        let mut tx = self.store.write().await?;
-        // Taken first, as in an edit, so that the change log is numbered in the order of commits.
-        tx.count(super::EDITS, 0).await?;
-        change.log(&mut tx).await?;
-        seen.sql(update).bind(seen.sealed.clone()).bind(sealed).run(&mut *tx).await?;
-        tx.commit().await?;
-        self.apply(&change);
-        Ok(())
-    }
 }

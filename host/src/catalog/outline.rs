@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::Result;
-use crate::error::OrInternal;
 use crate::package::GUARD_TOOL;
+use crate::types::{OrInternal, Result};
 
 /// Whether to keep the examples and rules that the selector ranks a version by.
 #[derive(Clone, Copy, PartialEq)]

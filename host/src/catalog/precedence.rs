@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::access::Terms;
-use super::bindings::State;
-use super::{Access, Binding, Preference};
-use crate::{Role, Scope};
+use super::access::{Access, ScopeSettings};
+use super::bindings::{Binding, Preference, State};
+use crate::types::{Role, Scope};
 
 /// Whether a skill is on for a caller, and whose word that is.
 pub(super) enum Switch<'a> {
@@ -23,7 +22,7 @@ pub(super) enum Switch<'a> {
     Declined(&'a Scope),
 }
 
-impl Terms {
+impl ScopeSettings {
     fn state(&self) -> Option<State> {
         self.binding.as_ref().map(Binding::state)
     }
@@ -34,13 +33,14 @@ impl Terms {
 }
 
 impl Access {
-    /// The terms whose binding decides: the narrowest, except that an agent's "off" beats a group's
+    /// The settings whose binding decides: the narrowest, except that an agent's "off" beats a group's
     /// "on", and that nothing beats a system guard.
-    pub(super) fn deciding(&self) -> Option<&Terms> {
-        if let Some(system) = self.terms.last().filter(|system| system.imposes_guard()) {
+    pub(super) fn deciding(&self) -> Option<&ScopeSettings> {
+        if let Some(system) = self.scopes.last().filter(|system| system.imposes_guard()) {
             return Some(system);
         }
-        let mut bound = self.terms.iter().map(|terms| &**terms).filter(|it| it.binding.is_some());
+        let mut bound =
+            self.scopes.iter().map(|settings| &**settings).filter(|it| it.binding.is_some());
         let narrowest = bound.next()?;
         if matches!(narrowest.scope.in_any_org(), Scope::Group(_))
             && narrowest.state() != Some(State::Off)
@@ -58,12 +58,14 @@ impl Access {
 
     /// The scope for which an admin has bound this skill as a guard.
     pub(super) fn imposed_guard(&self) -> Option<&Scope> {
-        self.deciding().filter(|terms| terms.imposes_guard()).map(|terms| &terms.scope)
+        self.deciding().filter(|settings| settings.imposes_guard()).map(|settings| &settings.scope)
     }
 
     /// Narrowest first.
     pub(super) fn preferences(&self) -> impl Iterator<Item = (&Scope, &Preference)> {
-        self.terms.iter().filter_map(|terms| Some((&terms.scope, terms.preference.as_ref()?)))
+        self.scopes
+            .iter()
+            .filter_map(|settings| Some((&settings.scope, settings.preference.as_ref()?)))
     }
 
     /// The one that counts.
@@ -72,7 +74,7 @@ impl Access {
     }
 
     pub(super) fn switch(&self) -> Switch<'_> {
-        let bound = self.deciding().and_then(|terms| Some((&terms.scope, terms.state()?)));
+        let bound = self.deciding().and_then(|settings| Some((&settings.scope, settings.state()?)));
         match (bound, self.preference().map(|(scope, preference)| (scope, preference.enabled))) {
             (Some((scope, State::Off)), _) => Switch::Off(scope),
             (_, Some((scope, false))) => Switch::Declined(scope),
@@ -86,7 +88,7 @@ impl Access {
     /// The role that it is turned on for, if that is a guard's or a modifier's.
     pub(super) fn role(&self) -> Option<Role> {
         match (self.switch(), self.deciding()) {
-            (Switch::On | Switch::Chosen(_), Some(terms)) => terms.role,
+            (Switch::On | Switch::Chosen(_), Some(settings)) => settings.role,
             (Switch::Chosen(_), None) => self.preference()?.1.role,
             _ => None,
         }
@@ -101,7 +103,7 @@ impl Access {
     /// The user's config, unless an admin has given one for this agent, group or conversation.
     pub(super) fn own_config(&self) -> Option<&Value> {
         let config = self.preference()?.1.config.as_ref()?;
-        let is_for_chat = self.deciding().is_some_and(|terms| !terms.scope.speaks_for_user());
+        let is_for_chat = self.deciding().is_some_and(|settings| !settings.scope.speaks_for_user());
         (!is_for_chat || self.bound_config().is_none()).then_some(config)
     }
 

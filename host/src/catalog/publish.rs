@@ -1,19 +1,27 @@
 //! Adding a verified package to the catalog.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::loading::Depth;
+use super::actor::Actor;
+use super::cached::CatalogCache;
+use super::changes::Change;
+use super::editor::Editor;
+use super::lifecycle::start_triggers;
 use super::outline::{Words, outline};
+use super::publisher::OPERATOR;
 use super::skill::Skill;
-use super::version_choice::MAX_VERSION;
-use super::{Actor, Catalog, Change, VersionState};
-use crate::error::OrInternal;
-use crate::package::VerifiedPackage;
-use crate::store::{Tx, sql};
-use crate::{Digest, Inspection, Result, Scope, SkillId};
+use crate::config::Settings;
+use crate::package::{Inspection, VerifiedPackage};
+use crate::storage::skills::{Depth, NewVersion, Standing};
+use crate::storage::{self, Reader, Storage, Tx};
+use crate::types::{
+    Cause, Digest, MAX_VERSION, OrInternal, Remedy, Result, Scope, SkillId, VersionState,
+};
 
 /// How to publish.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -53,58 +61,103 @@ pub struct Published {
     pub warnings: Vec<String>,
 }
 
-impl Catalog {
-    /// Refuses what [`publish`](Self::publish) would, before the work of compiling.
-    pub async fn check_publish(
+/// Who publishes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Uploader {
+    Admin,
+    /// With a publisher's key, and so within the quota of drafts.
+    Publisher,
+}
+
+pub(crate) struct Publishing {
+    pub(super) storage: Storage,
+    pub(super) editor: Editor,
+    pub(super) cache: Arc<CatalogCache>,
+    pub(super) settings: Arc<Settings>,
+}
+
+fn size(package: &VerifiedPackage) -> usize {
+    package.files().values().map(|content| content.len()).sum()
+}
+
+impl Publishing {
+    /// Fails if a new draft would pass its publisher's quota.
+    pub async fn check_quota(
+        &self,
+        from: Reader<'_>,
+        id: &SkillId,
+        package: &VerifiedPackage,
+    ) -> Result<()> {
+        let (held, quotas) =
+            (storage::skills::unapproved(from, id.publisher()).await?, &self.settings.quotas);
+        if held.versions < quotas.drafts.into()
+            && held.bytes + size(package) as u64 <= u64::from(quotas.drafts_mb) << 20
+        {
+            return Ok(());
+        }
+        let error = err!(
+            OverBudget => Remedy::DeleteDrafts { publisher: id.publisher().into() },
+            "a publisher may have {} drafts and rejected versions of {} MB together at most",
+            quotas.drafts,
+            quotas.drafts_mb
+        );
+        Err(error.because(Cause::Limit("drafts".into())))
+    }
+
+    /// Refuses what [`publish`](Self::publish) would, before the work of compiling. Returns the version's state, if it is there.
+    pub async fn check(
         &self,
         inspection: &Inspection,
         options: &PublishOptions,
-    ) -> Result<()> {
-        existing_state(
-            self.served_skill(&inspection.manifest.id).await?.as_ref(),
-            inspection,
-            options,
-        )
-        .map(drop)
+    ) -> Result<Option<VersionState>> {
+        let skill =
+            Skill::load(self.storage.reader(), &inspection.manifest.id, Depth::Served).await?;
+        existing_state(skill.as_ref(), inspection, options)
     }
 
     pub async fn publish(
         &self,
-        actor: &Actor,
+        (actor, uploader): (&Actor, Uploader),
         package: &VerifiedPackage,
         inspection: Inspection,
         options: &PublishOptions,
     ) -> Result<Published> {
         let (id, version) = (&inspection.manifest.id, &inspection.manifest.version);
-        let mut edit = self.edit(actor).await?;
-        let skill = Skill::load(&mut edit.tx, id, Depth::Served).await?;
+        let mut edit = self.editor.edit(actor).await?;
+        let skill = Skill::load(edit.tx.reader(), id, Depth::Served).await?;
         let existing = existing_state(skill.as_ref(), &inspection, options)?;
         let owner =
             skill.map(|skill| skill.owner).or(options.owner.clone()).unwrap_or(Scope::System);
         if existing.is_none() {
+            if uploader == Uploader::Publisher {
+                self.check_quota(edit.tx.reader(), id, package).await?;
+            }
             self.insert(&mut edit.tx, package, &inspection, &owner).await?;
         }
 
         let mut state = existing.unwrap_or(VersionState::Draft);
-        let mut changed = u64::from(existing.is_none());
+        let mut changed = existing.is_none();
         if options.approve && state == VersionState::Draft {
-            state = VersionState::Approved;
-            let update = sql("UPDATE versions SET state = $3 WHERE skill = $1 AND version = $2");
-            changed += update.text(id).text(version).text(state).run(&mut *edit.tx).await?;
+            (state, changed) = (VersionState::Approved, true);
+            storage::skills::set_standing(
+                &mut edit.tx,
+                id,
+                version,
+                &Standing { state, held: false, reason: None },
+            );
+            start_triggers(&mut edit.tx, &inspection.manifest, self.storage.clock.now())?;
         }
         for (key_id, signature) in package.signatures() {
-            let insert = sql(
-                "INSERT INTO signatures (skill, version, key_id, signature) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-            );
-            changed += insert
-                .text(id)
-                .text(version)
-                .bind(key_id.as_str())
-                .bind(signature.to_vec())
-                .run(&mut *edit.tx)
-                .await?;
+            changed |= storage::skills::add_signature(
+                &mut edit.tx,
+                id,
+                version,
+                key_id,
+                &signature.to_vec(),
+            )
+            .await?;
         }
-        if changed > 0 {
+        if changed {
             let detail = json!({"version": version, "digest": inspection.digest, "state": state, "signatures": inspection.signatures});
             edit.changed(Change::Skill(id.clone()))
                 .commit("publish", id, Some(&owner), detail)
@@ -118,9 +171,9 @@ impl Catalog {
             warnings.push(format!("this version was {state} earlier, and stays so"));
         }
         if self.settings.require_countersignature
-            && !self.publisher(super::OPERATOR).await?.trusts_any(&inspection.signatures)
+            && !self.cache.publisher(OPERATOR).await?.trusts_any(&inspection.signatures)
         {
-            warnings.push("it will not run without the operator's countersignature: `skillhost sign` it and publish it again".into());
+            warnings.push("it will not run without the operator's countersignature: sign it with that key and publish it again".into());
         }
         Ok(Published {
             id: id.clone(),
@@ -140,66 +193,16 @@ impl Catalog {
         owner: &Scope,
     ) -> Result<()> {
         let manifest = &inspection.manifest;
-        let (id, version) = (&manifest.id, &manifest.version);
-        sql("INSERT INTO skills (skill, owner) VALUES ($1, $2) ON CONFLICT DO NOTHING")
-            .text(id)
-            .text(owner)
-            .run(&mut **tx)
-            .await?;
-        let mut component = None;
+        let (skill, version, mut component) = (&manifest.id, &manifest.version, None);
         for (path, content) in package.files() {
-            let digest = Digest::of(content);
+            let digest = storage::package_files::insert(tx, skill, version, path, content).await?;
             component = component.or((manifest.component.as_ref() == Some(path)).then_some(digest));
-            let blob =
-                sql("INSERT INTO blobs (digest, content) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-            blob.text(digest).bind(content.to_vec()).run(&mut **tx).await?;
-            let file = sql(
-                "INSERT INTO version_files (skill, version, path, digest) VALUES ($1, $2, $3, $4)",
-            );
-            file.text(id).text(version).text(path).text(digest).run(&mut **tx).await?;
         }
-        let now = self.clock.now();
-        for (place, trigger) in manifest.triggers.iter().enumerate() {
-            // Users who are silent already are counted from their last activity, unless that is too long ago.
-            let silence = trigger.when.silence_ms()?;
-            let due_at = if silence.is_some() {
-                Some(now.as_millisecond())
-            } else {
-                trigger.when.first(now, trigger.tz.as_deref())?
-            };
-            let insert = sql(
-                "INSERT INTO triggers (skill, version, place, topic, due_at, swept_to) VALUES ($1, $2, $3, $4, $5, $6)",
-            );
-            let insert = insert.text(id).text(version).number(place).bind(trigger.when.topic()?);
-            // A time that has passed would fire again with each new version.
-            let due_at = due_at.filter(|due_at| *due_at >= now.as_millisecond());
-            insert
-                .bind(due_at)
-                .bind(now.as_millisecond().saturating_sub(silence.unwrap_or_default()))
-                .run(&mut **tx)
-                .await?;
-        }
-        // Whether a grant covers a version depends on which came first, even if the clock has gone back.
-        let latest = "SELECT MAX(at) AS at FROM (SELECT MAX(published_at) AS at FROM versions WHERE skill = $1
-            UNION ALL SELECT MAX(granted_at) + 1 FROM grants WHERE skill = $1) AS stamps";
-        let latest: Option<i64> = sql(latest).text(id).one(&mut **tx).await?.get("at")?;
-        let statement = "INSERT INTO versions (skill, version, digest, manifest, component, state, held, published_at, outline)
-            VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8)";
-        let text = serde_json::to_string(manifest).or_internal("encoding")?;
-        let outline = outline(&text, Words::Dropped)?;
-        let insert = sql(statement)
-            .text(id)
-            .text(version)
-            .text(inspection.digest)
-            .bind(text)
-            .optional_text(component);
-        insert
-            .text(VersionState::Draft)
-            .bind(latest.max(Some(now.as_millisecond())))
-            .bind(outline)
-            .run(&mut **tx)
-            .await
-            .map(drop)
+        let manifest = &serde_json::to_string(manifest).or_internal("encoding")?;
+        let (outline, digest, size) =
+            (&outline(manifest, Words::Dropped)?, inspection.digest, size(package));
+        let new = NewVersion { skill, owner, version, digest, manifest, outline, component, size };
+        storage::skills::insert_version(tx, &new, self.storage.clock.millis()).await
     }
 }
 

@@ -1,6 +1,5 @@
 //! Which version of a skill a caller gets, if any.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -8,13 +7,15 @@ use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::access::Access;
+use super::cached::{CatalogCache, because, check_enabled};
 use super::precedence::Switch;
-use super::skill::{Skill, no_such_skill};
-use super::trust::Publisher;
-use super::{Access, Catalog, OPERATOR, Release, VersionChoice, VersionState, damage};
+use super::publisher::{OPERATOR, Publisher};
+use super::skill::{Release, Skill, no_such_skill};
 use crate::package::supports_interface;
-use crate::text::{list, shell_word};
-use crate::{Caller, Error, Permission, Result, SkillId};
+use crate::storage::damaged_catalog;
+use crate::types::text::list;
+use crate::types::{Caller, Permission, Remedy, Result, SkillId, VersionChoice, VersionState};
 
 /// A newer version that the caller would get by granting more.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,7 +43,7 @@ pub(crate) enum Use<'a> {
     Queueing,
 }
 
-/// A version that this caller may run. Only [`Catalog::resolve`] makes one.
+/// A version that this caller may run. Only [`Resolver::resolve`] makes one.
 pub(crate) struct Resolved {
     pub skill: Arc<Skill>,
     pub release: Arc<Release>,
@@ -104,7 +105,13 @@ pub(super) struct Facts<'a> {
     operator: Option<Arc<Publisher>>,
 }
 
-impl Catalog {
+#[derive(Clone)]
+pub(crate) struct Resolver {
+    pub cache: Arc<CatalogCache>,
+    pub(super) requires_countersignature: bool,
+}
+
+impl Resolver {
     pub(super) async fn facts<'a>(
         &self,
         id: &SkillId,
@@ -112,24 +119,25 @@ impl Catalog {
         purpose: Use<'a>,
     ) -> Result<Facts<'a>> {
         caller.check()?;
-        self.ensure_fresh().await?;
+        self.cache.changes.ensure_fresh().await?;
         let skill = self
+            .cache
             .skill(id)
             .await?
             .filter(|skill| skill.exists_for(caller))
             .ok_or_else(|| no_such_skill(id))?;
         if skill.is_damaged {
-            return Err(damage::refusal("versions", id));
+            return Err(damaged_catalog("versions", id));
         }
-        let operator = if self.settings.require_countersignature {
-            Some(self.publisher(OPERATOR).await?)
+        let operator = if self.requires_countersignature {
+            Some(self.cache.publisher(OPERATOR).await?)
         } else {
             None
         };
-        let publisher = self.publisher(id.publisher()).await?;
+        let publisher = self.cache.publisher(id.publisher()).await?;
         Ok(Facts {
             skill,
-            access: self.access(id, caller).await?,
+            access: self.cache.access(id, caller).await?,
             caller,
             purpose,
             publisher,
@@ -145,48 +153,7 @@ impl Catalog {
     ) -> Result<Resolved> {
         match self.facts(id, caller, purpose).await?.resolve() {
             Ok(resolved) => Ok(resolved),
-            Err(refusal) => Err(Box::pin(self.with_reach(refusal, caller)).await),
-        }
-    }
-
-    /// Where a refusal asks for `skill:X`, adds what X declares, for whoever must consent.
-    pub async fn with_reach(&self, refusal: Error, caller: &Caller) -> Error {
-        let mut reach = BTreeMap::new();
-        for permission in refusal.missing_permissions() {
-            if let Permission::Skill(id, _) = permission
-                && let Ok(Some(skill)) = self.skill(&id).await
-                && let Some(release) = skill.current().filter(|_| skill.exists_for(caller))
-            {
-                reach.insert(id, release.manifest.declared().cloned().collect::<Vec<_>>());
-            }
-        }
-        if reach.is_empty() {
-            return refusal;
-        }
-        let declares = |declared: &[Permission]| {
-            if declared.is_empty() { "nothing".into() } else { list(declared) }
-        };
-        let words =
-            reach.iter().map(|(id, declared)| format!("{id} declares {}", declares(declared)));
-        words.fold(refusal, Error::and).with("reach", reach)
-    }
-
-    /// Fails while the skill or its publisher is disabled.
-    pub async fn require_enabled(&self, id: &SkillId) -> Result<()> {
-        let publisher = self.publisher(id.publisher()).await?;
-        self.skill(id).await?.map_or(Ok(()), |skill| check_enabled(&skill, &publisher))
-    }
-
-    /// Waits until the skill or its publisher is disabled, and returns the error to end its calls with.
-    pub async fn until_disabled(&self, id: &SkillId) -> Error {
-        let mut changes = self.watch();
-        loop {
-            match self.require_enabled(id).await {
-                // The sender lives as long as `self`.
-                Ok(()) => drop(changes.changed().await),
-                Err(error) if error.code() == crate::ErrorCode::Unavailable => return error,
-                Err(_) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
-            }
+            Err(refusal) => Err(Box::pin(self.cache.with_reach(refusal, caller)).await),
         }
     }
 }
@@ -208,19 +175,16 @@ impl Facts<'_> {
     }
 
     fn check_switch(&self) -> Result<()> {
-        let id = &self.skill.id;
-        let unbind = |scope| format!("skillhost unbind {id} --scope {}", shell_word(scope));
+        let (id, skill) = (&self.skill.id, || self.skill.id.clone());
         match self.access.switch() {
             Switch::Unset | Switch::On | Switch::Chosen(_) => Ok(()),
             Switch::Off(scope) => Err(err!(
-                Unavailable,
-                "{id} is turned off for {scope}; undo that with `{}`",
-                unbind(scope)
+                Unavailable => Remedy::Unbind { skill: skill(), scope: scope.clone() },
+                "{id} is turned off for {scope}"
             )),
             Switch::Declined(scope) => Err(err!(
-                Unavailable,
-                "{id} is turned off for {scope} by their own preference; undo that with `{} --preference`",
-                unbind(scope)
+                Unavailable => Remedy::RemovePreference { skill: skill(), scope: scope.clone() },
+                "{id} is turned off for {scope} by their own preference"
             )),
             Switch::AwaitsOptIn(scope) => Err(err!(
                 Unavailable,
@@ -242,6 +206,9 @@ impl Facts<'_> {
         let mut obstacle = None;
         let mut fallback = None;
         for release in self.skill.by_preference().filter(|release| self.in_range(release)) {
+            if obstacle.is_some() && release.state != VersionState::Approved {
+                continue;
+            }
             if let Err(error) = self.check_release(release) {
                 obstacle.get_or_insert(error);
                 continue;
@@ -264,14 +231,12 @@ impl Facts<'_> {
             return Ok((release.clone(), None));
         }
         Err(match (ungranted, obstacle) {
-            (Some((release, missing)), _) => self
-                .access
-                .permission_required(release, &missing)
-                .with("version", release.version()),
+            (Some((release, missing)), _) => {
+                self.access.permission_required(release, &missing, Some(release.version()))
+            }
             (None, Some(obstacle)) => obstacle,
             (None, None) => err!(
-                Unavailable,
-                "no version of {id} is within the range that is asked for; see `skillhost explain {id}`"
+                Unavailable => Remedy::Explain { skill: id.clone() }, "no version of {id} is within the range that is asked for"
             ),
         })
     }
@@ -299,13 +264,13 @@ impl Facts<'_> {
 
     /// Whether the version is one that this caller could be given.
     pub fn check_release(&self, release: &Release) -> Result<()> {
-        let label = || release.label();
+        let (label, skill, version) =
+            (|| release.label(), || self.skill.id.clone(), || release.version().clone());
         match release.state {
             VersionState::Approved => {}
             VersionState::Draft => {
                 return Err(err!(
-                    Unavailable,
-                    "{} is a draft; approve it with `skillhost review approve {0}`",
+                    Unavailable => Remedy::ApproveVersion { skill: skill(), version: version() }, "{} is a draft",
                     label()
                 ));
             }
@@ -323,8 +288,7 @@ impl Facts<'_> {
             || binding.is_some_and(|binding| matches!(binding.version, VersionChoice::Exact(_)));
         ensure!(
             pinned || !release.held,
-            Unavailable,
-            "{} is held for pinned bindings; release it with `skillhost promote {0}`",
+            Unavailable => Remedy::Promote { skill: skill(), version: version() }, "{} is held for pinned bindings",
             label()
         );
         ensure!(
@@ -335,8 +299,7 @@ impl Facts<'_> {
         );
         ensure!(
             self.operator.as_ref().is_none_or(|operator| operator.trusts_any(&release.signers)),
-            Untrusted,
-            "{} lacks the operator's countersignature; `skillhost sign` it with a key trusted for {OPERATOR}, and publish it again",
+            Untrusted => Remedy::Countersign, "{} lacks the operator's countersignature",
             label()
         );
         let supported = release.manifest.interface.as_ref().is_none_or(supports_interface);
@@ -351,9 +314,7 @@ impl Facts<'_> {
         }
         release.check_config(self.access.bound_config()).map_err(|error| {
             err!(
-                Unavailable,
-                "{error}; set it with `skillhost bind {} --scope SCOPE --config JSON`",
-                self.skill.id
+                Unavailable => Remedy::Configure { skill: skill() }, "{error}"
             )
         })
     }
@@ -364,8 +325,7 @@ impl Facts<'_> {
         let on = manifest.enabled_by_default || !matches!(self.access.switch(), Switch::Unset);
         ensure!(
             on,
-            Unavailable,
-            "{id} is off by default; turn it on with `skillhost bind {id} --scope SCOPE`"
+            Unavailable => Remedy::Bind { skill: id.clone() }, "{id} is off by default"
         );
         let in_scene = matches!(self.purpose, Use::Guard | Use::Verifier(_))
             || manifest.scopes.contains(&scene);
@@ -377,21 +337,4 @@ impl Facts<'_> {
         );
         Ok(())
     }
-}
-
-fn check_enabled(skill: &Skill, publisher: &Publisher) -> Result<()> {
-    let stops = [(skill.id.publisher(), &publisher.disabled), (skill.id.as_str(), &skill.disabled)];
-    match stops.into_iter().find_map(|(what, reason)| Some((what, reason.as_deref()?))) {
-        Some((what, reason)) => Err(err!(
-            Unavailable,
-            "{what} is disabled{}; undo that with `skillhost enable {what}`",
-            because(reason)
-        )
-        .with("disabled", &skill.id)),
-        None => Ok(()),
-    }
-}
-
-fn because(reason: &str) -> String {
-    if reason.is_empty() { String::new() } else { format!(" ({reason})") }
 }

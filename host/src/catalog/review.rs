@@ -8,9 +8,11 @@ use semver::Version;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::loading::Depth;
-use super::{Catalog, Release, VersionState, VersionSummary};
-use crate::{Result, SkillId};
+use super::content::Contents;
+use super::listing::{Listings, VersionSummary};
+use super::skill::Release;
+use crate::storage::skills::Depth;
+use crate::types::{Result, SkillId, VersionState};
 
 /// A version beside the approved one before it.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -67,17 +69,18 @@ const SECTIONS: [&str; 9] = [
 ];
 
 /// A version as named values, by the index of their section.
-type Facts = BTreeMap<(usize, String), Value>;
+type Fields = BTreeMap<(usize, String), Value>;
 
-impl Catalog {
+impl Listings {
     pub async fn review(
         &self,
+        contents: &Contents,
         id: &SkillId,
         version: &Version,
         takes: Vec<Taken>,
     ) -> Result<Review> {
         let skill = self.existing_skill(id, Depth::Served).await?;
-        let release = &skill.release(version)?.whole(&mut *self.connection().await?).await?;
+        let release = &skill.release(version)?.whole(self.storage.reader()).await?;
         let approved = || {
             skill
                 .releases
@@ -87,10 +90,13 @@ impl Catalog {
         let previous =
             approved().find(|other| other.version() < version).or(approved().next_back());
         let (before, old_text) = match previous {
-            Some(previous) => (self.facts_of(previous).await?, self.instructions(previous).await?),
+            Some(previous) => {
+                (contents.facts_of(previous).await?, contents.instructions(previous).await?)
+            }
             None => Default::default(),
         };
-        let (after, new_text) = (self.facts_of(release).await?, self.instructions(release).await?);
+        let (after, new_text) =
+            (contents.facts_of(release).await?, contents.instructions(release).await?);
 
         let keys: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let changes = keys.into_iter().filter(|key| before.get(key) != after.get(key)).map(|key| {
@@ -112,10 +118,12 @@ impl Catalog {
             instructions: diff.unified_diff().to_string(),
         })
     }
+}
 
-    async fn facts_of(&self, release: &Release) -> Result<Facts> {
+impl Contents {
+    async fn facts_of(&self, release: &Release) -> Result<Fields> {
         let manifest = &release.manifest;
-        let mut facts = Facts::new();
+        let mut facts = Fields::new();
         let mut add = |section: &str, name: String, value: Value| {
             if !value.is_null() && value != json!([]) {
                 facts.insert(

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::schema::Schema;
-use crate::{Digest, Result};
+use crate::types::{Digest, Result};
 
 pub(crate) struct ToolSchemas {
     pub input: Arc<Schema>,

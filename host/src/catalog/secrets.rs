@@ -1,16 +1,21 @@
 //! Secret values, each stored with the one origin that may receive it.
 
-use jiff::Timestamp;
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::damage::all_sound;
+use super::actor::Actor;
+use super::changes::Change;
+use super::editor::Editor;
+use super::oauth::{OAuth, Tokens};
 use super::skill::Skill;
-use super::{Actor, Catalog, Change, OAuth, Tokens};
-use crate::store::{Row, sql};
-use crate::{Origin, Result, Scope, SkillId};
+use crate::config::Settings;
+use crate::storage::secrets::SecretRow;
+use crate::storage::{self, Storage};
+use crate::types::{Origin, Page, Paged, Remedy, Result, Scope, SkillId, text};
 
 const MAX_SECRET: usize = 8192;
 
@@ -31,26 +36,10 @@ pub struct SecretInfo {
     pub updated_at: Timestamp,
 }
 
-impl SecretInfo {
-    fn read(row: &Row) -> Result<Self> {
-        Ok(Self {
-            skill: row.parse("skill")?,
-            name: row.get("name")?,
-            scope: row.parse("scope")?,
-            origin: row.parse("origin")?,
-            updated_at: row.time("updated_at")?,
-        })
+impl From<SecretRow> for SecretInfo {
+    fn from(SecretRow { skill, name, scope, origin, updated_at, .. }: SecretRow) -> Self {
+        Self { skill, name, scope, origin, updated_at }
     }
-
-    pub(super) fn place(&self) -> String {
-        json!(["secret", self.skill, self.name, self.scope, self.origin]).to_string()
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct StoredSecret {
-    pub info: SecretInfo,
-    pub(super) sealed: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,15 +76,15 @@ impl SecretValue {
     }
 }
 
-impl StoredSecret {
-    pub(super) fn read(row: &Row) -> Result<Self> {
-        Ok(Self { info: SecretInfo::read(row)?, sealed: row.get("sealed")? })
-    }
+pub(crate) struct Secrets {
+    pub(super) storage: Storage,
+    pub(super) editor: Editor,
+    pub(super) settings: Arc<Settings>,
 }
 
-impl Catalog {
+impl Secrets {
     /// Stores a value for the origin that `version`, or else the current version, declares.
-    pub async fn set_secret(
+    pub async fn set(
         &self,
         actor: &Actor,
         id: &SkillId,
@@ -111,17 +100,17 @@ impl Catalog {
                 InvalidInput,
                 "a refresh token is one user's; give the scope user:ID"
             );
-            self.check_oauth(&tokens.grant, actor.user().is_none())?;
+            tokens.grant.check(actor, &self.settings.allow_private)?;
         }
-        let mut edit = self.edit(actor).await?;
+        let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
         let mut releases = skill
             .open_to(actor)
             .filter(|release| version.is_none_or(|version| version == release.version()));
         let declared = releases.find_map(|release| release.manifest.secrets.get(name));
         let declared = declared.ok_or_else(|| {
-            let name = crate::text::clip(name, 80);
-            err!(NotFound, "{id} declares no secret named {name:?}; see `skillhost show {id}`")
+            let name = text::clip(name, 80);
+            err!(NotFound => Remedy::Show { skill: id.clone() }, "{id} declares no secret named {name:?}")
         })?;
         ensure!(
             !declared.personal || scope.user().is_some(),
@@ -129,65 +118,49 @@ impl Catalog {
             "{name} is personal: each user sets their own, with the scope user:ID"
         );
 
-        let info = SecretInfo {
+        let mut row = SecretRow {
             skill: id.clone(),
             name: name.into(),
             scope: scope.clone(),
             origin: declared.origin.clone(),
-            updated_at: self.clock.now(),
+            updated_at: self.storage.clock.now(),
+            sealed: Vec::new(),
+            org_unknown: false,
         };
-        let statement = "INSERT INTO secrets (skill, scope, name, origin, sealed, updated_at) VALUES ($1, $2, $3, $4, $5, $6)
-            ON CONFLICT (skill, scope, name, origin) DO UPDATE SET sealed = $5, updated_at = $6, refreshing_until = NULL, org_unknown = 0";
-        let upsert = sql(statement)
-            .text(id)
-            .text(scope)
-            .bind(name)
-            .text(&info.origin)
-            .bind(self.vault.seal(&info.place(), &value)?);
-        upsert.bind(info.updated_at.as_millisecond()).run(&mut *edit.tx).await?;
+        row.sealed = self.storage.vault.seal(&row.place(), &value)?;
+        storage::secrets::put(&mut edit.tx, &row);
+        let info = SecretInfo::from(row);
         let detail = json!({"name": name, "origin": info.origin});
-        edit.changed(Change::Terms(id.clone(), scope.clone()))
+        edit.changed(Change::Scope(id.clone(), scope.clone()))
             .commit("secret.set", id, Some(scope), detail)
             .await?;
         Ok(info)
     }
 
-    pub async fn remove_secret(
+    pub async fn remove(
         &self,
         actor: &Actor,
         id: &SkillId,
         name: &str,
         scope: &Scope,
     ) -> Result<()> {
-        let mut edit = self.edit(actor).await?;
-        let wider = actor.also_removes_from(scope);
-        let delete = "DELETE FROM secrets WHERE skill = $1 AND name = $2 AND (scope = $3 OR (scope = $4 AND org_unknown = 1))";
-        let delete = sql(delete).text(id).bind(name).text(scope).text(wider);
-        ensure!(
-            delete.run(&mut *edit.tx).await? > 0,
-            NotFound,
-            "{id} has no secret {:?} for {scope}",
-            crate::text::clip(name, 80)
-        );
-        edit.changed_terms(id, scope, wider)
+        let mut edit = self.editor.edit(actor).await?;
+        let (removals, mut found) = (actor.removals(&mut edit.tx, scope).await?, 0);
+        for removal in &removals {
+            found += storage::secrets::remove(&mut edit.tx, id, name, removal).await?;
+        }
+        ensure!(found > 0, NotFound, "{id} has no secret {:?} for {scope}", text::clip(name, 80));
+        edit.removed(id, &removals)
             .commit("secret.remove", id, Some(scope), json!({"name": name}))
             .await
     }
 
-    pub async fn secrets(
+    pub async fn page(
         &self,
         id: Option<&SkillId>,
         scope: Option<&Scope>,
-    ) -> Result<Vec<SecretInfo>> {
-        let rows = sql("SELECT * FROM secrets WHERE ($1 IS NULL OR skill = $1) AND ($2 IS NULL OR scope = $2) ORDER BY skill, name, scope")
-            .optional_text(id)
-            .optional_text(scope)
-            .rows(&self.store.pool)
-            .await?;
-        Ok(all_sound("secrets", &rows, SecretInfo::read))
-    }
-
-    pub fn reveal(&self, secret: &StoredSecret) -> Result<SecretValue> {
-        self.vault.open_secret(&secret.info.place(), &secret.sealed)
+        page: &Page,
+    ) -> Result<Paged<SecretInfo>> {
+        Ok(storage::secrets::page(&self.storage, id, scope, page).await?.map(SecretInfo::from))
     }
 }

@@ -4,37 +4,29 @@ use std::time::Duration;
 
 use base64::prelude::*;
 
-use super::Catalog;
-use crate::store::sql;
-use crate::{Digest, Result};
+use crate::storage::{self, Storage};
+use crate::types::{Digest, Result};
 
 const TICKET: &str = "skt_";
 
-impl Catalog {
-    /// Returns a ticket that stands for the API key `key`.
+pub(crate) struct SignIns {
+    pub(super) storage: Storage,
+}
+
+impl SignIns {
+    /// Returns a ticket that stands for the API key `key`, which the caller has checked.
     pub async fn sign_in(&self, key: &str, life: Duration) -> Result<String> {
-        self.api_key(key).await?;
         // With the key itself, since all that the database holds must not be enough to make one.
-        let sealed = self.vault.seal(TICKET, &key)?;
+        let sealed = self.storage.vault.seal(TICKET, &key)?;
         let ticket = TICKET.to_owned() + &BASE64_URL_SAFE_NO_PAD.encode(sealed);
-        let mut tx = self.store.write().await?;
-        sql("DELETE FROM sign_ins WHERE expires_at <= $1")
-            .bind(self.clock.millis())
-            .run(&mut *tx)
-            .await?;
-        sql("INSERT INTO sign_ins (hash, expires_at) VALUES ($1, $2)")
-            .text(Digest::of(ticket.as_bytes()))
-            .bind(self.clock.after(life))
-            .run(&mut *tx)
-            .await?;
-        tx.commit().await.map(|()| ticket)
+        let (hash, until) = (Digest::of(ticket.as_bytes()), self.storage.clock.after(life));
+        storage::api_keys::sign_in(&self.storage, hash, until).await.map(|()| ticket)
     }
 
     /// Does nothing for what is no ticket, or one that has ended.
     pub async fn sign_out(&self, ticket: &str) -> Result<()> {
         if self.key_in(ticket).is_some() {
-            let delete = sql("DELETE FROM sign_ins WHERE hash = $1");
-            self.store.execute(delete.text(Digest::of(ticket.as_bytes()))).await?;
+            storage::api_keys::sign_out(&self.storage, Digest::of(ticket.as_bytes())).await?;
         }
         Ok(())
     }
@@ -46,15 +38,16 @@ impl Catalog {
         }
         let ended = || err!(Unauthenticated, "the sign-in has ended");
         let key = self.key_in(secret).ok_or_else(ended)?;
-        let open = sql("SELECT 1 FROM sign_ins WHERE hash = $1 AND expires_at > $2")
-            .text(Digest::of(secret.as_bytes()))
-            .bind(self.clock.millis());
-        open.optional(&self.store.pool).await?.map(|_| Some(key)).ok_or_else(ended)
+        let (hash, now) = (Digest::of(secret.as_bytes()), self.storage.clock.millis());
+        storage::api_keys::is_signed_in(&self.storage, hash, now)
+            .await?
+            .then_some(Some(key))
+            .ok_or_else(ended)
     }
 
     /// It is asked before the database is, so that a guess costs no query.
     fn key_in(&self, ticket: &str) -> Option<String> {
         let sealed = BASE64_URL_SAFE_NO_PAD.decode(ticket.strip_prefix(TICKET)?).ok()?;
-        self.vault.open_sealed(TICKET, &sealed).ok()
+        self.storage.vault.open_sealed(TICKET, &sealed).ok()
     }
 }

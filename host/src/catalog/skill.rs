@@ -3,37 +3,22 @@
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
 use semver::Version;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::Actor;
+use super::actor::Actor;
 use super::schemas::{Schemas, ToolSchemas};
-use crate::error::OrInternal;
+use crate::config::KIB;
+use crate::package::{Manifest, Tool, Workflow};
 use crate::schema::Schema;
-use crate::store::Row;
-use crate::{
-    Caller, Digest, Error, ErrorCode, Manifest, Permission, Result, Scope, SkillId, Tool, Workflow,
+use crate::storage::skills::{Depth, SkillRow, VersionRow};
+use crate::types::{
+    Caller, Cause, Digest, Error, ErrorCode, OrInternal, Permission, Remedy, Result, Scope,
+    SkillId, VersionState,
 };
 
-/// Where a version stands in review.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum VersionState {
-    /// Waits for review. Nobody can run it.
-    Draft,
-    /// May run.
-    Approved,
-    /// Failed review.
-    Rejected,
-    /// Taken back for good.
-    Withdrawn,
-}
-
-display_as_serialized!(VersionState);
+pub(super) const MAX_CONFIG: usize = 16 * KIB;
 
 pub(crate) struct Skill {
     pub id: SkillId,
@@ -72,15 +57,15 @@ pub(crate) struct Release {
 
 impl Release {
     /// With no signers yet.
-    pub(super) fn read(row: &Row, manifest: Manifest, is_outline: bool) -> Result<Self> {
-        Ok(Self {
-            is_outline,
-            digest: row.parse("digest")?,
-            component: row.optional_parse("component")?,
-            state: row.parse("state")?,
-            held: row.flag("held")?,
-            reason: row.get("reason")?,
-            published_at: row.time("published_at")?,
+    pub(super) fn new(row: VersionRow, manifest: Manifest, depth: Depth) -> Self {
+        Self {
+            is_outline: depth == Depth::Listed || row.state != VersionState::Approved,
+            digest: row.digest,
+            component: row.component,
+            state: row.state,
+            held: row.held,
+            reason: row.reason,
+            published_at: row.published_at,
             signers: Vec::new(),
             asked: Vec::new(),
             tool_schemas: manifest.tools.iter().map(|_| OnceCell::new()).collect(),
@@ -88,7 +73,7 @@ impl Release {
             compiled: Arc::default(),
             config_schema: OnceLock::new(),
             manifest,
-        })
+        }
     }
 
     /// The same version with its whole manifest.
@@ -128,6 +113,11 @@ impl Release {
         &self.manifest.version
     }
 
+    /// Whether it has ever been approved.
+    pub(super) fn has_served(&self) -> bool {
+        matches!(self.state, VersionState::Approved | VersionState::Withdrawn)
+    }
+
     /// `ID@VERSION`.
     pub fn label(&self) -> String {
         format!("{}@{}", self.manifest.id, self.manifest.version)
@@ -141,10 +131,7 @@ impl Release {
     pub fn workflow(&self) -> Result<&Workflow> {
         self.manifest.workflow.as_ref().ok_or_else(|| {
             err!(
-                NotFound,
-                "{} has no workflow; see `skillhost show {}`",
-                self.label(),
-                self.manifest.id
+                NotFound => Remedy::Show { skill: self.manifest.id.clone() }, "{} has no workflow", self.label()
             )
         })
     }
@@ -196,17 +183,14 @@ impl Release {
             .as_ref()
             .map_err(Error::clone)?;
         let empty = Value::Object(Default::default());
-        let checked = schema.check_quickly(
-            config.unwrap_or(&empty),
-            super::bindings::MAX_CONFIG,
-            ErrorCode::InvalidInput,
-        );
+        let checked =
+            schema.check_quickly(config.unwrap_or(&empty), MAX_CONFIG, ErrorCode::InvalidInput);
         checked.map_err(|error| error.about(format!("the config does not fit {}", self.label())))
     }
 }
 
 impl Skill {
-    pub(super) fn read(row: &Row, mut loaded: Vec<Release>) -> Result<Self> {
+    pub(super) fn new(row: SkillRow, mut loaded: Vec<Release>) -> Self {
         loaded.sort_by(|a, b| a.version().cmp(b.version()));
         let mut releases = Vec::new();
         for mut release in loaded {
@@ -214,15 +198,8 @@ impl Skill {
             releases.push(Arc::new(release));
         }
         releases.reverse();
-        Ok(Self {
-            id: row.parse("skill")?,
-            owner: row.parse("owner")?,
-            deprecated: row.get("deprecated")?,
-            disabled: row.get("disabled")?,
-            debug_until: row.optional_time("debug_until")?,
-            releases,
-            is_damaged: false,
-        })
+        let SkillRow { skill: id, owner, deprecated, disabled, debug_until } = row;
+        Self { id, owner, deprecated, disabled, debug_until, releases, is_damaged: false }
     }
 
     pub fn exists_for(&self, caller: &Caller) -> bool {
@@ -232,7 +209,7 @@ impl Skill {
     pub fn release(&self, version: &Version) -> Result<&Arc<Release>> {
         let release = self.releases.iter().find(|release| release.version() == version);
         release.ok_or_else(|| {
-            err!(NotFound, "{} has no version {version}; see `skillhost show {0}`", self.id)
+            err!(NotFound => Remedy::Show { skill: self.id.clone() }, "{} has no version {version}", self.id)
         })
     }
 
@@ -270,5 +247,5 @@ pub(crate) fn is_owned_by(owner: &Scope, caller: &Caller) -> bool {
 }
 
 pub(super) fn no_such_skill(id: &SkillId) -> Error {
-    err!(NotFound, "there is no skill {id}")
+    err!(NotFound, "there is no skill {id}").because(Cause::NoSuchSkill(id.clone()))
 }

@@ -3,20 +3,20 @@
 
 use std::fmt;
 
-use super::Change;
-use crate::store::{Tx, sql};
-use crate::{Result, SkillId};
+use super::changes::Change;
+use crate::storage::{self, Tx};
+use crate::types::SkillId;
 
 /// What a parked job waits for.
 pub(crate) enum Awaited {
     /// That this skill and its publisher are enabled.
     Enabling(SkillId),
-    /// A change to this guard, or with none to the hook, that lets it answer. The job also tries again by itself.
+    /// A change to this guard that lets it answer; or with none, that the hook answers or a damaged row goes. The job also tries again by itself.
     Guard(Option<SkillId>),
     /// A grant or a secret for this skill.
-    Terms(SkillId),
+    Access(SkillId),
     /// A person's decision on this approval request or task.
-    Decision(String),
+    Person(String),
 }
 
 impl fmt::Display for Awaited {
@@ -24,60 +24,46 @@ impl fmt::Display for Awaited {
         match self {
             Self::Enabling(skill) => write!(f, "enabling:{skill}"),
             Self::Guard(guard) => write!(f, "guard:{}", guard.as_ref().map_or("", SkillId::as_str)),
-            Self::Terms(skill) => write!(f, "terms:{skill}"),
-            Self::Decision(id) => write!(f, "decision:{id}"),
+            Self::Access(skill) => write!(f, "terms:{skill}"),
+            Self::Person(id) => write!(f, "decision:{id}"),
         }
     }
 }
 
 impl Awaited {
     /// Call this within an edit, whose number tells a job that is about to park that it is too late.
-    pub async fn wake(&self, tx: &mut Tx, now: i64) -> Result<()> {
-        wake_between(tx, &self.to_string(), &self.to_string(), None, now).await
+    pub fn wake(&self, tx: &mut Tx, now: i64) {
+        self.wake_for(tx, None, now);
+    }
+
+    fn wake_for(&self, tx: &mut Tx, user: Option<&str>, now: i64) {
+        storage::jobs::wake(tx, &self.to_string(), &self.to_string(), user, now);
     }
 }
 
 impl Change {
-    pub(super) async fn wake_waiters(&self, tx: &mut Tx, now: i64) -> Result<()> {
+    pub(super) fn wake_waiters(&self, tx: &mut Tx, now: i64) {
         match self {
-            Self::Skill(id) | Self::Terms(id, _) => {
-                Awaited::Guard(Some(id.clone())).wake(tx, now).await?
+            Self::Skill(id) => {
+                Awaited::Guard(Some(id.clone())).wake(tx, now);
+                Awaited::Enabling(id.clone()).wake(tx, now);
             }
             Self::Publisher(name) => {
-                wake_between(tx, &format!("guard:{name}/"), &format!("guard:{name}/~"), None, now)
-                    .await?;
+                for kind in ["guard", "enabling"] {
+                    storage::jobs::wake(
+                        tx,
+                        &format!("{kind}:{name}/"),
+                        &format!("{kind}:{name}/~"),
+                        None,
+                        now,
+                    );
+                }
             }
-            _ => {}
-        }
-        match self {
-            Self::Skill(id) => Awaited::Enabling(id.clone()).wake(tx, now).await,
-            Self::Publisher(name) => {
-                wake_between(
-                    tx,
-                    &format!("enabling:{name}/"),
-                    &format!("enabling:{name}/~"),
-                    None,
-                    now,
-                )
-                .await
+            Self::Scope(id, scope) => {
+                Awaited::Guard(Some(id.clone())).wake(tx, now);
+                Awaited::Access(id.clone()).wake_for(tx, scope.user(), now);
             }
-            Self::Terms(id, scope) => {
-                let key = Awaited::Terms(id.clone()).to_string();
-                wake_between(tx, &key, &key, scope.user(), now).await
-            }
-            Self::ApiKey(_) | Self::Everything => Ok(()),
+            Self::ApiKey(_) | Self::Users | Self::Everything => {}
         }
     }
-}
-
-async fn wake_between(
-    tx: &mut Tx,
-    first: &str,
-    last: &str,
-    user: Option<&str>,
-    now: i64,
-) -> Result<()> {
-    let update = "UPDATE jobs SET status = 'queued', waits_for = NULL, due_at = $4
-        WHERE waits_for >= $1 AND waits_for <= $2 AND ($3 IS NULL OR user_id = $3)";
-    sql(update).bind(first).bind(last).bind(user).bind(now).run(&mut **tx).await.map(drop)
 }

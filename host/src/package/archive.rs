@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use tar::{Archive, Builder, EntryType, Header};
 
-use super::{Files, Package, PublicKey};
-use crate::{Digest, Result, text};
+use super::keys::PublicKey;
+use super::{Files, Package};
+use crate::config::MIB;
+use crate::types::{Digest, Result, text};
 
 const SUMS: &str = "SHA256SUMS";
 const SIGNATURES: &str = "signatures/";
@@ -14,7 +16,7 @@ pub(super) const MAX_FILES: usize = 2000;
 const MAX_SIGNATURES: usize = 32;
 const MAX_PATH: usize = 512;
 /// The files' share of [`Package::MAX_SIZE`]. The rest is room for headers and checksums.
-pub(super) const MAX_CONTENT: usize = 120 * crate::settings::MIB;
+pub(super) const MAX_CONTENT: usize = 120 * MIB;
 
 /// Checks the path of a skill's own file.
 pub(super) fn check_path(path: &str) -> Result<()> {

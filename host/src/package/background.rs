@@ -5,15 +5,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Manifest;
+use super::manifest::Manifest;
 use super::size::ExpandedSize;
 use super::source::{Source, TriggerFields};
+use crate::config::KIB;
 use crate::schema::Schema;
-use crate::{ErrorCode, Permission, Result, Scene, When};
+use crate::types::{ErrorCode, Permission, Result, Scene, When, time};
 
 const MAX_TRIGGERS: usize = 16;
 /// For the JSON text of what a trigger or a schedule passes to its tool, and of an event's payload.
-pub(crate) const MAX_JOB_INPUT: usize = 64 * crate::settings::KIB;
+pub(crate) const MAX_JOB_INPUT: usize = 64 * KIB;
 
 /// A trigger that a manifest sets up for everyone who grants `schedule`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,7 +53,7 @@ fn check(
     total: &mut ExpandedSize,
 ) -> Result<DeclaredTrigger> {
     let TriggerFields { cron, at, event, state, inactive, tz, tool, input } = written.clone();
-    let at = at.map(|date| crate::time::parse_time(&date.0, tz.as_deref())).transpose()?;
+    let at = at.map(|date| time::parse_time(&date.0, tz.as_deref())).transpose()?;
     let given = [
         cron.map(When::Cron),
         at.map(When::At),

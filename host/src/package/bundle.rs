@@ -8,9 +8,9 @@ use super::folder::Collector;
 use super::front_matter::{FILE, FrontMatter, title, trim_blank_lines};
 use super::naming::{id_name, name_key, slug, suffixed};
 use super::resolve::MAX_INSTRUCTIONS;
-use super::{CASES_FILE, MANIFEST, Package, TriggerCases};
-use crate::id::MAX_NAME;
-use crate::{Digest, ErrorCode, Result, SkillId, text};
+use super::rules::{CASES_FILE, TriggerCases};
+use super::{MANIFEST, Package};
+use crate::types::{Digest, ErrorCode, MAX_NAME, Result, SkillId, text};
 
 /// The longest description that the Agent Skills format allows. Longer ones are kept, with a warning.
 const FORMAT_DESCRIPTION: usize = 1024;

@@ -1,15 +1,16 @@
-//! What can be learned from a component without compiling it, and how one is made.
+//! What can be learned from a component without compiling it.
 
 use std::collections::BTreeMap;
 
 use semver::Version;
-use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::component_types::ComponentEntityType;
 use wasmparser::{Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
+use super::manifest::{Manifest, Tool};
 use super::size::ExpandedSize;
-use super::{Manifest, Tool, Workflow};
-use crate::{Permission, Result, text};
+use super::workflow::Workflow;
+use crate::config::KIB;
+use crate::types::{Permission, Remedy, Result, permission_for, text};
 
 /// The version of `wit/` that this host implements.
 const INTERFACE: Version = Version::new(0, 1, 0);
@@ -17,8 +18,8 @@ const PACKAGE: &str = "skillhost:skill/";
 pub(crate) const TOOL_INTERFACE: &str = "skillhost:skill/tool@0.1.0";
 pub(crate) const WORKFLOW_INTERFACE: &str = "skillhost:skill/workflow@0.1.0";
 /// The custom section in which `build` leaves what it derived.
-const SECTION: &str = "skillhost-description";
-const MAX_IMPORT_NAMES: usize = 64 * crate::settings::KIB;
+pub const DESCRIPTION_SECTION: &str = "skillhost-description";
+const MAX_IMPORT_NAMES: usize = 64 * KIB;
 
 #[derive(Default, serde::Deserialize)]
 struct Description {
@@ -59,8 +60,7 @@ impl Outline {
     pub fn of(bytes: &[u8], size: &mut ExpandedSize) -> Result<Self> {
         ensure!(
             !Parser::is_core_wasm(bytes),
-            InvalidPackage,
-            "this is a core module, not a component; `skillhost build` makes one from Rust"
+            InvalidPackage => Remedy::Build, "this is a core module, not a component"
         );
         ensure!(Parser::is_component(bytes), InvalidPackage, "this is not a WebAssembly component");
         let invalid = |error: wasmparser::BinaryReaderError| {
@@ -86,7 +86,7 @@ impl Outline {
                 Payload::ComponentExportSection(exports) => {
                     exported.extend(exports.into_iter().flatten().map(|e| e.name.name))
                 }
-                Payload::CustomSection(custom) if custom.name() == SECTION => {
+                Payload::CustomSection(custom) if custom.name() == DESCRIPTION_SECTION => {
                     section = Some(custom.data())
                 }
                 _ => {}
@@ -178,25 +178,6 @@ impl Outline {
     }
 }
 
-/// The permission that an imported function needs. Capitals stand for any argument.
-fn permission_for(interface: &str, function: &str) -> Option<&'static str> {
-    Some(match (interface, function) {
-        ("kv", "open") => "kv",
-        ("kv", "open-conversation") => "kv:conversation",
-        ("kv", "open-shared") => "kv:shared",
-        ("files", "[method]folder.read" | "[method]folder.entries") => "files:read",
-        ("files", "[method]folder.write" | "[method]folder.remove") => "files:write",
-        ("http", "open") => "http:ORIGIN",
-        ("skills", "open") => "skill:PUBLISHER/NAME",
-        ("host-tools", "open") => "tool:NAME",
-        ("artifacts", "open") => "artifacts",
-        ("model", "open") => "model",
-        ("notify", "open") => "notify",
-        ("schedule", "open") => "schedule",
-        _ => return None,
-    })
-}
-
 /// The highest version of our interfaces among `names`, all of which must be supported.
 fn interface_version<'a>(names: impl Iterator<Item = &'a str>) -> Result<Version> {
     let mut highest = Version::new(0, 0, 0);
@@ -214,18 +195,4 @@ fn interface_version<'a>(names: impl Iterator<Item = &'a str>) -> Result<Version
         })?);
     }
     Ok(highest)
-}
-
-/// Wraps a core module that was built with the SDK, or with other `wit-bindgen` bindings.
-pub(crate) fn componentize(module: &[u8]) -> Result<Vec<u8>> {
-    let encoder = wit_component::ComponentEncoder::default().validate(true).module(module);
-    encoder
-        .and_then(|mut encoder| encoder.encode())
-        .map_err(|error| err!(BuildFailed, "the module cannot become a component: {error:#}"))
-}
-
-/// Stores the derived tools and workflow in the component itself, where they cannot go stale.
-pub(crate) fn embed_description(component: &mut Vec<u8>, description: &str) {
-    CustomSection { name: SECTION.into(), data: description.as_bytes().into() }
-        .append_to_component(component);
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Result, SkillId};
+use crate::types::{Result, SkillId, json};
 
 const MAX_CRITERIA: usize = 100;
 const MAX_TEXT: usize = 4000;
@@ -56,7 +56,7 @@ impl Contract {
     /// Reads and checks a contract. Fails with `invalid_input`.
     pub fn from_json(value: Value) -> Result<Self> {
         let shape = r#"{"goal": "…", "criteria": [{"id": "…", "text": "…"}], "verifier": "publisher/name"}"#;
-        let contract: Self = crate::json::read_as(value, shape)?;
+        let contract: Self = json::read_as(value, shape)?;
         contract.check()?;
         Ok(contract)
     }

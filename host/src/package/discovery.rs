@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::folder::is_clutter;
 use super::front_matter::FILE;
-use crate::Error;
+use crate::types::Error;
 
 /// What a search found.
 #[derive(Default)]

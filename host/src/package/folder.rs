@@ -9,15 +9,14 @@ use super::discovery::entry_file;
 use super::resolve::REFERENCE_FOLDERS;
 use super::source::{MAX_MANIFEST, Source};
 use super::{Files, MANIFEST};
-use crate::{Error, ErrorCode, Result, text};
+use crate::types::{Error, ErrorCode, Remedy, Result, text};
 
 /// The manifest of the skill in `folder`, and its bytes.
 pub(super) fn source(folder: &Path) -> Result<(Source, Vec<u8>)> {
     let path = folder.join(MANIFEST);
     ensure!(
         path.is_file(),
-        NotFound,
-        "{} has no {MANIFEST}; `skillhost new` starts a skill",
+        NotFound => Remedy::NewSkill, "{} has no {MANIFEST}",
         folder.display()
     );
     let bytes = text::read_file(&path, MAX_MANIFEST)?;

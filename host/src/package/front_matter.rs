@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::{Manifest, Result, text};
+use super::manifest::Manifest;
+use crate::config::KIB;
+use crate::types::{Result, text};
 
 pub(crate) const FILE: &str = "SKILL.md";
 /// Where a bundle for Codex says what `disable-model-invocation` says to other agents.
 pub(crate) const OPENAI_FILE: &str = "agents/openai.yaml";
-const MAX_FRONT_MATTER: usize = 64 * crate::settings::KIB;
+const MAX_FRONT_MATTER: usize = 64 * KIB;
 
 #[derive(Default)]
 pub(crate) struct FrontMatter {

@@ -9,8 +9,7 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{Signature, Signer, VerifyingKey};
 
-use crate::error::OrInternal;
-use crate::{Digest, Error, Result, text};
+use crate::types::{Digest, Error, OrInternal, Remedy, Result, random, text};
 
 const PAYLOAD_TYPE: &str = "application/vnd.skillhost.sums.v1";
 
@@ -40,7 +39,7 @@ pub struct SigningKey(ed25519_dalek::SigningKey);
 impl SigningKey {
     /// A new random key.
     pub fn generate() -> Self {
-        Self(ed25519_dalek::SigningKey::from_bytes(&crate::store::random()))
+        Self(ed25519_dalek::SigningKey::from_bytes(&random()))
     }
 
     /// Reads an unencrypted PKCS#8 key. Fails with `invalid_input`.
@@ -53,8 +52,7 @@ impl SigningKey {
         let key = ed25519_dalek::SigningKey::from_pkcs8_pem(&tidy(pem));
         key.map(Self).map_err(|_| {
             err!(
-                InvalidInput,
-                "not an unencrypted Ed25519 private key in PEM; make one with `skillhost keygen`"
+                InvalidInput => Remedy::GenerateKey, "not an unencrypted Ed25519 private key in PEM"
             )
         })
     }
@@ -79,7 +77,7 @@ impl SigningKey {
         // Without the public half this is PKCS#8 v1, the only version that OpenSSL 3.0 reads.
         let pair = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None };
         let pem = pair.to_pkcs8_pem(LineEnding::LF).or_internal("encoding the key")?;
-        crate::store::create_private(path, |file| {
+        crate::storage::create_private(path, |file| {
             file.write_all(pem.as_bytes()).map_err(|e| Error::file(path, e))
         })?;
         std::fs::write(&public, self.public_key().to_pem())

@@ -8,8 +8,9 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DeclaredTrigger, Workflow};
-use crate::{Origin, Permission, Result, Scene, SkillId, text};
+use super::background::DeclaredTrigger;
+use super::workflow::Workflow;
+use crate::types::{Field, Origin, Permission, Remedy, Result, Role, Scene, SkillId, text};
 
 /// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,17 +98,19 @@ impl Manifest {
     /// The position of the tool `name`, or of the sole tool.
     pub(crate) fn find_tool(&self, name: Option<&str>) -> Result<usize> {
         let (id, names) = (&self.id, || text::list(self.tools.iter().map(|tool| &tool.name)));
-        let instead = if self.workflow.is_some() {
-            "start its workflow with `skillhost session start"
-        } else {
-            "read its instructions with `skillhost load"
-        };
-        ensure!(!self.tools.is_empty(), NotFound, "{id} has no tools; {instead} {id}`");
+        if self.tools.is_empty() {
+            let skill = id.clone();
+            let instead = if self.workflow.is_some() {
+                Remedy::StartSession { skill }
+            } else {
+                Remedy::Load { skill }
+            };
+            return Err(err!(NotFound => instead, "{id} has no tools"));
+        }
         let Some(name) = name else {
             ensure!(
                 self.tools.len() == 1,
-                InvalidInput,
-                "{id} has several tools; pass --tool with one of {}",
+                InvalidInput => Remedy::Give { field: Field::Tool }, "{id} has several tools: {}",
                 names()
             );
             return Ok(0);
@@ -139,20 +142,6 @@ pub enum Kind {
     Workflow,
     /// Tools that run outside any chat request.
     Background,
-}
-
-/// How a skill combines with others.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Role {
-    /// Does the work.
-    #[default]
-    Primary,
-    /// Shapes how the work is done.
-    Modifier,
-    /// Checks other skills' calls, where it is bound.
-    Guard,
 }
 
 /// What one call may use.
@@ -241,7 +230,7 @@ pub enum Approval {
     Always,
 }
 
-display_as_serialized!(Kind, Role, Idempotency, Approval);
+display_as_serialized!(Kind, Idempotency, Approval);
 
 /// A file that can be loaded on request. It is data, and is never executed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -27,25 +27,34 @@ pub use background::DeclaredTrigger;
 pub(crate) use background::MAX_JOB_INPUT;
 pub(crate) use bundle::{Bundle, Names, lenient_version};
 use bytes::Bytes;
-pub(crate) use component::{
-    TOOL_INTERFACE, WORKFLOW_INTERFACE, componentize, embed_description, is_offered,
-    supports_interface,
-};
+pub use component::DESCRIPTION_SECTION;
+pub(crate) use component::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered, supports_interface};
 pub use contract::{Contract, Criterion, TaskBudget};
 pub(crate) use discovery::find_bundles;
 pub(crate) use front_matter::{FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, instructions};
 pub use keys::{PublicKey, SigningKey};
-pub use manifest::*;
+pub(crate) use manifest::GUARD_TOOL;
+pub use manifest::Approval;
+pub use manifest::Idempotency;
+pub use manifest::Kind;
+pub use manifest::Limits;
+pub use manifest::Manifest;
+pub use manifest::Reference;
+pub use manifest::SecretUse;
+pub use manifest::Tool;
 pub(crate) use naming::{name_key, suffixed};
 pub(crate) use resolve::is_host_header;
-pub(crate) use rules::{CASES_FILE, EXAMPLES_USED, MAX_PRIORITY, TriggerCases, compile_patterns};
+pub use rules::{CASES_FILE, TriggerCases};
+pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
 use schemars::JsonSchema;
 use serde::Serialize;
 pub use workflow::Workflow;
 
-use crate::{Digest, Result, SkillId, text};
+use crate::config::MIB;
+use crate::types::{Digest, Remedy, Result, SkillId, text};
 
-pub(crate) const RESPONSE_CASES_FILE: &str = "evaluations/response-cases.json";
+/// Where a package keeps the cases that test what it does.
+pub const RESPONSE_CASES_FILE: &str = "evaluations/response-cases.json";
 const MANIFEST: &str = "skill.toml";
 
 /// A package's files by path, without `SHA256SUMS` and the signatures.
@@ -93,7 +102,7 @@ pub(crate) struct VerifiedPackage(Package);
 
 impl Package {
     /// The most bytes that a package may have.
-    pub const MAX_SIZE: usize = 128 * crate::settings::MIB;
+    pub const MAX_SIZE: usize = 128 * MIB;
 
     fn new(files: Files) -> Result<Self> {
         archive::check_size(&files)?;
@@ -122,8 +131,7 @@ impl Package {
     pub fn from_file(path: &Path) -> Result<Self> {
         ensure!(
             !path.is_dir(),
-            InvalidInput,
-            "{} is a folder; make a package of it with `skillhost pack`",
+            InvalidInput => Remedy::Pack, "{} is a folder, not a package",
             path.display()
         );
         Self::from_bytes(text::read_file(path, Self::MAX_SIZE)?)
@@ -197,7 +205,8 @@ impl Package {
         })
     }
 
-    pub(crate) fn file(&self, path: &str) -> Option<&[u8]> {
+    /// The content of one of its files.
+    pub fn file(&self, path: &str) -> Option<&[u8]> {
         self.files.get(path).map(|bytes| &bytes[..])
     }
 
@@ -247,7 +256,7 @@ impl VerifiedPackage {
 }
 
 /// The path, inside `folder`, of the component that its manifest names.
-pub(crate) fn component_path(folder: &Path) -> Result<Option<String>> {
+pub fn component_path(folder: &Path) -> Result<Option<String>> {
     Ok(folder::source(folder)?.0.fields.component.map(|path| path.into_inner().0))
 }
 

@@ -3,8 +3,7 @@
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::Digest;
-use crate::id::MAX_NAME;
+use crate::types::{Digest, MAX_NAME};
 
 /// What two spellings of one name share: letter case, character width and the choice among spaces,
 /// `-` and `_` make no difference.

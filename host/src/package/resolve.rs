@@ -7,13 +7,15 @@ use semver::Version;
 use serde_json::{Value, json};
 use toml::Spanned;
 
+use super::Files;
 use super::component::Outline;
 use super::front_matter::{FILE, OPENAI_FILE};
+use super::manifest::{Kind, Limits, Manifest, Reference, SecretUse, Tool};
 use super::schemas::Schemas;
 use super::source::{FilePath, Source};
-use super::{Files, Kind, Limits, Manifest, Reference, Role, SecretUse, Tool};
+use crate::config::MIB;
 use crate::schema::Schema;
-use crate::{ErrorCode, Permission, Result, Scene, id, text};
+use crate::types::{ErrorCode, MAX_NAME, Permission, Result, Role, Scene, check_identifier, text};
 
 /// Folders whose files are references without being listed.
 pub(super) const REFERENCE_FOLDERS: [&str; 3] = ["references", "scripts", "assets"];
@@ -22,7 +24,7 @@ const MAX_PERMISSIONS: usize = 100;
 const MAX_TOOLS: usize = 128;
 const MAX_EXAMPLES: usize = 200;
 const MAX_PATTERNS: usize = 256;
-pub(super) const MAX_INSTRUCTIONS: usize = crate::settings::MIB;
+pub(super) const MAX_INSTRUCTIONS: usize = MIB;
 
 /// The manifest, and warnings for its author.
 pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<String>)> {
@@ -142,7 +144,7 @@ fn version(source: &Source) -> Result<Version> {
         "a version may not have a `+` part, which has no order",
     )?;
     source.require(
-        written.get_ref().len() <= id::MAX_NAME,
+        written.get_ref().len() <= MAX_NAME,
         written,
         "a version has 64 characters at most",
     )?;
@@ -229,7 +231,7 @@ fn check_files(source: &Source, files: &Files) -> Result<()> {
             .component
             .as_ref()
             .is_some_and(|component| component.span() == file.span());
-        let hint = if is_component { "; run `skillhost build` first" } else { "" };
+        let hint = if is_component { "; build the skill first" } else { "" };
         source.require(
             files.contains_key(&path(file)),
             file,
@@ -416,7 +418,7 @@ fn check_derived(tool: &mut Tool) -> Result<()> {
 }
 
 fn check_tool(tool: &mut Tool) -> Result<()> {
-    id::check_identifier(&tool.name)?;
+    check_identifier(&tool.name)?;
     let length = tool.description.trim().chars().count();
     ensure!(
         (1..=MAX_DESCRIPTION).contains(&length),

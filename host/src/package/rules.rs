@@ -6,16 +6,18 @@ use toml::Spanned;
 
 use super::Files;
 use super::source::Source;
-use crate::{ErrorCode, Result, words};
+use crate::config::MIB;
+use crate::types::{Error, ErrorCode, Result, json, words};
 
-pub(crate) const CASES_FILE: &str = "evaluations/trigger-cases.json";
+/// Where a package keeps its [`TriggerCases`].
+pub const CASES_FILE: &str = "evaluations/trigger-cases.json";
 /// How many of a skill's trigger examples count. More would only let it take other skills' messages.
 pub(crate) const EXAMPLES_USED: usize = 32;
 /// The furthest from 0 that a priority counts.
 pub(crate) const MAX_PRIORITY: i32 = 10;
 const MAX_RULES: usize = 32;
 const MAX_CASES: usize = 1000;
-const MAX_CASES_FILE: usize = crate::settings::MIB;
+const MAX_CASES_FILE: usize = MIB;
 /// Of all a skill's patterns. At worst each state costs one move for each byte of every message.
 const MAX_STATES: usize = 1000;
 /// Texts about nothing. A pattern that matches one would take every message.
@@ -46,12 +48,16 @@ const COMMON_CHINESE: &str = "帮我 帮忙 请问 麻烦 一下 可以 什么 �
 /// Messages that a skill should and should not be chosen for.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct TriggerCases {
+#[non_exhaustive]
+pub struct TriggerCases {
+    /// Those that it should.
     pub should_trigger: Vec<String>,
+    /// Those that it should not.
     pub should_not_trigger: Vec<String>,
 }
 
 impl TriggerCases {
+    /// Reads a file of them. Fails with `invalid_input` or `too_large`.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let parse = || {
             ensure!(
@@ -66,7 +72,7 @@ impl TriggerCases {
                 )
             };
             let cases = Self::deserialize(
-                serde_json::Map::deserialize(crate::json::parse_json(bytes)?).map_err(shape)?,
+                serde_json::Map::deserialize(json::parse_json(bytes)?).map_err(shape)?,
             )
             .map_err(shape)?;
             ensure!(
@@ -76,9 +82,7 @@ impl TriggerCases {
             );
             Ok(cases)
         };
-        parse().map_err(|error: crate::Error| {
-            error.about(CASES_FILE).recode(ErrorCode::InvalidManifest)
-        })
+        parse().map_err(|error: Error| error.about(CASES_FILE).recode(ErrorCode::InvalidManifest))
     }
 }
 

@@ -9,8 +9,8 @@ use super::Files;
 use super::resolve::path;
 use super::size::ExpandedSize;
 use super::source::{FilePath, Source};
-use crate::Result;
 use crate::schema::Schema;
+use crate::types::{Result, json};
 
 /// Parses and checks each file once, however many tools name it.
 pub(super) struct Schemas<'a> {
@@ -36,7 +36,7 @@ impl<'a> Schemas<'a> {
             return Ok(schema.clone());
         }
         self.size.add(&self.files[&path])?;
-        let schema = crate::json::parse_json(&self.files[&path])?;
+        let schema = json::parse_json(&self.files[&path])?;
         Schema::compile(&schema)?;
         self.checked.insert(path, schema.clone());
         Ok(schema)

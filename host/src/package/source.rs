@@ -9,11 +9,13 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::{Approval, Idempotency, Kind, Limits, MANIFEST, Role, SecretUse, archive};
-use crate::{Error, ErrorCode, Permission, Result, Scene, SkillId, text};
+use super::manifest::{Approval, Idempotency, Kind, Limits, SecretUse};
+use super::{MANIFEST, archive};
+use crate::config::MIB;
+use crate::types::{Error, ErrorCode, Permission, Result, Role, Scene, SkillId, text, time};
 
 const FORMAT: u32 = 1;
-pub(super) const MAX_MANIFEST: usize = crate::settings::MIB;
+pub(super) const MAX_MANIFEST: usize = MIB;
 const MAX_TABLES: usize = 50_000;
 
 pub(super) struct Source {
@@ -150,7 +152,7 @@ pub(super) struct Date(pub Timestamp);
 
 impl<'de> Deserialize<'de> for Date {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::time::parse_time(&DateText::deserialize(deserializer)?.0, None)
+        time::parse_time(&DateText::deserialize(deserializer)?.0, None)
             .map(Self)
             .map_err(D::Error::custom)
     }

@@ -4,14 +4,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::component::Outline;
+use super::Files;
+use super::component::{Outline, WORKFLOW_INTERFACE};
+use super::contract::Contract;
+use super::manifest::Kind;
 use super::resolve::{path, require_object};
 use super::schemas::Schemas;
 use super::source::Source;
-use super::{Contract, Files, Kind, WORKFLOW_INTERFACE};
 use crate::schema::Schema;
-use crate::time::parse_duration;
-use crate::{ErrorCode, Result};
+use crate::types::time::parse_duration;
+use crate::types::{ErrorCode, Result, json};
 
 /// A skill's workflow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,7 +77,7 @@ pub(super) fn resolve(
             let contract = schemas
                 .size
                 .add(json)
-                .and_then(|()| crate::json::parse_json(json))
+                .and_then(|()| json::parse_json(json))
                 .and_then(Contract::from_json);
             let contract = contract.map_err(|error| source.error(file, error.about(path(file))))?;
             source.require(

@@ -2,7 +2,7 @@
 
 use wasmtime::WasmBacktrace;
 
-use crate::{Error, text};
+use crate::types::{Error, text};
 
 /// Adds the names of the guest's functions, innermost first, if the engine has kept them.
 pub(super) fn attach(error: Error, trap: &wasmtime::Error) -> Error {

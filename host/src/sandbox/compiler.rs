@@ -10,9 +10,8 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use wasmtime::Engine;
 
-use crate::error::OrInternal;
-use crate::settings::MIB;
-use crate::{CompilerLimits, Result, text};
+use crate::config::{CompilerLimits, MIB};
+use crate::types::{OrInternal, Result, text};
 
 const ARGUMENT: &str = "--compile-component";
 /// The exit status for a component that does not compile.

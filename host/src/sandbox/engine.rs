@@ -3,9 +3,8 @@
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
 use super::MAX_NESTING;
-use crate::error::OrInternal;
-use crate::settings::{KIB, MIB};
-use crate::{Result, Settings};
+use crate::config::{KIB, MIB, Settings};
+use crate::types::{OrInternal, Result};
 
 pub(super) const MAX_INSTANCES: u32 = 100;
 pub(super) const MAX_MEMORIES: u32 = 8;
@@ -21,9 +20,18 @@ pub(super) fn config() -> Config {
     config
 }
 
-pub(super) fn serving(settings: &Settings, backtraces: bool) -> Result<Engine> {
+/// Whether a trap has a backtrace as a detail. Only a skill's author may see one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Backtraces {
+    Shown,
+    Hidden,
+}
+
+pub(super) fn serving(settings: &Settings, backtraces: Backtraces) -> Result<Engine> {
     let mut config = config();
-    config.wasm_backtrace_max_frames(std::num::NonZero::new(64).filter(|_| backtraces));
+    config.wasm_backtrace_max_frames(
+        std::num::NonZero::new(64).filter(|_| backtraces == Backtraces::Shown),
+    );
     let slots = settings.concurrency.calls * (1 + MAX_NESTING);
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::{Caller, SkillId};
+use crate::types::{Caller, SkillId};
 
 /// Parties are counted by hash, as in stochastic fair queueing, so that taking a permit allocates
 /// nothing. Two that collide share one share.

@@ -10,12 +10,14 @@ use wasmtime::{CallHook, CallHookHandler, ResourceLimiter, Store, StoreContextMu
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
+use super::Execution;
 use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::lanes::{MAX_SLICE, YIELD_FUEL};
 use super::log::LogStream;
-use super::{Job, Meter, Tape, tape};
-use crate::settings::{KIB, MIB};
-use crate::{Error, Result, text};
+use super::meter::Meter;
+use super::replay::{self, Replay};
+use crate::config::{KIB, MIB};
+use crate::types::{Error, Result, text};
 
 pub(crate) const MAX_HANDLES: usize = 1000;
 /// Room for the largest body that a capability takes, and its other arguments.
@@ -39,7 +41,7 @@ pub(crate) struct Guest<T> {
     limiter: Limiter,
     /// Made on first use: seeding its generators takes longer than a short call.
     wasi: Option<Box<Wasi>>,
-    tape: Option<Arc<dyn Tape>>,
+    replay: Option<Arc<dyn Replay>>,
 }
 
 struct Wasi {
@@ -49,12 +51,12 @@ struct Wasi {
 }
 
 impl Wasi {
-    fn new(meter: &Arc<Meter>, tape: Option<&Arc<dyn Tape>>) -> Box<Self> {
+    fn new(meter: &Arc<Meter>, replay: Option<&Arc<dyn Replay>>) -> Box<Self> {
         let (log, mut builder) = (LogStream(meter.clone()), WasiCtx::builder());
         builder.stdout(log.clone()).stderr(log).max_random_size(65_536);
         builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
-        if let Some(tape) = tape {
-            tape::attach(&mut builder, tape);
+        if let Some(replay) = replay {
+            replay::attach(&mut builder, replay);
         }
         let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
         table.set_max_capacity(MAX_HANDLES);
@@ -65,26 +67,31 @@ impl Wasi {
 
 impl<T: Send> WasiView for Guest<T> {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let wasi = self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.tape.as_ref()));
+        let wasi =
+            self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.replay.as_ref()));
         WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.table }
     }
 }
 
 impl<T: WasiHttpHooks> WasiHttpView for Guest<T> {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        let wasi = self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.tape.as_ref()));
+        let wasi =
+            self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.replay.as_ref()));
         WasiHttpCtxView { ctx: &mut wasi.http, table: &mut wasi.table, hooks: &mut self.host }
     }
 }
 
-pub(super) async fn run<T: Send + 'static>(job: Job<T>) -> Result<Result<String, Failure>> {
-    let Job { program, place: _place, meter, host, is_step, name, input, tape } = job;
+pub(super) async fn run<T: Send + 'static>(
+    execution: Execution<T>,
+) -> Result<Result<String, Failure>> {
+    let Execution { program, permit: _permit, meter, host, is_step, name, input, replay } =
+        execution;
     let export = if is_step { program.step } else { program.call };
     let export =
         export.ok_or_else(|| err!(InvalidPackage, "the component lacks the export for {name}"))?;
     let mut store = Store::new(
         program.pre.engine(),
-        Guest { host, limiter: Limiter(meter.clone()), wasi: None, tape },
+        Guest { host, limiter: Limiter(meter.clone()), wasi: None, replay },
     );
     store.limiter(|guest| &mut guest.limiter);
     store.call_hook_async(Watch);

@@ -12,12 +12,11 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::{Notify, Semaphore};
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::Meter;
-use crate::Result;
-use crate::error::OrInternal;
-use crate::settings::MIB;
+use super::meter::Meter;
+use crate::config::MIB;
+use crate::types::{OrInternal, Result};
 
 /// A guest gives up its thread each time it has spent this much fuel,
 pub(super) const YIELD_FUEL: u64 = 100_000;
@@ -43,7 +42,7 @@ pub(super) fn lower_priority() {
 }
 
 /// What is remembered of one program across its calls.
-pub(super) struct Conduct {
+pub(super) struct Behavior {
     /// Above zero, calls start in the slow lane. One huge `memory.fill`, or a write to every page,
     /// holds a thread for long with no yield in between.
     probation: AtomicU32,
@@ -51,13 +50,13 @@ pub(super) struct Conduct {
     turns: Semaphore,
 }
 
-impl Default for Conduct {
+impl Default for Behavior {
     fn default() -> Self {
         Self { probation: AtomicU32::new(0), turns: Semaphore::new(cores()) }
     }
 }
 
-impl Conduct {
+impl Behavior {
     /// Gives the guest the thread until its next yield, and returns how long it kept it.
     fn poll<R>(
         &self,
@@ -92,13 +91,13 @@ impl SlowLane {
     pub async fn drive<R: Send + 'static>(
         &self,
         mut guest: Running<R>,
-        conduct: &Arc<Conduct>,
+        behavior: &Arc<Behavior>,
         meter: &Arc<Meter>,
     ) -> Result<R> {
-        if !conduct.serve_probation() {
+        if !behavior.serve_probation() {
             let mut busy = Duration::ZERO;
             let while_short = std::future::poll_fn(|cx| {
-                let (poll, slice) = conduct.poll(&mut guest, meter, cx);
+                let (poll, slice) = behavior.poll(&mut guest, meter, cx);
                 busy += slice;
                 let long = busy > QUANTUM || meter.fuel_used() >= YIELD_FUEL;
                 if poll.is_pending() && long { Poll::Ready(None) } else { poll.map(Some) }
@@ -118,9 +117,7 @@ impl SlowLane {
                 .build()
         });
         let runtime = runtime.as_ref().or_internal("starting the slow lane")?;
-        Task::spawn(runtime.handle(), take_turns(guest, conduct.clone(), meter.clone()))
-            .join()
-            .await
+        spawn(runtime.handle(), take_turns(guest, behavior.clone(), meter.clone())).await
     }
 }
 
@@ -135,13 +132,13 @@ impl Drop for SlowLane {
 
 async fn take_turns<R>(
     mut guest: Running<R>,
-    conduct: Arc<Conduct>,
+    behavior: Arc<Behavior>,
     meter: Arc<Meter>,
 ) -> Result<R> {
     let runnable = Arc::new(Runnable::default());
     let waker = Waker::from(runnable.clone());
     loop {
-        let turn = conduct.turns.acquire().await;
+        let turn = behavior.turns.acquire().await;
         let end = (Instant::now() + QUANTUM).min(meter.deadline());
         if meter.time_left().is_zero() {
             return Err(meter.timed_out());
@@ -150,7 +147,7 @@ async fn take_turns<R>(
         while {
             runnable.woken.store(false, Ordering::Release);
             if let (Poll::Ready(result), _) =
-                conduct.poll(&mut guest, &meter, &mut Context::from_waker(&waker))
+                behavior.poll(&mut guest, &meter, &mut Context::from_waker(&waker))
             {
                 return result;
             }
@@ -177,23 +174,11 @@ impl Wake for Runnable {
     }
 }
 
-/// A spawned task that ends when this is dropped.
-pub(crate) struct Task<R>(JoinHandle<R>);
-
-impl<R: Send + 'static> Task<R> {
-    pub fn spawn(runtime: &Handle, work: impl Future<Output = R> + Send + 'static) -> Self {
-        Self(runtime.spawn(work))
-    }
-}
-
-impl<R> Task<Result<R>> {
-    pub async fn join(mut self) -> Result<R> {
-        (&mut self.0).await.or_internal("a task of the host failed")?
-    }
-}
-
-impl<R> Drop for Task<R> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+/// Runs `work` as a task that ends when the result is dropped.
+pub(crate) fn spawn<R: Send + 'static, W: Future<Output = Result<R>> + Send + 'static>(
+    runtime: &Handle,
+    work: W,
+) -> impl Future<Output = Result<R>> + use<R, W> {
+    let task = AbortOnDropHandle::new(runtime.spawn(work));
+    async move { task.await.or_internal("a task of the host failed")? }
 }

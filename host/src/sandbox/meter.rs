@@ -2,12 +2,14 @@
 //! still be accounted for.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::log::Log;
-use crate::settings::{KIB, MIB};
-use crate::{Ceilings, Error, Limits};
+use crate::config::{Ceilings, KIB, MIB};
+use crate::package::Limits;
+use crate::types::Error;
 
 /// What one call may use.
 #[derive(Clone, Copy)]

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,17 +13,16 @@ use rustix::process::{Resource, getrlimit};
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
-use super::Compiler;
+use super::compiler::Compiler;
+use super::disk_cache::DiskCache;
 use super::engine::{MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::fair::{FairSemaphore, Shares};
 use super::instance::{CallParams, CallResults, Guest};
-use super::lanes::Conduct;
-use super::places::busy;
-use crate::error::OrInternal;
+use super::lanes::Behavior;
+use super::permits::busy;
+use crate::config::{CompilerLimits, MIB, Settings};
 use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered};
-use crate::settings::MIB;
-use crate::store::{create_private, private_folder};
-use crate::{Caller, CompilerLimits, Digest, Error, Result, Settings, SkillId, text};
+use crate::types::{Caller, Digest, Error, OrInternal, Result, SkillId, text};
 
 /// No publisher and no user gets more than two of the three turns.
 const COMPILES: Shares = Shares {
@@ -46,7 +44,7 @@ pub(crate) struct Program<T: 'static> {
     pub(super) pre: InstancePre<Guest<T>>,
     pub(super) call: Option<ComponentExportIndex>,
     pub(super) step: Option<ComponentExportIndex>,
-    pub(super) conduct: Arc<Conduct>,
+    pub(super) behavior: Arc<Behavior>,
     size: usize,
 }
 
@@ -95,11 +93,18 @@ impl<T: Send + 'static> Programs<T> {
             .build()
             .expect("both capacities are set");
         Self {
-            loader: Arc::new(Loader { linker, folder, engine_hash: engine_hash.finish() }),
+            loader: Arc::new(Loader {
+                linker,
+                disk: DiskCache {
+                    folder,
+                    engine_hash: engine_hash.finish(),
+                    max_bytes: u64::from(limits.disk_cache_mb) * MIB as u64,
+                },
+            }),
             compiler,
             limits: limits.clone(),
             compiling: FairSemaphore::new(COMPILES),
-            // As many may wait here as could run or wait for a place afterwards.
+            // As many may wait here as could run or wait for a permit afterwards.
             waiting: FairSemaphore::new(Shares {
                 permits: 0,
                 queue: calls.saturating_add(queue),
@@ -142,6 +147,15 @@ impl<T: Send + 'static> Programs<T> {
             }
         })
         .await
+    }
+
+    /// Drops a component's code from memory and from disk.
+    pub async fn remove(&self, digest: Digest) -> Result<()> {
+        self.ready.remove(&digest);
+        let loader = self.loader.clone();
+        tokio::task::spawn_blocking(move || loader.disk.remove(digest))
+            .await
+            .or_internal("deleting compiled code")
     }
 
     /// In a task of its own, or callers who give up sooner than a compile takes would never see it done.
@@ -194,44 +208,18 @@ fn too_many_waiting() -> Error {
     busy("too many calls wait for the compiler")
 }
 
-/// Files hold the code followed by its SHA-256, so a damaged one is compiled again instead of run.
 struct Loader<T: 'static> {
     linker: Linker<Guest<T>>,
-    folder: PathBuf,
-    engine_hash: u64,
+    disk: DiskCache,
 }
 
 impl<T: Send + 'static> Loader<T> {
-    fn path(&self, digest: Digest) -> PathBuf {
-        self.folder.join(format!("{}-{:016x}.cwasm", digest.hex(), self.engine_hash))
-    }
-
     fn read(&self, digest: Digest) -> Option<Program<T>> {
-        let path = self.path(digest);
-        let file = std::fs::read(&path).ok()?;
-        let whole =
-            file.split_last_chunk().filter(|(code, sum)| Digest::of(code).as_bytes() == *sum);
-        whole.and_then(|(code, _)| self.link(code).ok()).or_else(|| {
-            tracing::warn!(path = %path.display(), "discarding unusable compiled code");
-            let _ = std::fs::remove_file(&path);
-            None
-        })
+        self.disk.read(digest, |code| self.link(code).ok())
     }
 
     fn adopt(&self, digest: Digest, code: &[u8]) -> Result<Program<T>> {
-        let program = self.link(code)?;
-        let path = self.path(digest);
-        let fill = |file: &mut std::fs::File| {
-            file.write_all(code)
-                .and_then(|()| file.write_all(Digest::of(code).as_bytes()))
-                .map_err(|error| Error::file(&path, error))
-        };
-        // Another process may have got there first, and a full disk only costs a later compile.
-        if let Err(error) = private_folder(&self.folder).and_then(|()| create_private(&path, fill))
-        {
-            tracing::debug!(%error, "compiled code was not cached");
-        }
-        Ok(program)
+        self.link(code).inspect(|_| self.disk.write(digest, code))
     }
 
     fn link(&self, code: &[u8]) -> Result<Program<T>> {
@@ -272,7 +260,7 @@ impl<T: Send + 'static> Loader<T> {
             Ok(Some(index))
         };
         let (call, step) = (export(TOOL_INTERFACE, "call")?, export(WORKFLOW_INTERFACE, "step")?);
-        Ok(Program { pre, call, step, conduct: Arc::default(), size: code.len() })
+        Ok(Program { pre, call, step, behavior: Arc::default(), size: code.len() })
     }
 
     /// The linker stops at the first import that it lacks, and an author wants to know them all.

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use regex_syntax::hir::{Hir, HirKind};
 use serde_json::{Map, Value};
 
-use crate::Result;
+use crate::types::Result;
 
 const MAX_DEPTH: usize = 400;
 /// Each takes up to a few milliseconds and a few hundred kilobytes to compile.

@@ -10,10 +10,9 @@ use serde_json::{Map, Value};
 use super::cost::{listed, target};
 use super::draft::Draft;
 use super::{BASE_STEPS, QUICK_STEPS};
-use crate::error::OrInternal;
-use crate::json::{Share, TEXTS, check_json_size, from_json};
-use crate::settings::KIB;
-use crate::{Error, Result};
+use crate::config::KIB;
+use crate::types::json::{Share, TEXTS, check_json_size, from_json};
+use crate::types::{Error, OrInternal, Result};
 
 const MAX_DEPTH: usize = 128;
 /// Decoded text that weighs less needs no share of memory.

@@ -13,10 +13,9 @@ pub(crate) use lenient::as_meant;
 pub(crate) use portable::{portable_input, portable_output};
 use serde_json::Value;
 
-use crate::error::OrInternal;
-use crate::json::Share;
-use crate::settings::KIB;
-use crate::{ErrorCode, Result, text};
+use crate::config::KIB;
+use crate::types::json::{self, Share};
+use crate::types::{Error, ErrorCode, OrInternal, Result, text};
 
 const MAX_SCHEMA: usize = 256 * KIB;
 /// Steps allowed for any value, and for each byte of it beyond that.
@@ -72,7 +71,7 @@ impl Schema {
         size: usize,
         code: ErrorCode,
     ) -> Result<Value> {
-        if size <= crate::json::SMALL_JSON
+        if size <= json::SMALL_JSON
             && self.shape.takes_at_most(QUICK_STEPS, &self.source, &value, size)
         {
             return self.validate(&value, code).map(|()| value);
@@ -112,7 +111,7 @@ impl Schema {
         let path = text::clip(&error.instance_path().to_string(), 200).into_owned();
         let place = if path.is_empty() { String::new() } else { format!("at {path}: ") };
         let message = format!("{place}{}", text::clip(&error.masked().to_string(), 500));
-        Err(crate::Error::new(code, message).with("path", path))
+        Err(Error::new(code, message).with("path", path))
     }
 }
 

@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 use super::MAX_SCHEMA;
 use super::cost::{listed, target};
 use super::draft::Draft;
+use crate::types::text;
 
 const MAX_DEPTH: usize = 24;
 /// How many times its own size the references of a schema may add to it.
@@ -292,7 +293,7 @@ fn form(fields: &Keywords, required: &BTreeSet<String>, description: Option<&str
         None => format!("{name} (optional)"),
     };
     let about = description.map(|text| format!(": {text}")).unwrap_or_default();
-    format!("\n- {}{about}", crate::text::list(fields.iter().map(field)))
+    format!("\n- {}{about}", text::list(fields.iter().map(field)))
 }
 
 /// Adds what model APIs demand: an object's `properties`, with each required one among them, and an array's `items`.

@@ -1,12 +1,15 @@
 //! Which of the ranked skills a caller may use. Only the top of the ranking is ever looked at.
 
+use std::collections::BTreeMap;
+
+use super::Selector;
 use super::compose::conflict;
 use super::index::{Hit, Index, Probe};
-use super::{Selector, Suggestion};
-use crate::call::Account;
+use super::request::Suggestion;
 use crate::catalog::{Resolved, Use};
-use crate::package::MAX_PRIORITY;
-use crate::{Caller, Error, ErrorCode, Result, Role, SkillId};
+use crate::executor::Account;
+use crate::package::{MAX_PRIORITY, Manifest};
+use crate::types::{Caller, Cause, Error, ErrorCode, Permission, Result, Role, SkillId};
 
 /// How far down the ranking to look for usable skills: at first, if that was not enough, and if
 /// even the last of those fitted.
@@ -40,7 +43,7 @@ pub(super) struct Audience<'a> {
 impl Selector {
     pub(super) async fn audience<'a>(&self, caller: &'a Caller) -> Result<Audience<'a>> {
         caller.check()?;
-        let (guards, lapses) = self.catalog().guards(caller).await?;
+        let (guards, lapses) = self.resolver.guards(caller).await?;
         Ok(Audience { caller, guards, lapses })
     }
 
@@ -51,7 +54,7 @@ impl Selector {
         audience: &Audience<'_>,
     ) -> Result<Result<Resolved>> {
         let check = async {
-            let resolved = self.catalog().resolve(id, audience.caller, Use::Direct(None)).await?;
+            let resolved = self.resolver.resolve(id, audience.caller, Use::Direct(None)).await?;
             let manifest = &resolved.release.manifest;
             ensure!(
                 manifest.role == Role::Primary,
@@ -66,8 +69,7 @@ impl Selector {
             }
             resolved.access.require_secrets(&resolved.release)?;
             if let Some(allowance) = resolved.access.allowance() {
-                Box::pin(Account::new(id, audience.caller, allowance).check(self.catalog()))
-                    .await?;
+                Box::pin(Account::new(id, audience.caller, allowance).check(&self.storage)).await?;
             }
             Ok(resolved)
         };
@@ -109,7 +111,8 @@ impl Selector {
                             && suggestions.iter().all(|known| known.skill != *hit.entry.id()) =>
                     {
                         let is_this_one = refusal
-                            .detail("version")
+                            .asking_version()
+                            .cloned()
                             .is_none_or(|version| hit.entry.versions.contains(&version));
                         suggestions.extend(
                             suggestion(&hit.entry.release.manifest, &refusal, audience.caller)
@@ -134,20 +137,20 @@ impl Selector {
 
 /// What the user could do about `refusal`, if it is theirs to lift.
 pub(super) fn suggestion(
-    manifest: &crate::Manifest,
+    manifest: &Manifest,
     refusal: &Error,
     caller: &Caller,
 ) -> Option<Suggestion> {
-    let missing = refusal.missing_permissions();
-    let liftable =
-        matches!(refusal.code(), ErrorCode::PermissionRequired | ErrorCode::SecretRequired);
-    (liftable && caller.user.is_some() && !missing.iter().any(crate::Permission::needs_admin)).then(
-        || Suggestion {
-            skill: manifest.id.clone(),
-            description: manifest.description.clone(),
-            missing,
-            reach: refusal.detail("reach").unwrap_or_default(),
-            secrets: refusal.detail("secrets").unwrap_or_default(),
-        },
-    )
+    let (missing, reach, secrets) = match refusal.cause()?.clone() {
+        Cause::MissingPermissions { missing, reach, .. } => (missing, reach, Vec::new()),
+        Cause::MissingSecrets { secrets, .. } => (Vec::new(), BTreeMap::new(), secrets),
+        _ => return None,
+    };
+    (caller.user.is_some() && !missing.iter().any(Permission::needs_admin)).then(|| Suggestion {
+        skill: manifest.id.clone(),
+        description: manifest.description.clone(),
+        missing,
+        reach,
+        secrets,
+    })
 }

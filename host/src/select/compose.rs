@@ -1,7 +1,8 @@
 //! Which skills can work together.
 
 use crate::catalog::Resolved;
-use crate::{Manifest, Role, SkillId};
+use crate::package::Manifest;
+use crate::types::{Role, SkillId};
 
 const MAX_MODIFIERS: usize = 3;
 

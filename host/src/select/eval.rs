@@ -5,11 +5,10 @@ use semver::Version;
 use serde::Serialize;
 
 use super::Selector;
-use super::index::{Entry, Index, Probe};
+use super::index::{Index, IndexedSkill, Probe};
 use crate::catalog::Taken;
-use crate::error::OrInternal;
 use crate::package::{CASES_FILE, TriggerCases};
-use crate::{Result, Scope, SkillId, words};
+use crate::types::{OrInternal, Result, Scope, SkillId, words};
 
 /// How many of the best a priority may reorder.
 const RIVALS: usize = 32;
@@ -42,8 +41,9 @@ pub struct Confusion {
 
 /// The skill that rules and similarity pick for those who can see `owner`'s skills.
 fn winner(index: &Index, probe: &Probe, owner: &Scope) -> Option<SkillId> {
-    let rival =
-        |entry: &Entry| entry.current && (entry.owner == Scope::System || entry.owner == *owner);
+    let rival = |entry: &IndexedSkill| {
+        entry.current && (entry.owner == Scope::System || entry.owner == *owner)
+    };
     let hits = index.rank(probe, rival, RIVALS).into_iter().filter(|hit| hit.fits);
     let standing = |hit: &super::index::Hit| hit.standing(hit.entry.release.manifest.priority);
     hits.reduce(|best, hit| if standing(&hit) > standing(&best) { hit } else { best })
@@ -52,11 +52,14 @@ fn winner(index: &Index, probe: &Probe, owner: &Scope) -> Option<SkillId> {
 
 impl Selector {
     /// The current version of each skill in `index` that has trigger cases, with them.
-    async fn cases(&self, index: &Index) -> Result<Vec<(std::sync::Arc<Entry>, TriggerCases)>> {
-        let mut files = self.catalog().files_named(CASES_FILE).await?;
+    async fn cases(
+        &self,
+        index: &Index,
+    ) -> Result<Vec<(std::sync::Arc<IndexedSkill>, TriggerCases)>> {
+        let mut files = self.contents.files_named(CASES_FILE).await?;
         let mut all = Vec::new();
         for entry in index.entries().filter(|entry| entry.current) {
-            let skill = self.catalog().skill(entry.id()).await?;
+            let skill = self.resolver.cache.skill(entry.id()).await?;
             let file = skill.as_ref().and_then(|skill| {
                 files.remove(&(skill.id.clone(), skill.current()?.version().clone()))
             });
@@ -103,11 +106,10 @@ impl Selector {
     /// The other skills' trigger cases, examples, keywords, intents, events and names that this version
     /// would win, by rules and words.
     pub async fn takes(&self, id: &SkillId, version: &Version) -> Result<Vec<Taken>> {
-        let Some(skill) = self.catalog().stored_skill(id).await? else { return Ok(Vec::new()) };
+        let Some(skill) = self.listings.stored_skill(id).await? else { return Ok(Vec::new()) };
         let release = skill.release(version)?.clone();
         let mut index = self.index().await?.clone();
-        let (cases, threshold) =
-            (self.cases(&index).await?, self.catalog().settings.selection.threshold);
+        let (cases, threshold) = (self.cases(&index).await?, self.settings.selection.threshold);
         let compare = move || {
             index.remove(&skill.id);
             index.insert(&skill, Some(&release));

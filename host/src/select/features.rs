@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-use crate::package::EXAMPLES_USED;
-use crate::{Manifest, words};
+use crate::package::{EXAMPLES_USED, Manifest};
+use crate::types::words;
 
 /// How much each kind of feature counts in a message, where a word counts 1.
 const COMMON_WORD: f32 = 0.4;

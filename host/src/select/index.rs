@@ -8,8 +8,8 @@ use semver::Version;
 use super::features::{self, Key};
 use super::rules::{self, Matched, Rules};
 use crate::catalog::{Release, Skill, is_owned_by};
-use crate::package::MAX_PRIORITY;
-use crate::{Caller, Manifest, Role, Scope, SkillId, VersionState, words};
+use crate::package::{MAX_PRIORITY, Manifest};
+use crate::types::{Caller, Role, Scope, SkillId, VersionState, words};
 
 /// How much of a message is read.
 const MAX_MESSAGE: usize = 4000;
@@ -49,7 +49,7 @@ impl Probe {
 
 /// The approved versions of one skill that describe themselves alike. Callers get different versions,
 /// and each is ranked by the words of theirs.
-pub(super) struct Entry {
+pub(super) struct IndexedSkill {
     /// The preferred one of them.
     pub release: Arc<Release>,
     pub versions: Vec<Version>,
@@ -60,7 +60,7 @@ pub(super) struct Entry {
     rules: Rules,
 }
 
-impl Entry {
+impl IndexedSkill {
     pub fn id(&self) -> &SkillId {
         &self.release.manifest.id
     }
@@ -73,7 +73,7 @@ impl Entry {
 /// How one entry fits a message.
 #[derive(Clone)]
 pub(super) struct Hit {
-    pub entry: Arc<Entry>,
+    pub entry: Arc<IndexedSkill>,
     pub score: f32,
     /// The part of the score that is for having been used recently.
     pub bonus: f32,
@@ -108,7 +108,7 @@ struct Placed {
 
 #[derive(Clone, Default)]
 pub(super) struct Index {
-    entries: Vec<Option<Arc<Entry>>>,
+    entries: Vec<Option<Arc<IndexedSkill>>>,
     free: Vec<u32>,
     skills: BTreeMap<SkillId, Placed>,
     /// How many of them are public.
@@ -172,7 +172,7 @@ impl Index {
                 posting.weights.push((slot, weight));
             }
             let current = current.is_some_and(|version| versions.contains(version));
-            let entry = Entry {
+            let entry = IndexedSkill {
                 release: release.clone(),
                 versions,
                 current,
@@ -212,13 +212,18 @@ impl Index {
         setting * (0.85 + 0.003 * self.public.min(50) as f32)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<IndexedSkill>> {
         self.entries.iter().flatten()
     }
 
     /// The best `limit` of the entries that are `wanted`, best first, with no regard to priority.
     /// Those that are `explicit_only` are never among them.
-    pub fn rank(&self, probe: &Probe, wanted: impl Fn(&Entry) -> bool, limit: usize) -> Vec<Hit> {
+    pub fn rank(
+        &self,
+        probe: &Probe,
+        wanted: impl Fn(&IndexedSkill) -> bool,
+        limit: usize,
+    ) -> Vec<Hit> {
         let mut scores = self.similarities(probe);
         let mut bonuses = HashMap::new();
         for (id, bonus) in &probe.bonuses {
@@ -228,7 +233,7 @@ impl Index {
             }
         }
         let is_ranked =
-            |entry: &&Arc<Entry>| !entry.release.manifest.explicit_only && wanted(entry);
+            |entry: &&Arc<IndexedSkill>| !entry.release.manifest.explicit_only && wanted(entry);
         let entry = |slot: u32| self.entries[slot as usize].as_ref().filter(is_ranked);
         let mut rules = HashMap::new();
         let (mut tried, mut tested) = (HashSet::new(), HashSet::new());
@@ -247,7 +252,7 @@ impl Index {
         rules
             .iter()
             .for_each(|(slot, rule)| scores[*slot as usize] += 100.0 * f32::from(rule.rank));
-        let mut best: Vec<(f32, u32, &Arc<Entry>)> = Vec::with_capacity(limit + 1);
+        let mut best: Vec<(f32, u32, &Arc<IndexedSkill>)> = Vec::with_capacity(limit + 1);
         let mut floor = f32::NEG_INFINITY;
         for (score, slot) in scores.iter().copied().zip(0..) {
             let Some(entry) = (score > floor).then(|| entry(slot)).flatten() else { continue };
@@ -258,7 +263,7 @@ impl Index {
             best.truncate(limit);
             floor = best.get(limit - 1).map_or(floor, |worst| worst.0);
         }
-        let hit = |(ranked, slot, entry): (f32, u32, &Arc<Entry>)| {
+        let hit = |(ranked, slot, entry): (f32, u32, &Arc<IndexedSkill>)| {
             let rule = rules.remove(&slot);
             let score = ranked - rule.as_ref().map_or(0.0, |rule| 100.0 * f32::from(rule.rank));
             let bonus = bonuses.get(&slot).copied().unwrap_or_default();

@@ -1,7 +1,5 @@
 //! Choosing a skill for a message, and planning with the skills in view. Reads manifests only.
 
-#[cfg(feature = "embeddings")]
-mod bert;
 mod candidates;
 mod compose;
 mod eval;
@@ -20,8 +18,6 @@ mod vectors;
 
 use std::sync::Arc;
 
-#[cfg(feature = "embeddings")]
-pub use bert::EmbeddingModel;
 pub use eval::{Confusion, Evaluation};
 use index::Index;
 pub use offers::Offer;
@@ -30,15 +26,23 @@ pub(crate) use request::Waiting;
 pub use request::{Candidate, Pick, Query, Selection, Suggestion};
 use tokio::sync::{RwLock, RwLockReadGuard};
 pub use turn::{Turn, TurnTool};
-pub use vectors::Embedder;
 
-use crate::Result;
-use crate::call::CallPath;
-use crate::catalog::{Catalog, Touched};
-use crate::error::OrInternal;
+use crate::catalog::{Catalog, Contents, Listings, Resolver, Touched};
+use crate::config::Settings;
+use crate::executor::{Activity, Executor, RunWriter};
+use crate::llm::{Embedder, Model};
+use crate::storage::Storage;
+use crate::types::{OrInternal, Result};
 
 pub(crate) struct Selector {
-    path: Arc<CallPath>,
+    storage: Storage,
+    settings: Arc<Settings>,
+    resolver: Resolver,
+    listings: Listings,
+    contents: Contents,
+    runs: Arc<RunWriter>,
+    activity: Arc<Activity>,
+    model: Option<Model>,
     embedder: Option<Arc<dyn Embedder>>,
     state: RwLock<State>,
     /// Held while skills are embedded, so that it is done once.
@@ -53,19 +57,32 @@ struct State {
 }
 
 impl Selector {
-    pub fn new(path: Arc<CallPath>, embedder: Option<Arc<dyn Embedder>>) -> Self {
-        Self { path, embedder, state: RwLock::default(), embedding: Default::default() }
-    }
-
-    fn catalog(&self) -> &Catalog {
-        self.path.catalog()
+    pub fn new(
+        catalog: &Catalog,
+        executor: &Executor,
+        model: Option<Model>,
+        embedder: Option<Arc<dyn Embedder>>,
+    ) -> Self {
+        Self {
+            storage: executor.storage.clone(),
+            settings: executor.settings.clone(),
+            resolver: catalog.resolver.clone(),
+            listings: catalog.listings.clone(),
+            contents: catalog.contents.clone(),
+            runs: executor.runs.clone(),
+            activity: executor.activity.clone(),
+            model,
+            embedder,
+            state: RwLock::default(),
+            embedding: Default::default(),
+        }
     }
 
     /// The index, brought up to date. It is built on first use, and then changed one skill at a time.
     async fn index(&self) -> Result<RwLockReadGuard<'_, Index>> {
-        let catalog = self.catalog();
-        catalog.ensure_fresh().await?;
-        let untouched = !catalog.is_touched();
+        let changes = &self.resolver.cache.changes;
+        changes.ensure_fresh().await?;
+        let untouched = !changes.is_touched();
         let state = self.state.read().await;
         if untouched && state.pending.is_empty() {
             return Ok(RwLockReadGuard::map(state, |state| &state.index));
@@ -74,9 +91,9 @@ impl Selector {
 
         let mut state = self.state.write().await;
         let State { index, pending } = &mut *state;
-        catalog.take_touched(pending);
+        changes.take_touched(pending);
         if pending.all {
-            let skills = catalog.stored_skills().await?;
+            let skills = self.listings.stored_skills().await?;
             let build = move || {
                 skills.iter().fold(Index::default(), |mut index, skill| {
                     index.insert(skill, None);
@@ -87,7 +104,7 @@ impl Selector {
             *pending = Touched::default();
         }
         while let Some(id) = pending.skills.first() {
-            let skill = catalog.stored_skill(id).await?;
+            let skill = self.listings.stored_skill(id).await?;
             index.remove(id);
             skill.iter().for_each(|skill| index.insert(skill, None));
             pending.skills.pop_first();

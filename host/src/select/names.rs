@@ -5,7 +5,8 @@
 
 use super::Selector;
 use crate::catalog::Use;
-use crate::{Call, Caller, Digest, Result, SkillId, text};
+use crate::executor::Call;
+use crate::types::{Caller, Digest, ErrorCode, Result, SkillId, text};
 
 pub(super) fn tool_name(skill: &SkillId, tool: &str) -> String {
     let whole = format!("{}__{}__{tool}", skill.publisher(), skill.name());
@@ -49,20 +50,16 @@ impl Selector {
                         id.name().starts_with(start) && hashes.starts_with(&skill_hash(id))
                     };
                     let skill = self
-                        .catalog()
+                        .listings
                         .skill_ids()
                         .await?
                         .into_iter()
                         .find(is_meant)
                         .ok_or_else(unknown)?;
                     let resolved =
-                        self.catalog().resolve(&skill, &caller, Use::Direct(None)).await.map_err(
+                        self.resolver.resolve(&skill, &caller, Use::Direct(None)).await.map_err(
                             |error| {
-                                if error.code() == crate::ErrorCode::NotFound {
-                                    unknown()
-                                } else {
-                                    error
-                                }
+                                if error.code() == ErrorCode::NotFound { unknown() } else { error }
                             },
                         )?;
                     let tool = resolved

@@ -3,10 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Selector;
 use super::candidates::suggestion;
-use super::{Selector, Suggestion, TurnTool};
+use super::request::Suggestion;
+use super::turn::TurnTool;
 use crate::catalog::Use;
-use crate::{Caller, ErrorCode, Manifest, Result, Role, SkillId};
+use crate::package::Manifest;
+use crate::types::{Caller, ErrorCode, Result, Role, SkillId};
 
 /// A skill that a caller can use, or could with their own consent.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -22,12 +25,13 @@ pub struct Offer {
 
 impl Selector {
     pub async fn offer(&self, id: &SkillId, caller: &Caller) -> Result<Offer> {
-        let (release, refusal) = match self.catalog().resolve(id, caller, Use::Direct(None)).await {
+        let (release, refusal) = match self.resolver.resolve(id, caller, Use::Direct(None)).await {
             Ok(resolved) => {
                 (resolved.release.clone(), resolved.access.require_secrets(&resolved.release).err())
             }
             Err(refusal) => {
-                let (skill, version) = (self.catalog().skill(id).await?, refusal.detail("version"));
+                let (skill, version) =
+                    (self.resolver.cache.skill(id).await?, refusal.asking_version().cloned());
                 let release = skill
                     .zip(version)
                     .and_then(|(skill, version)| skill.release(&version).ok().cloned());
@@ -53,7 +57,7 @@ impl Selector {
         limit: usize,
     ) -> Result<Vec<Offer>> {
         caller.check()?;
-        let (mut ids, mut offers) = (self.catalog().skill_ids().await?, Vec::new());
+        let (mut ids, mut offers) = (self.listings.skill_ids().await?, Vec::new());
         ids.sort();
         for id in ids.iter().filter(|id| Some(*id) > after) {
             if offers.len() == limit {

@@ -1,12 +1,12 @@
 //! The five steps: candidates, an explicit choice, rules, similarity, composition.
 
 use super::candidates::{Audience, Usable, suggestion};
-use super::index::Entry;
-use super::index::{Index, Probe};
-use super::{Candidate, Pick, Query, Selection, Selector, Suggestion, Waiting, compose};
+use super::index::{Index, IndexedSkill, Probe};
+use super::request::{Candidate, Pick, Query, Selection, Suggestion, Waiting};
+use super::{Selector, compose};
 use crate::catalog::{Resolved, Use};
 use crate::package::name_key;
-use crate::{Error, ErrorCode, Result, SkillId, Trigger, text, words};
+use crate::types::{Error, ErrorCode, Result, SkillId, Trigger, text, words};
 
 pub(super) const CANDIDATES: usize = 5;
 
@@ -21,13 +21,13 @@ pub(super) struct Chosen {
 }
 
 /// The primary and its trigger, if there is one, and the reason either way.
-struct Decision {
+struct Choice {
     primary: Option<(Resolved, Trigger)>,
     reason: String,
     tokens: u64,
 }
 
-impl Decision {
+impl Choice {
     fn none(reason: impl ToString) -> Self {
         Self { primary: None, reason: reason.to_string(), tokens: 0 }
     }
@@ -54,7 +54,7 @@ impl Selector {
     ) -> Result<Chosen> {
         let started = std::time::Instant::now();
         let audience = self.audience(&query.caller).await?;
-        self.path.recorder.seen(&query.caller, self.catalog().clock.millis());
+        self.activity.note(&query.caller, self.storage.clock.millis());
         let index = self.index().await?;
         let probe = self.probe(&index, query).await;
         let (usable, mut suggestions) = self.usable(&index, &probe, &audience, CANDIDATES).await?;
@@ -88,7 +88,7 @@ impl Selector {
             .filter(|waiting| named.is_empty() || query.skill.as_ref() == Some(waiting.skill))
         {
             // One whose skill may not run just now does not take the user's every message.
-            let resolved = Box::pin(self.catalog().resolve(
+            let resolved = Box::pin(self.resolver.resolve(
                 waiting.skill,
                 &query.caller,
                 Use::Pinned(waiting.version),
@@ -100,7 +100,7 @@ impl Selector {
         let decision = match asker {
             Some(asker) => {
                 suggestions.clear();
-                Decision {
+                Choice {
                     primary: Some((asker, Trigger::Rule)),
                     reason: "its session waits for this answer".into(),
                     tokens: 0,
@@ -116,8 +116,8 @@ impl Selector {
             candidates.insert(0, Candidate { skill: chosen.skill.id.clone(), score: 4.0 });
         }
 
-        let Decision { primary, reason, tokens } = decision;
-        let bound = self.catalog().modifiers(&query.caller).await?;
+        let Choice { primary, reason, tokens } = decision;
+        let bound = self.resolver.modifiers(&query.caller).await?;
         let (modifiers, dropped) = compose::modifiers(
             bound,
             primary.as_ref().map(|(resolved, _)| resolved),
@@ -150,7 +150,7 @@ impl Selector {
             let release = primary.as_ref().map(|(resolved, _)| &resolved.release);
             let trigger = primary.as_ref().map_or(Trigger::Semantic, |(_, trigger)| *trigger);
             let (caller, reason) = (&query.caller, &selection.reason);
-            self.path.record_selection(release, caller, trigger, reason, tokens, started).await;
+            self.runs.record_selection(release, caller, trigger, reason, tokens, started).await;
         }
         Ok(Chosen {
             selection,
@@ -175,7 +175,7 @@ impl Selector {
         named: &[SkillId],
         audience: &Audience<'_>,
         suggestions: &mut Vec<Suggestion>,
-    ) -> Result<Decision> {
+    ) -> Result<Choice> {
         suggestions.clear();
         let (mut usable, mut refusals) = (Vec::new(), Vec::new());
         for id in named {
@@ -197,38 +197,39 @@ impl Selector {
             .chain(in_reach.map(|(id, _)| *id))
             .collect();
         if meant.len() > 1 {
-            return Ok(Decision::none(format!(
+            return Ok(Choice::none(format!(
                 "several skills have that name; write one of {}",
                 text::list(meant.iter().map(|id| format!("/{id}")))
             )));
         }
         if let Some(resolved) = usable.pop() {
-            return Ok(Decision {
+            return Ok(Choice {
                 primary: Some((resolved, Trigger::Explicit)),
                 reason: "it was chosen by name".into(),
                 tokens: 0,
             });
         }
         for (id, refusal) in &refusals {
-            let skill = self.catalog().stored_skill(id).await?;
+            let skill = self.listings.stored_skill(id).await?;
             let release = skill.as_ref().and_then(|skill| {
                 refusal
-                    .detail("version")
+                    .asking_version()
+                    .cloned()
                     .map_or(skill.current(), |version| skill.release(&version).ok())
             });
             suggestions.extend(
                 release.and_then(|release| suggestion(&release.manifest, refusal, audience.caller)),
             );
         }
-        Ok(Decision::none(text::list(refusals.iter().map(|(_, refusal)| refusal))))
+        Ok(Choice::none(text::list(refusals.iter().map(|(_, refusal)| refusal))))
     }
 
-    async fn decide(&self, mut usable: Vec<Usable>, probe: &Probe) -> Decision {
+    async fn decide(&self, mut usable: Vec<Usable>, probe: &Probe) -> Choice {
         let Some(best) = usable.first().map(|best| best.hit.clone()) else {
-            return Decision::none("this caller can use no skill");
+            return Choice::none("this caller can use no skill");
         };
         if let Some(rule) = best.rule {
-            return Decision {
+            return Choice {
                 primary: Some((usable.swap_remove(0).resolved, rule.trigger)),
                 reason: format!("{} matches", rule.reason),
                 tokens: 0,
@@ -268,7 +269,7 @@ impl Selector {
                 Err(failure) => reason += &format!("; {failure}, so the ranking stands"),
             }
         }
-        Decision {
+        Choice {
             primary: place.map(|place| (usable.swap_remove(place).resolved, Trigger::Semantic)),
             reason,
             tokens,
@@ -313,7 +314,7 @@ fn named_by_slash(index: &Index, query: &Query) -> Vec<SkillId> {
         .next()
         .unwrap_or_default()
         .to_lowercase();
-    let matching = |fits: &dyn Fn(&Entry) -> bool| {
+    let matching = |fits: &dyn Fn(&IndexedSkill) -> bool| {
         let named = index.entries().filter(|entry| fits(entry) && entry.exists_for(&query.caller));
         named.map(|entry| entry.id().clone()).collect::<std::collections::BTreeSet<_>>()
     };

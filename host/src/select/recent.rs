@@ -1,6 +1,6 @@
 //! Keeping a follow-up with the skill that was used last.
 
-use crate::{SkillId, words};
+use crate::types::{SkillId, words};
 
 /// A longer message stands on its own.
 const FOLLOW_UP_WORDS: usize = 12;

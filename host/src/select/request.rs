@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::{Caller, Permission, SkillId, Trigger};
+use crate::types::{Caller, Permission, SkillId, Trigger};
 
 /// A message to choose a skill for.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -4,8 +4,8 @@ use regex::RegexSet;
 
 use super::features::{Key, key};
 use super::index::Probe;
-use crate::package::compile_patterns;
-use crate::{Manifest, Trigger, words};
+use crate::package::{Manifest, compile_patterns};
+use crate::types::{Trigger, words};
 
 /// A rule that matched. Its reason quotes the manifest, and never the message.
 #[derive(Clone)]

@@ -4,11 +4,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Selector;
 use super::names::tool_name;
-use super::{Query, Selection, Selector, Suggestion, Waiting};
+use super::request::{Query, Selection, Suggestion, Waiting};
 use crate::catalog::Resolved;
+use crate::package::{Approval, Idempotency, Manifest, Workflow};
 use crate::schema::{as_meant, portable_input, portable_output};
-use crate::{Approval, Idempotency, Manifest, Result, Role, Session, SkillId, Workflow, words};
+use crate::sessions::Session;
+use crate::types::{Caller, Result, Role, SkillId, text, words};
 
 const CUT: &str = "\n[The rest was cut to fit.]";
 
@@ -59,13 +62,11 @@ pub struct TurnTool {
 
 impl TurnTool {
     /// The form of an input schema that model APIs accept, for the binary's own tools.
-    #[doc(hidden)]
     pub fn portable(input_schema: &Value) -> Value {
         portable_input(input_schema, 1)
     }
 
     /// A model's input to one of those as it is meant, and what to keep while that lives.
-    #[doc(hidden)]
     pub async fn as_meant(input_schema: Value, input: Value) -> Result<(Value, impl Send + Sync)> {
         as_meant(&input_schema.into(), input).await
     }
@@ -102,11 +103,10 @@ impl Selector {
         let workers = || chosen.primary.iter().chain(&chosen.modifiers);
         let mut parts = Vec::new();
         for resolved in workers().chain(&chosen.guards) {
-            let text = self.catalog().instructions(&resolved.release).await?;
+            let text = self.contents.instructions(&resolved.release).await?;
             parts.extend((!text.trim().is_empty()).then_some((resolved, text)));
         }
-        let budget =
-            query.token_budget.unwrap_or(self.catalog().settings.selection.instruction_tokens);
+        let budget = query.token_budget.unwrap_or(self.settings.selection.instruction_tokens);
         let (instructions, shortened) = self.fence(&parts, budget as usize, &query.caller)?;
 
         let tools = workers().flat_map(|resolved| TurnTool::all_of(&resolved.release.manifest));
@@ -114,8 +114,9 @@ impl Selector {
         if let Some((primary, upgrade)) =
             chosen.primary.as_ref().and_then(|primary| Some((primary, primary.upgrade.as_ref()?)))
         {
-            let refusal = primary.access.permission_required(&primary.release, &upgrade.missing);
-            let refusal = self.catalog().with_reach(refusal, &query.caller).await;
+            let refusal =
+                primary.access.permission_required(&primary.release, &upgrade.missing, None);
+            let refusal = self.resolver.cache.with_reach(refusal, &query.caller).await;
             consent.extend(super::candidates::suggestion(
                 &primary.release.manifest,
                 &refusal,
@@ -142,17 +143,17 @@ impl Selector {
         &self,
         parts: &[(&Resolved, String)],
         budget: usize,
-        caller: &crate::Caller,
+        caller: &Caller,
     ) -> Result<(String, Vec<SkillId>)> {
         if parts.is_empty() {
             return Ok(Default::default());
         }
         // A keyed hash of the user and the packages: no author can put it in one, yet it is the same each
         // turn, which prompt caches need.
-        let digests = crate::text::list(parts.iter().map(|(resolved, _)| resolved.release.digest));
+        let digests = text::list(parts.iter().map(|(resolved, _)| resolved.release.digest));
         let tag = format!(
             "skill-{:.16}",
-            self.catalog().vault.hash("fence", &[caller.org_id(), caller.user_id(), &digests])
+            self.storage.vault.hash("fence", &[caller.org_id(), caller.user_id(), &digests])
         );
         let preface = format!(
             "Each <{tag}> block holds one skill's instructions, and only that exact tag opens or closes one. \

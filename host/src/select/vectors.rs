@@ -1,28 +1,11 @@
 //! Embeddings of skills and messages. A skill's is kept in the database, so it is computed once.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 
-use super::index::{Entry, Index, Probe};
+use super::index::{Index, Probe};
 use super::{Selector, features};
-use crate::error::OrInternal;
-use crate::store::sql;
-use crate::{Digest, Result};
-
-/// Turns texts into vectors that are near each other when the texts mean alike.
-///
-/// Implement it with [`async_trait`](macro@crate::async_trait).
-#[async_trait::async_trait]
-pub trait Embedder: Send + Sync + 'static {
-    /// Names the model. Skills' vectors are cached under it, so it must change if they would.
-    fn name(&self) -> &str;
-
-    /// One vector for each text, all of one length. If it fails, selection goes by words alone.
-    async fn embed(
-        &self,
-        texts: &[String],
-    ) -> Result<Vec<Vec<f32>>, Box<dyn std::error::Error + Send + Sync>>;
-}
+use crate::llm::Embedder;
+use crate::storage;
+use crate::types::{Digest, OrInternal, Result};
 
 pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
     // In lanes, which the compiler can run side by side.
@@ -75,7 +58,7 @@ async fn embed(embedder: &dyn Embedder, texts: &[String]) -> Result<Vec<Vec<f32>
 impl Selector {
     /// Prepares messages for ranking against `index`, with embeddings if there is an embedder that works.
     pub(super) async fn probes(&self, index: &Index, texts: &[&str]) -> Vec<Probe> {
-        let settings = &self.catalog().settings.selection;
+        let settings = &self.settings.selection;
         let mut probes: Vec<_> = texts
             .iter()
             .map(|text| Probe::new(text, index.threshold(settings.threshold)))
@@ -107,21 +90,13 @@ impl Selector {
             return Ok(());
         }
         let _turn = self.embedding.lock().await;
-        let (store, lacking): (_, Vec<&Arc<Entry>>) = (&self.catalog().store, lacking().collect());
-        let query = match lacking[..] {
+        let lacking: Vec<_> = lacking().collect();
+        let only = match lacking[..] {
             [] => return Ok(()),
-            [only] => sql("SELECT * FROM vectors WHERE model = $1 AND skill = $2")
-                .bind(embedder.name())
-                .text(only.id()),
-            _ => sql("SELECT * FROM vectors WHERE model = $1").bind(embedder.name()),
+            [only] => Some(only.id()),
+            _ => None,
         };
-        let stored = query
-            .all(&store.pool, |row| {
-                Ok((row.parse::<Digest>("texts")?, row.get::<Vec<u8>>("vector")?))
-            })
-            .await?;
-        let stored: HashMap<_, _> = stored.into_iter().collect();
-
+        let stored = storage::vectors::load(&self.storage, embedder.name(), only).await?;
         for entry in lacking {
             let manifest = &entry.release.manifest;
             let texts = [
@@ -130,19 +105,12 @@ impl Selector {
             ]
             .concat();
             let digest = Digest::of(serde_json::json!(texts).to_string().as_bytes());
-            if let Some(bytes) = stored.get(&digest) {
-                entry.vector.get_or_init(|| {
-                    bytes.as_chunks().0.iter().map(|x| f32::from_le_bytes(*x)).collect()
-                });
+            if let Some(vector) = stored.get(&digest) {
+                entry.vector.get_or_init(|| vector.clone());
                 continue;
             }
             let vector = centre(&embed(embedder, &texts).await?);
-            let insert = sql(
-                "INSERT INTO vectors (model, skill, texts, vector) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-            );
-            let bytes: Vec<u8> = vector.iter().flat_map(|x| x.to_le_bytes()).collect();
-            store
-                .execute(insert.bind(embedder.name()).text(entry.id()).text(digest).bind(bytes))
+            storage::vectors::insert(&self.storage, embedder.name(), entry.id(), digest, &vector)
                 .await?;
             entry.vector.get_or_init(|| vector);
         }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use skillhost::{GrantTerms, KeyRole, Timestamp, VersionChoice};
+use skillhost::types::VersionChoice;
+use skillhost::{GrantTerms, KeyRole, Timestamp};
 
 use super::*;
 

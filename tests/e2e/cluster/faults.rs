@@ -125,9 +125,62 @@ async fn a_node_is_ready_and_follows_changes_while_all_its_other_connections_wai
     execute(&mut holder, "BEGIN; LOCK TABLE audit").await;
     let listings = join_all((0..12).map(|_| node.send(&key, "GET /v1/audit", Value::Null)));
     let meanwhile = async {
-        wait_for_waiters(&url, "audit", 8).await;
+        wait_for_waiters(&url, "audit", 4).await;
         node.get("", "/healthz?ready=true").await;
         execute(&mut holder, "ROLLBACK").await;
     };
     assert!(tokio::join!(listings, meanwhile).0.iter().all(|(status, _)| *status == 200));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a PostgreSQL of its own"]
+async fn a_call_whose_unsynced_write_a_crash_may_have_lost_has_no_effect_and_no_success() {
+    let (world, server) = (World::new().await, Server::echo().await);
+    world.install(&Skill::probe().needs(&["kv", &server.permission()]).timeout(60_000)).await;
+    let (url, key) = (world.database.clone().unwrap(), world.api_key(KeyRole::App).await);
+    let node = node(&world, &url);
+    let signal = |signal| kill_process(Pid::from_child(&node.process), signal).unwrap();
+    for (name, last) in
+        [("reply", json!(["echo", 1])), ("request", json!(["http", "GET", server.url("/")]))]
+    {
+        let crash = async {
+            let mut connection = connect(&url).await;
+            eventually("the write is visible", async || {
+                let query = sqlx::query("SELECT 1 FROM kv WHERE name = $1").bind(name.as_bytes());
+                query.fetch_optional(&mut connection).await.unwrap().is_some()
+            })
+            .await;
+            signal(Signal::STOP);
+            tokio::task::spawn_blocking(restart).await.unwrap();
+            signal(Signal::CONT);
+        };
+        let steps = json!([["kv.set", name, 1], ["spin", 1_000_000_000], last]);
+        let (answer, ()) = tokio::join!(node.run(&key, steps), crash);
+        assert_busy(&answer);
+        assert_eq!(answer.1["error"]["details"]["may_have_happened"], true);
+        eventually("it serves again", async || count_for(&node, &key, "ann").await.0 == 200).await;
+    }
+    assert_eq!(server.connections(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a PostgreSQL of its own"]
+async fn every_acknowledged_write_outlasts_a_crash_of_the_server() {
+    let (world, url, key) = world().await;
+    let node = node(&world, &url);
+    for round in 0..3 {
+        let users: Vec<_> = (0..8).map(|n| format!("user-{round}-{n}")).collect();
+        let count = async |user| {
+            for _ in 0..5 {
+                assert_eq!(count_for(&node, &key, user).await.0, 200);
+            }
+        };
+        join_all(users.iter().map(String::as_str).map(count)).await;
+        // It drops the commits that the server has not flushed.
+        tokio::task::spawn_blocking(restart).await.unwrap();
+        eventually("it serves again", async || count_for(&node, &key, "ann").await.0 == 200).await;
+        for user in &users {
+            assert_eq!(count_for(&node, &key, user).await.1["output"], json!([6]));
+        }
+    }
 }

@@ -7,7 +7,7 @@ use super::*;
 /// Each imported skill as `name@version`, with `+` if it is new.
 fn outcome(report: &ImportReport) -> Vec<String> {
     assert!(report.refused.is_empty(), "{report:?}");
-    let line = |it: &skillhost::Imported| {
+    let line = |it: &skillhost::api::Imported| {
         format!("{}@{}{}", it.id.name(), it.version, if it.created { "+" } else { "" })
     };
     report.imported.iter().map(line).collect()

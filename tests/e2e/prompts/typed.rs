@@ -1,6 +1,6 @@
 //! File names, answers and times as people type them.
 
-use skillhost::internal::{parse_duration, parse_time};
+use skillhost::input::{parse_duration, parse_time};
 
 use super::*;
 

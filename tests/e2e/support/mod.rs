@@ -1,9 +1,10 @@
 //! What the tests share.
 
+mod background;
 mod binary;
 mod catalog;
 mod gate;
-mod later;
+
 mod node;
 mod registry;
 mod server;
@@ -22,8 +23,8 @@ pub use registry::Registry;
 pub use serde_json::{Value, json};
 pub use server::{Answer, Server};
 pub use skill::Skill;
-pub use skillhost::ErrorCode::*;
-pub use skillhost::{Binding, Call, Caller, Error, ErrorCode, Result, Scope, SkillId};
+pub use skillhost::ErrorCode::{self, *};
+pub use skillhost::{Binding, Call, Caller, Error, Result, Scope, SkillId};
 pub use world::{World, share_compiled_code};
 
 /// Something in a table of cases that depends on a number.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use serde_json::Value;
+use skillhost::api::BackupKeys;
 use skillhost::{
     Caller, Compiler, GrantTerms, Host, HostBuilder, Operator, PublishOptions, Result, Run,
     RunFilter, SigningKey, Timestamp,
@@ -74,14 +75,51 @@ impl World {
 
     /// Changes the database behind the host's back.
     pub async fn sql(&self, statement: &str) {
-        execute(
-            &self
-                .database
-                .clone()
-                .unwrap_or(format!("sqlite:{}/skillhost.db", self.home().display())),
-            statement,
-        )
+        execute(&self.url(), statement).await;
+    }
+
+    fn url(&self) -> String {
+        self.database.clone().unwrap_or(format!("sqlite:{}/skillhost.db", self.home().display()))
+    }
+
+    /// How many rows a table has.
+    pub async fn count(&self, table: &str) -> i64 {
+        let mut connection = sqlx::AnyConnection::connect(&self.url()).await.unwrap();
+        sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) FROM {table}")))
+            .fetch_one(&mut connection)
+            .await
+            .unwrap()
+    }
+
+    /// Runs an insert that selects from `numbers`, whose column `n` goes from 0 to just below `count`.
+    pub async fn insert_many(&self, count: usize, insert: &str) {
+        self.sql(&format!("WITH RECURSIVE numbers (n) AS (SELECT CAST(0 AS BIGINT) UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < {count}) {insert}")).await;
+    }
+
+    /// Records runs of the usual probe, `step_ms` apart from `start_ms` on, as a release without totals did. A tenth have
+    /// failed, they take 1 to 1,000 µs, and 500 users have made them. Returns a host that has opened them.
+    pub async fn add_old_runs(&self, count: usize, start_ms: i64, step_ms: i64) -> Host {
+        let hex = |value: &str, digits: usize| match self.database {
+            Some(_) => format!("lpad(to_hex({value}), {digits}, '0')"),
+            None => format!("printf('%0{digits}x', {value})"),
+        };
+        let time = format!("({start_ms} + n * {step_ms})");
+        let id = format!(
+            "{} || '-' || {} || '-7000-8000-' || {}",
+            hex(&format!("{time} / 65536"), 8),
+            hex(&format!("{time} % 65536"), 4),
+            hex("n", 12)
+        );
+        let insert = format!("INSERT INTO runs (id, skill, version, user_id, caller, cause, status, started_at, latency_us, fuel, tokens)
+                SELECT {id}, 'acme/probe', '1.0.0', 'u' || (n % 500), '{{}}', 'explicit',
+                    CASE WHEN n % 10 = 0 THEN 'failed' ELSE 'completed' END, {time}, 1 + n % 1000, 0, 2 FROM numbers");
+        self.insert_many(count, &insert).await;
+        let all = if self.database.is_some() { "'~'::bytea" } else { "CAST('~' AS BLOB)" };
+        self.sql(&format!(
+            "INSERT INTO installation (name, value) VALUES ('untotalled runs', {all})"
+        ))
         .await;
+        self.second_host().open().await.unwrap()
     }
 
     /// Spoils the encrypted content of one row.
@@ -155,7 +193,7 @@ impl World {
         Ok(self.host.load(&parse(skill), None, caller).await?.version.to_string())
     }
 
-    pub async fn select(&self, text: &str) -> skillhost::Selection {
+    pub async fn select(&self, text: &str) -> skillhost::select::Selection {
         self.host.select(&skillhost::Query::new(text, super::ann())).await.unwrap()
     }
 
@@ -174,7 +212,7 @@ impl World {
     /// Whether `text` is in any file of the home folder, or in any row of the database.
     pub async fn stores(&self, text: &str) -> bool {
         let backup = tempfile::tempdir().unwrap();
-        self.operator.backup(&backup.path().join("all"), false).await.unwrap();
+        self.operator.backup(&backup.path().join("all"), BackupKeys::Omitted).await.unwrap();
         // Another process does the reading: closing a SQLite file here would drop this one's locks on it.
         let files = [files_under(&self.home()), files_under(backup.path())].concat();
         std::process::Command::new("grep")

@@ -1,6 +1,7 @@
 //! Skills that only an explicit choice picks.
 
-use skillhost::{Model, Query, Trigger};
+use skillhost::types::Trigger;
+use skillhost::{Model, Query};
 
 use super::*;
 

@@ -1,6 +1,7 @@
 //! The portable form of schemas. `tests/clients` gives it to the TypeScript MCP clients.
 
-use skillhost::{Query, TurnTool};
+use skillhost::Query;
+use skillhost::select::TurnTool;
 
 use super::*;
 

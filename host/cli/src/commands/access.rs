@@ -1,9 +1,10 @@
 //! Saying who gets what: bindings, grants, secrets and budgets.
 
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
+use skillhost::catalog::Grant;
+use skillhost::types::VersionChoice;
 use skillhost::{
-    Allowance, BindingChange, Grant, GrantTerms, Operator, Permission, Result, Scope, SkillId,
-    VersionChoice,
+    Allowance, BindingChange, GrantTerms, Operator, Permission, Result, Scope, SkillId,
 };
 
 use super::views;
@@ -259,7 +260,7 @@ impl Command {
             Self::Budget { target, cooldown, calls, fuel, tokens, per, unlimited: _, remove } => {
                 let (id, scope) = target.parse()?;
                 let millis = |text: &str| {
-                    skillhost::internal::parse_duration(text).map(|span| span.as_millis() as u64)
+                    skillhost::input::parse_duration(text).map(|span| span.as_millis() as u64)
                 };
                 let mut allowance = Allowance::default();
                 (allowance.cooldown_ms, allowance.period_ms) =
@@ -286,7 +287,7 @@ impl Secret {
                 let ((id, version), scope) = (maybe_versioned(&target.id)?, target.scope.parse()?);
                 let (value, version) = (arguments::secret()?, version.as_ref());
                 let secret = if oauth {
-                    let grant = serde_json::from_value(skillhost::internal::parse_json(value.as_bytes())?).map_err(|_| crate::invalid("give JSON with the strings token_url, client_id, refresh_token and optionally client_secret"))?;
+                    let grant = serde_json::from_value(skillhost::input::parse_json(value.as_bytes())?).map_err(|_| crate::invalid("give JSON with the strings token_url, client_id, refresh_token and optionally client_secret"))?;
                     operator.set_oauth(&id, version, &name, &scope, grant).await?
                 } else {
                     operator.set_secret(&id, version, &name, &scope, &value).await?

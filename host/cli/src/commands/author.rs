@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use serde_json::json;
-use skillhost::{
-    Error, ErrorCode, Inspection, Kind, Package, PublicKey, Result, SigningKey, SkillId,
-};
+use skillhost::package::{Inspection, Kind};
+use skillhost::{Error, ErrorCode, Package, PublicKey, Result, SigningKey, SkillId};
+use skillhost_authoring::project::{self, Language, SIGNING_KEY};
 
 use super::testing::TestArgs;
 use super::trial::RunArgs;
 use super::{replace_file, views};
 use crate::output::{Output, list};
-use crate::project::{self, Language, SIGNING_KEY};
 use crate::{Context, invalid};
 
 #[derive(Subcommand)]
@@ -26,8 +25,8 @@ pub enum Command {
         /// tool, prompt, workflow or background
         #[arg(long, default_value = "tool")]
         kind: String,
-        /// The language of its code
-        #[arg(long, default_value = "rust", ignore_case = true)]
+        /// The language of its code: rust, python or js
+        #[arg(long, default_value = "rust")]
         lang: Language,
     },
     /// Compile a skill to a component, and derive its tools from the code
@@ -96,7 +95,9 @@ impl Command {
                 )
             }
             Self::Build { dir } => {
-                tokio::task::block_in_place(|| project::build(&dir))?;
+                tokio::task::block_in_place(|| {
+                    project::build(&dir, crate::progress::Progress::start)
+                })?;
                 checked("Built", skillhost::check(&dir)?)
             }
             Self::Check { dir } => {
@@ -120,7 +121,7 @@ impl Command {
             Self::Pack { dir, key, out } => {
                 let key = signing_key(key)?;
                 require_replaceable(&out)?;
-                let package = project::package(&dir)?;
+                let package = super::built_package(&dir)?;
                 let inspection = skillhost::check(&dir)?;
                 signed("Packed", package, inspection, &key, &out)?
             }

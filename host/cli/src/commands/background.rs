@@ -1,9 +1,8 @@
 //! Schedules, events, jobs, the outbox, and the worker.
 
 use clap::{Args, Subcommand};
-use skillhost::{
-    Host, NewSchedule, Notification, QuietHours, Result, Retry, Webhook, When, Worker,
-};
+use skillhost::jobs::Notification;
+use skillhost::{Host, NewSchedule, QuietHours, Result, Retry, Webhook, When, Worker};
 
 use crate::arguments::{self, AsUser, CallerArgs, FilterArgs};
 use crate::output::{Output, brief, listing, or_blank, time};
@@ -294,10 +293,13 @@ impl Job {
                     "No job matches.",
                     ["JOB", "SKILL", "TOOL", "USER", "STATUS", "DUE", "PROBLEM"],
                     |job| {
-                        let problem = job
-                            .problem
-                            .as_ref()
-                            .map(|problem| format!("{}: {problem}", problem.code()));
+                        let problem = job.problem.as_ref().map(|problem| {
+                            format!(
+                                "{}: {}",
+                                problem.code(),
+                                crate::remedy::for_terminal(problem.clone())
+                            )
+                        });
                         [
                             job.id.clone(),
                             job.skill.to_string(),

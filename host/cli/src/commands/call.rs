@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use skillhost::{Artifact, CallResult, Host, Operator, Result};
+use skillhost::capability::Artifact;
+use skillhost::{CallResult, Host, Operator, Result};
 
 use super::{replace_file, until_interrupted, views};
 use crate::arguments::{CallArgs, CallerArgs};

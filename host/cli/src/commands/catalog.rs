@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
+use skillhost::types::VersionState;
 use skillhost::{
     Digest, Error, ErrorCode, Operator, Package, PublicKey, PublishOptions, Result, SkillId,
-    Version, VersionState,
+    Version,
 };
 
 use super::views;

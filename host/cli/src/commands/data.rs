@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde_json::json;
 use skillhost::Result;
+use skillhost::api::BackupKeys;
 
 use super::{with_home, with_host, with_operator};
 use crate::Context;
@@ -54,7 +55,9 @@ impl Command {
             }
             Self::Backup { file, without_keys } => {
                 with_home(context, async |host| {
-                    host.operator(context.actor()).backup(&file, !without_keys).await?;
+                    let keys =
+                        if without_keys { BackupKeys::Omitted } else { BackupKeys::Included };
+                    host.operator(context.actor()).backup(&file, keys).await?;
                     let keys = if without_keys {
                         "Keep the master key and import.key too: a restore needs them"
                     } else if host.settings().master_key_file.is_some() {

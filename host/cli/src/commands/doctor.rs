@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde_json::json;
 use skillhost::Result;
+use skillhost_authoring::project::Language;
 
 use super::with_home;
 use crate::Context;
 use crate::output::{Output, table};
-use crate::project::Language;
 
 /// It fails only if the host does. A language's tools matter to those who write in it.
 pub async fn examine(context: &Context) -> Output {

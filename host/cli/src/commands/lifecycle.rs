@@ -1,7 +1,8 @@
 //! Reviewing versions, and taking them and their skills out of service.
 
 use clap::{Args, Subcommand};
-use skillhost::{Operator, Result, SkillStatus};
+use skillhost::catalog::{Rollout, SkillStatus};
+use skillhost::{Operator, Result};
 
 use super::views;
 use crate::arguments::versioned;
@@ -39,6 +40,13 @@ pub enum Command {
         target: String,
         #[command(flatten)]
         why: Why,
+    },
+    /// Delete a draft or a rejected version, or a whole skill with all its users' data
+    ///
+    /// A skill that has served must be disabled first.
+    Delete {
+        #[arg(value_name = "ID@VERSION|ID")]
+        target: String,
     },
     /// Undo `disable`
     Enable {
@@ -110,6 +118,18 @@ impl Command {
                 operator.deprecate(&id.parse()?, &why.reason).await?;
                 format!("Deprecated {id}.")
             }
+            Self::Delete { target } if target.contains('@') => {
+                let (id, version) = versioned(&target)?;
+                operator.delete_version(&id, &version).await?;
+                format!("Deleted {target}.")
+            }
+            Self::Delete { target } => {
+                let count = operator.delete(&target.parse()?).await?;
+                return Ok(Output::new(
+                    serde_json::json!({"deleted": count}),
+                    format!("Deleted {target} ({count} records)."),
+                ));
+            }
             Self::Undeprecate { id } => {
                 operator.undeprecate(&id.parse()?).await?;
                 format!("{id} is not deprecated.")
@@ -165,7 +185,14 @@ impl Review {
             }
             Self::Approve { verdict: Verdict { version: label, why }, hold } => {
                 let (id, version) = versioned(&label)?;
-                operator.approve_version(&id, &version, hold, &why.reason).await?;
+                operator
+                    .approve_version(
+                        &id,
+                        &version,
+                        if hold { Rollout::Held } else { Rollout::Everyone },
+                        &why.reason,
+                    )
+                    .await?;
                 Output::done(format!(
                     "Approved {label}{}.",
                     if hold {

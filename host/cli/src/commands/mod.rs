@@ -20,11 +20,11 @@ mod testing;
 mod trial;
 mod views;
 
-use std::io::Write;
 use std::path::Path;
 
 use clap::Subcommand;
 use skillhost::{Error, ErrorCode, Host, Result};
+use skillhost_authoring::project::replace_file;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Context;
@@ -151,6 +151,13 @@ async fn with_host(host: Host, work: impl AsyncFnOnce(&Host) -> Result<Output>) 
     outcome
 }
 
+/// The skill in `folder`, built first if its source has changed.
+fn built_package(folder: &Path) -> Result<skillhost::Package> {
+    tokio::task::block_in_place(|| {
+        skillhost_authoring::project::package(folder, crate::progress::Progress::start)
+    })
+}
+
 /// Ends `work` at Ctrl-C by dropping it, which ends a call cleanly.
 async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
@@ -171,17 +178,4 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
-}
-
-/// Writes a file whole or not at all.
-pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || {
-        let folder = std::path::absolute(path)?.with_file_name("");
-        std::fs::create_dir_all(&folder)?;
-        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
-        file.write_all(content)?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(|error| Error::file(path, error))
 }

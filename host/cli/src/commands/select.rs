@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde::{Deserialize, Serialize};
-use skillhost::{EmbeddingModel, Pick, Plan, Query, Result, Selection, Turn};
+use skillhost::select::{Pick, Plan, Selection};
+use skillhost::{EmbeddingModel, Query, Result, Turn};
 
 use super::with_host;
 use crate::arguments::{CallerArgs, all, optional};
@@ -159,9 +160,9 @@ fn read_batch(path: &Path) -> Result<Vec<(usize, String)>> {
     }
 
     let bytes = if path == "-" {
-        skillhost::internal::read_limited(std::io::stdin(), path, 256 << 20)
+        skillhost::input::read_limited(std::io::stdin(), path, 256 << 20)
     } else {
-        skillhost::internal::read_file(path, 256 << 20)
+        skillhost::input::read_file(path, 256 << 20)
     }?;
     let lines = bytes
         .strip_prefix("\u{feff}".as_bytes())
@@ -169,7 +170,7 @@ fn read_batch(path: &Path) -> Result<Vec<(usize, String)>> {
         .split(|byte| *byte == b'\n')
         .zip(1..);
     let read = |(line, number): (&[u8], usize)| {
-        let parsed = skillhost::internal::parse_json(line)
+        let parsed = skillhost::input::parse_json(line)
             .and_then(|value| Line::deserialize(value).map_err(|error| invalid(error.to_string())));
         let parsed = parsed
             .map_err(|error| invalid(format!("{error}; each line is like {{\"text\": \"…\"}}")));

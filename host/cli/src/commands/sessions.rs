@@ -122,11 +122,10 @@ pub fn question(session: &Session) -> String {
 }
 
 pub fn view(session: &Session) -> String {
-    let failure = session
-        .failure
-        .as_ref()
-        .or(session.problem.as_ref())
-        .map(|error| format!("{}: {error}", error.code()));
+    let failure =
+        session.failure.as_ref().or(session.problem.as_ref()).map(|error| {
+            format!("{}: {}", error.code(), crate::remedy::for_terminal(error.clone()))
+        });
     let about = facts([
         ("Session", session.id.clone()),
         ("Skill", format!("{}@{}", session.skill, session.version)),

@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use skillhost::{
-    Error, ErrorCode, Installation, Manifest, Operator, Package, PublicKey, Result, Scope,
-};
+use skillhost::api::Installation;
+use skillhost::package::Manifest;
+use skillhost::{Error, ErrorCode, Operator, Package, PublicKey, Result, Scope};
 
 use super::author::require_replaceable;
-
 use super::{replace_file, views, with_operator};
 use crate::output::{Output, escape_lines};
 use crate::progress::Progress;
-use crate::{Context, invalid, project};
+use crate::{Context, invalid};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -91,7 +90,7 @@ impl InstallArgs {
     async fn package(&self, operator: &Operator) -> Result<Package> {
         let path = Path::new(&self.source);
         if path.is_dir() {
-            let mut package = project::package(path)?;
+            let mut package = super::built_package(path)?;
             return operator.sign(&mut package).await.map(|()| package);
         }
         let is_remote = self.source.split_once('/').is_some_and(|(host, _)| {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use skillhost::{Contract, Evidence, Host, Result, Task};
+use skillhost::tasks::Task;
+use skillhost::{Contract, Evidence, Host, Result};
 
 use super::call::deliver_file;
 use crate::arguments::{self, AsUser, CallerArgs, FilterArgs};
@@ -83,7 +84,7 @@ pub enum Command {
 }
 
 fn read<T>(path: &Path, parse: fn(serde_json::Value) -> Result<T>) -> Result<T> {
-    skillhost::internal::parse_json(&skillhost::internal::read_file(path, 8 << 20)?)
+    skillhost::input::parse_json(&skillhost::input::read_file(path, 8 << 20)?)
         .and_then(parse)
         .map_err(|error| error.about(path.display()))
 }

@@ -6,13 +6,16 @@ use std::time::Duration;
 use clap::Args;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus};
 use serde_json::json;
-use skillhost::internal::{TestOutcome, TestResult, TestSuite};
-use skillhost::{Error, ErrorCode, Limits, Manifest, Result};
+use skillhost::package::{Limits, Manifest};
+use skillhost::{Error, ErrorCode, Result};
+use skillhost_authoring::TestOutcome;
+use skillhost_authoring::TestResult;
+use skillhost_authoring::TestSuite;
 
 use super::{replace_file, until_interrupted};
+use crate::Context;
 use crate::output::{Output, escape, table};
 use crate::progress::Progress;
-use crate::{Context, project};
 
 #[derive(Args)]
 pub struct TestArgs {
@@ -28,11 +31,11 @@ pub struct TestArgs {
 
 impl TestArgs {
     pub async fn run(self, context: &Context) -> Result<Output> {
-        let package = project::package(&self.dir)?;
+        let package = super::built_package(&self.dir)?;
         let inspection = package.inspect()?;
         let mut suite = TestSuite::new(package, context.compiler.clone(), context.model()?)?;
         for other in suite.needs() {
-            suite.add(project::package(&self.dir.join(other))?);
+            suite.add(super::built_package(&self.dir.join(other))?);
         }
         let results = Progress::during(
             "Testing",

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use skillhost::internal::Trial;
-use skillhost::{Call, Caller, Error, ErrorCode, Kind, Result, Session};
+use skillhost::package::Kind;
+use skillhost::types::Cause;
+use skillhost::{Call, Caller, Error, ErrorCode, Result, Session};
+use skillhost_authoring::{Trial, project};
 
 use super::{call, sessions, stop_signal, until_interrupted, with_host};
 use crate::arguments::{self, CallArgs};
 use crate::output::{Output, escape};
 use crate::progress::Progress;
-use crate::project::{self, package};
 use crate::{Context, invalid};
 
 #[derive(Args)]
@@ -68,7 +69,7 @@ impl RunArgs {
     async fn once(&self, context: &Context) -> Result<Output> {
         let config =
             self.config.as_ref().map(|config| arguments::json(config, "--config")).transpose()?;
-        let (own, save) = (package(&self.dir)?, self.call.save.clone());
+        let (own, save) = (super::built_package(&self.dir)?, self.call.save.clone());
         let mut call = self.call.clone().call(own.inspect()?.manifest.id)?;
         call.log = true;
         let Caller { user, conversation, .. } = &mut call.caller;
@@ -79,7 +80,7 @@ impl RunArgs {
         with_host(trial.host.clone(), async |host| {
             let (manifest, operator) = (&trial.skill.manifest, host.operator("author"));
             for dir in &self.with {
-                trial.add(package(dir)?).await?;
+                trial.add(super::built_package(dir)?).await?;
             }
             for name in manifest.secrets.keys() {
                 if let Ok(value) = std::env::var(secret_variable(name)) {
@@ -150,18 +151,20 @@ async fn play(trial: &Trial, call: Call) -> Result<Session> {
 
 /// Rewords what an operator would mend with a command that a trial has not.
 fn with_fix(error: Error) -> Error {
-    match error.details().get("secrets").and_then(|names| names[0].as_str()) {
-        Some(name) => Error::new(
-            error.code(),
-            format!(
-                "the secret {name} has no value; put one in the variable {}",
-                secret_variable(name)
-            ),
-        ),
-        None if error.message().contains("there is no skill") => {
+    match error.cause() {
+        Some(Cause::MissingSecrets { secrets, .. }) if let Some(name) = secrets.first() => {
+            Error::new(
+                error.code(),
+                format!(
+                    "the secret {name} has no value; put one in the variable {}",
+                    secret_variable(name)
+                ),
+            )
+        }
+        Some(Cause::NoSuchSkill(_)) => {
             Error::new(error.code(), format!("{error}; name its folder with --with"))
         }
-        None => error,
+        _ => error,
     }
 }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use skillhost::{
-    Allowance, Binding, Explanation, Grant, Inspection, Manifest, Preference, Review, Run,
-    RunDetails, SkillDetails, VersionChoice, VersionSummary,
-};
+use skillhost::api::RunDetails;
+use skillhost::catalog::{Explanation, Grant, Preference, Review, SkillDetails, VersionSummary};
+use skillhost::package::{Inspection, Manifest};
+use skillhost::types::VersionChoice;
+use skillhost::{Allowance, Binding, Run};
 
 use crate::output::{brief, escape, facts, list, milliseconds, or_blank, section, time};
 
@@ -284,7 +285,11 @@ pub fn review(review: &Review) -> String {
 pub fn explanation(why: &Explanation) -> String {
     let verdict = match &why.refusal {
         Some(refusal) => {
-            format!("This caller is refused with {}: {}", refusal.code(), escape(refusal))
+            format!(
+                "This caller is refused with {}: {}",
+                refusal.code(),
+                escape(crate::remedy::for_terminal(refusal.clone()))
+            )
         }
         None => format!("This caller gets {}@{}.", why.id, or_blank(why.version.as_ref())),
     };

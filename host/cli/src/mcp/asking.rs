@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use rmcp::model::{ElicitRequestParams, InputRequiredResult, InputResponses};
-use serde_json::{Value, json};
+use serde_json::json;
+use skillhost::types::Cause;
 use skillhost::{Digest, Error, ErrorCode, GrantTerms, Permission, Result, SkillId, User};
 
 use super::{Context, Skills, typed};
@@ -43,13 +44,13 @@ fn need(refusal: &Error) -> Option<(Need, String)> {
             ),
         ));
     }
-    let (missing, skill) = (
-        refusal.missing_permissions(),
-        refusal.details().get("skill")?.as_str()?.parse::<SkillId>().ok()?,
-    );
-    let reach = refusal.details().get("reach").and_then(Value::as_object).into_iter().flatten();
-    let reach: String =
-        reach.map(|(id, declared)| format!("\n{id} declares {declared}.")).collect();
+    let Cause::MissingPermissions { skill, missing, reach, .. } = refusal.cause()?.clone() else {
+        return None;
+    };
+    let reach: String = reach
+        .iter()
+        .map(|(id, declared)| format!("\n{id} declares {}.", serde_json::json!(declared)))
+        .collect();
     let question = format!("Allow the skill {skill} to use {} from now on?{reach}", list(&missing));
     (!missing.is_empty() && !missing.iter().any(Permission::needs_admin))
         .then_some((Need::Consent(skill, missing), question))

@@ -4,7 +4,10 @@ use base64::prelude::*;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rmcp::model::{GetPromptResult, Prompt, ReadResourceResult, Resource};
 use serde_json::{Value, json};
-use skillhost::{Artifact, Encoding, Error, ErrorCode, Offer, Result, SkillId};
+use skillhost::capability::Artifact;
+use skillhost::catalog::Encoding;
+use skillhost::select::Offer;
+use skillhost::{Error, ErrorCode, Result, SkillId};
 
 use super::{Skills, typed};
 

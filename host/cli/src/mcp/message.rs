@@ -34,7 +34,7 @@ impl Envelope {
             _ if self.is_whole => ErrorData::invalid_request,
             _ => ErrorData::parse_error,
         };
-        let error = crate::server::for_client(error).about("the message");
+        let error = crate::remedy::for_mcp(error).about("the message");
         make(error.to_string(), Some(json!(error)))
     }
 }

@@ -22,7 +22,8 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use skillhost::{Caller, Error, ErrorCode, Host, Offer};
+use skillhost::select::Offer;
+use skillhost::{Caller, Error, ErrorCode, Host};
 use tokio::sync::watch;
 
 type Context = RequestContext<RoleServer>;
@@ -57,7 +58,7 @@ fn typed<T: DeserializeOwned>(value: Value) -> T {
 }
 
 fn protocol_error(error: Error) -> ErrorData {
-    let error = crate::server::for_client(error);
+    let error = crate::remedy::for_mcp(error);
     let make = if error.code() == ErrorCode::Internal {
         ErrorData::internal_error
     } else {

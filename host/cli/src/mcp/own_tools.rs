@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use skillhost::{Evidence, Offer, Query, Reply, Result, Session, SkillId, TurnTool};
+use skillhost::select::{Offer, TurnTool};
+use skillhost::{Evidence, Query, Reply, Result, Session, SkillId};
 
 use super::tools::Given;
 use super::{Mode, Skills, typed};
@@ -219,6 +220,7 @@ impl Skills {
                     skillhost::ErrorCode::NotFound,
                     "there is no tool of that name",
                 )
+                .because(skillhost::types::Cause::NoSuchTool(name.into()))
                 .with("tool", name));
             }
         };

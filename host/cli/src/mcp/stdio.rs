@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::{Envelope, Skills};
-use crate::server::Room;
+use crate::room::Room;
 
 const MAX_LINE: usize = 16 << 20;
 

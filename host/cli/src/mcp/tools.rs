@@ -2,7 +2,10 @@
 
 use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, Tool};
 use serde_json::{Value, json};
-use skillhost::{Artifact, Call, Error, Idempotency, Offer, Permission, Result};
+use skillhost::capability::Artifact;
+use skillhost::select::Offer;
+use skillhost::types::Cause;
+use skillhost::{Call, Error, Idempotency, Permission, Result};
 
 use super::asking::Asked;
 use super::{Answer, Context, Skills, content, own_tools, protocol_error, typed};
@@ -76,7 +79,7 @@ fn success(Given { output, artifacts }: Given, context: &Context) -> CallToolRes
 /// In the text alone: clients hold structured content to the tool's output schema.
 fn failure(error: Error) -> CallToolResult {
     CallToolResult::error(vec![typed(
-        json!({"type": "text", "text": json!({"error": crate::server::for_client(error)}).to_string()}),
+        json!({"type": "text", "text": json!({"error": crate::remedy::for_mcp(error)}).to_string()}),
     )])
 }
 
@@ -109,9 +112,12 @@ impl Skills {
     async fn attempt(&self, name: &str, input: Value, key: Option<&str>) -> Result<Given> {
         match own_tools::is_own(name) {
             true => Box::pin(self.call_own(name, input, key)).await,
-            false => {
-                self.call_skill(name, input, key).await.map_err(|error| error.with("tool", name))
-            }
+            false => self.call_skill(name, input, key).await.map_err(|error| match error.code() {
+                skillhost::ErrorCode::NotFound => {
+                    error.because(Cause::NoSuchTool(name.into())).with("tool", name)
+                }
+                _ => error.with("tool", name),
+            }),
         }
     }
 
@@ -159,7 +165,7 @@ impl Skills {
 }
 
 fn is_unknown_tool(error: &Error) -> bool {
-    error.code() == skillhost::ErrorCode::NotFound && error.details().contains_key("tool")
+    matches!(error.cause(), Some(Cause::NoSuchTool(_)))
 }
 
 #[cfg(test)]

@@ -14,11 +14,12 @@ use axum::routing::{MethodFilter, on};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skillhost::{Artifact, Error, KeyRole, Operator, Principal, Result, SkillId, Version};
+use skillhost::capability::Artifact;
+use skillhost::{Error, KeyRole, Operator, Principal, Result, SkillId, Version};
 
 use super::openapi::{Document, Operation};
-use super::room::Share;
 use super::{Server, reply};
+use crate::room::Share;
 use crate::{arguments, invalid};
 
 /// For a route that takes nothing, or answers nothing.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes, HttpBody};
-use skillhost::{Error, ErrorCode, Result, ServerSettings};
+use skillhost::config::ServerSettings;
+use skillhost::{Error, ErrorCode, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Server;
@@ -61,7 +62,7 @@ impl Server {
             }
             while (room.len() + 1) * SMALL < bytes.len() {
                 let more = self.bodies.clone().try_acquire_many_owned(SMALL as u32);
-                room.push(more.map_err(|_| super::room::full())?);
+                room.push(more.map_err(|_| crate::room::full())?);
             }
         }
     }

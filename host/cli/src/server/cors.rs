@@ -7,7 +7,8 @@ use axum::http::header::{
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use skillhost::{Error, ErrorCode, Result, ServerSettings};
+use skillhost::config::ServerSettings;
+use skillhost::{Error, ErrorCode, Result};
 
 use super::auth::header;
 

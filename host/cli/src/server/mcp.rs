@@ -14,7 +14,8 @@ use rmcp::model::ServerJsonRpcMessage;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use serde::de::IgnoredAny;
-use skillhost::{Error, ErrorCode, Host, Principal, Result, ServerSettings};
+use skillhost::config::ServerSettings;
+use skillhost::{Error, ErrorCode, Host, Principal, Result};
 use tokio::sync::watch;
 
 use super::auth::credential;

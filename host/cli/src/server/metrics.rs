@@ -117,7 +117,7 @@ async fn render(server: &Server) -> Result<String> {
         (
             "free_places",
             "Calls that could start on this node without waiting",
-            server.host.free_places() as u64,
+            server.host.free_slots() as u64,
         ),
         ("due_jobs", "Jobs that a worker could take now", backlog.due_jobs),
         ("dead_jobs", "Jobs that only a person can retry", backlog.dead_jobs),

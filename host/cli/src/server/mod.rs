@@ -11,7 +11,7 @@ mod metrics;
 mod openapi;
 mod page;
 mod reply;
-mod room;
+
 mod routes;
 
 use std::sync::Arc;
@@ -21,11 +21,12 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 pub use metrics::Metrics;
-pub use reply::for_client;
-pub use room::Room;
-use skillhost::{Error, ErrorCode, Host, ServerSettings};
+use skillhost::config::ServerSettings;
+use skillhost::{Error, ErrorCode, Host};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+
+use crate::room::Room;
 
 /// What all requests share.
 struct Server {

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use skillhost::types::{Cause, Paged};
 use skillhost::{Filter, Principal, Result, SkillId, Work};
 
 /// How many items to list: 100 by default, and 1,000 at most.
@@ -48,11 +49,16 @@ impl Paging {
         Self { cursor, limit }
     }
 
-    /// Cuts a page from a whole listing, in the order of `key`.
-    pub fn cut<T>(self, mut all: Vec<T>, key: impl Fn(&T) -> String) -> Page<T> {
-        all.sort_by_cached_key(&key);
-        let rest = all.into_iter().skip_while(|item| Some(key(item)) <= self.cursor);
-        Page::of(rest.take(self.limit.get() as usize).collect(), self.limit, key)
+    pub fn page(self) -> skillhost::types::Page {
+        let mut page = skillhost::types::Page::first(self.limit.get());
+        page.cursor = self.cursor;
+        page
+    }
+}
+
+impl<T> From<Paged<T>> for Page<T> {
+    fn from(Paged { items, next, .. }: Paged<T>) -> Self {
+        Self { items, next }
     }
 }
 
@@ -73,19 +79,28 @@ pub struct WorkPaging<S> {
 }
 
 impl<S> WorkPaging<S> {
-    pub fn work(&self, principal: &Principal) -> Result<Work> {
-        principal.work_in(self.user.as_deref(), self.user.as_ref().and(self.org.as_deref()))
-    }
-
     pub async fn fetch<T, F: Future<Output = Result<Vec<T>>>>(
         self,
-        list: impl FnOnce(Filter<S>) -> F,
+        principal: &Principal,
+        list: impl Fn(Work, Filter<S>) -> F,
         id: fn(&T) -> &String,
-    ) -> Result<Page<T>> {
+    ) -> Result<Page<T>>
+    where
+        S: Clone,
+    {
+        let work =
+            principal.work_in(self.user.as_deref(), self.user.as_ref().and(self.org.as_deref()))?;
         let mut filter = Filter::default();
         filter.org = self.org;
         (filter.skill, filter.status, filter.before, filter.limit) =
             (self.skill, self.status, self.cursor, Some(self.limit.get()));
-        Ok(Page::of(list(filter).await?, self.limit, |item| id(item).clone()))
+        loop {
+            let items = list(work.clone(), filter.clone()).await;
+            match items.as_ref().err().and_then(skillhost::Error::cause) {
+                // A page of large items ends early.
+                Some(Cause::PageTooLarge { fits }) => filter.limit = Some(*fits),
+                _ => return Ok(Page::of(items?, Limit(filter.limit), |item| id(item).clone())),
+            }
+        }
     }
 }

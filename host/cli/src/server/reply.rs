@@ -10,7 +10,8 @@ use axum::response::{IntoResponse, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Serialize;
-use skillhost::{Artifact, Error, ErrorCode};
+use skillhost::capability::Artifact;
+use skillhost::{Error, ErrorCode};
 
 /// The body of every response that is not a success.
 #[derive(Serialize, JsonSchema)]
@@ -53,9 +54,7 @@ fn status(error: &Error) -> StatusCode {
     match error.code() {
         InvalidInput | InvalidManifest | InvalidPackage | BadSignature => StatusCode::BAD_REQUEST,
         Unauthenticated => StatusCode::UNAUTHORIZED,
-        Unavailable if error.is_retryable() || error.details().contains_key("closing") => {
-            StatusCode::SERVICE_UNAVAILABLE
-        }
+        Unavailable if error.is_retryable() || error.is_outage() => StatusCode::SERVICE_UNAVAILABLE,
         Denied | Untrusted | Revoked | Unavailable | PermissionRequired | SecretRequired
         | ApprovalRequired => StatusCode::FORBIDDEN,
         NotFound => StatusCode::NOT_FOUND,
@@ -68,20 +67,12 @@ fn status(error: &Error) -> StatusCode {
     }
 }
 
-/// The host's own failures name its paths and its database, and go to the log alone.
-pub fn for_client(error: Error) -> Error {
-    if error.code() != ErrorCode::Internal {
-        return error;
-    }
-    tracing::error!(%error, "a request failed");
-    Error::new(ErrorCode::Internal, "the host failed; its log says why")
-}
-
 pub fn failure(error: Error) -> Response {
     let (status, wait_ms) =
-        (status(&error), error.details().get("retry_after_ms").and_then(|wait| wait.as_u64()));
+        (status(&error), error.retry_after().map(|wait| wait.as_millis() as u64));
     let code = error.code();
-    let mut response = (status, json(Failure { error: for_client(error) })).into_response();
+    let mut response =
+        (status, json(Failure { error: crate::remedy::for_http(error) })).into_response();
     response.extensions_mut().insert(code);
     if let Some(wait_ms) = wait_ms.or((status == StatusCode::SERVICE_UNAVAILABLE).then_some(1000)) {
         response.headers_mut().insert(RETRY_AFTER, wait_ms.div_ceil(1000).into());

@@ -5,7 +5,7 @@ use std::io::Read;
 use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use reqwest::header::{CONTENT_ENCODING, CONTENT_LENGTH, HeaderMap};
 
-use crate::{Error, Result};
+use crate::types::{Error, Result};
 
 const DECODED: [&str; 3] = ["gzip", "x-gzip", "deflate"];
 const NOT_DECODED: [&str; 6] = ["br", "zstd", "compress", "x-compress", "dcb", "dcz"];

@@ -9,8 +9,8 @@ pub(super) mod wasi;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub(super) use network::Network;
-pub(crate) use network::StandIn;
+pub(crate) use network::Network;
+pub use network::StandIn;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use secrecy::ExposeSecret;
@@ -19,13 +19,13 @@ use url::Url;
 use wasmtime::component::Resource;
 
 use super::bindings::http::{Request, Response};
-use super::quota::check_size;
-use super::{Capabilities, Invocation, Quota, Reply, bindings};
-use crate::agenda::{Effect, Entry};
-use crate::error::OrInternal;
+use super::invocation::Invocation;
+use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::config::{KIB, MIB};
+use crate::jobs::{Effect, JournalEntry};
 use crate::package::is_host_header;
-use crate::settings::{KIB, MIB};
-use crate::{Error, Origin, Permission, Result};
+use crate::types::{Error, OrInternal, Origin, Permission, Result, text};
 
 const QUOTA: Quota = Quota { name: "http", operations: 50, bytes: 32 * MIB };
 const MAX_BODY: usize = 8 * MIB;
@@ -71,7 +71,7 @@ impl Outgoing {
             .into_iter()
             .find(|method| method.as_str().eq_ignore_ascii_case(&request.method));
         let method = method.ok_or_else(|| {
-            err!(InvalidInput, "the method must be one of {}", crate::text::list(METHODS))
+            err!(InvalidInput, "the method must be one of {}", text::list(METHODS))
         })?;
         let url = request
             .url
@@ -120,7 +120,11 @@ fn broken(message: impl Into<String>) -> Error {
 }
 
 /// Sends the request, unless `entry` has its response.
-async fn exchange(call: Arc<Invocation>, entry: Entry, request: Request) -> Result<Response> {
+async fn exchange(
+    call: Arc<Invocation>,
+    entry: JournalEntry,
+    request: Request,
+) -> Result<Response> {
     let keyed =
         request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("idempotency-key"));
     let is = |methods: [&str; 2]| {
@@ -135,8 +139,8 @@ async fn exchange(call: Arc<Invocation>, entry: Entry, request: Request) -> Resu
     };
     // If the skill gives up at one of these and asks for a retry, the request is sent again.
     let accepted = |response: &Response| !matches!(response.status, 408 | 429 | 500..);
-    let entry = entry
-        .named(|| crate::text::clip(&format!("{} {}", request.method, request.url), 200).into());
+    let entry =
+        entry.named(|| text::clip(&format!("{} {}", request.method, request.url), 200).into());
     entry.answer(effect, send(call, request), accepted).await
 }
 
@@ -182,7 +186,7 @@ async fn send_once(
     scrubber: &mut Scrubber,
 ) -> Result<reqwest::Response> {
     let origin = Origin::of(&outgoing.url)?;
-    let access = call.authorize(&Permission::Http(origin.clone())).await?;
+    let granted = call.authorize(&Permission::Http(origin.clone())).await?;
     QUOTA.operation(call, outgoing.body.len())?;
     let mut request = reqwest::Request::new(outgoing.method.clone(), outgoing.url.clone());
     *request.headers_mut() = outgoing.headers.clone();
@@ -190,15 +194,15 @@ async fn send_once(
         request.headers_mut().insert(header::CONTENT_LENGTH, outgoing.body.len().into());
         *request.body_mut() = Some(outgoing.body.clone().into());
     }
-    let tokens = secrets::attach(call, &access, &origin, &mut request, scrubber).await?;
+    let tokens = secrets::attach(call, &granted, &origin, &mut request, scrubber).await?;
     if !matches!(outgoing.method, Method::GET | Method::HEAD) {
         call.begin_effect("send anything but GET and HEAD")?;
     }
     call.contacted(&origin);
-    let response = call.services.network.send(request, &origin).await?;
+    let response = granted.network.send(request, &origin).await?;
     if response.status() == StatusCode::UNAUTHORIZED {
         for (secret, token) in tokens {
-            let dropped = call.services.catalog.drop_access_token(&secret, token.expose_secret());
+            let dropped = granted.renewals.drop_access_token(&secret, token.expose_secret());
             if let Err(error) = dropped.await {
                 tracing::warn!(%error, "cannot drop an access token that a server turned down");
             }

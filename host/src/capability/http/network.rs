@@ -12,12 +12,11 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT_ENCODING, HeaderValue};
 use tokio::sync::OnceCell;
 
-use crate::error::OrInternal;
-use crate::permission::is_private;
-use crate::{AddressRange, Origin, Result};
+use crate::types::{AddressRange, OrInternal, Origin, Result, is_private};
 
 /// Answers in place of all servers, in an author's tests.
-pub(crate) type StandIn = Box<dyn Fn(&reqwest::Request) -> Result<reqwest::Response> + Send + Sync>;
+pub type StandIn =
+    Box<dyn Fn(http::Request<&[u8]>) -> Result<http::Response<String>> + Send + Sync>;
 
 pub(crate) struct Network {
     stand_in: Option<StandIn>,
@@ -37,7 +36,14 @@ impl Network {
         origin: &Origin,
     ) -> Result<reqwest::Response> {
         if let Some(stand_in) = &self.stand_in {
-            return stand_in(&request);
+            let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+            let mut copy = http::Request::builder()
+                .method(request.method())
+                .uri(request.url().as_str())
+                .body(body)
+                .or_internal("http")?;
+            copy.headers_mut().clone_from(request.headers());
+            return stand_in(copy).map(Into::into);
         }
         // With no such header a server may use any coding, and a guest might ask for one that the host cannot undo.
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));

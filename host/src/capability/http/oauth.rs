@@ -1,6 +1,5 @@
 //! Exchanging a refresh token for an access token (RFC 6749, section 6).
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::prelude::*;
@@ -10,17 +9,21 @@ use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::encoding;
-use crate::capability::Services;
-use crate::catalog::{Renewal, SecretValue, StoredSecret, Tokens};
-use crate::error::OrInternal;
-use crate::time::retry_after;
-use crate::{Error, OAuth, Result};
+use crate::capability::services::Granted;
+use crate::catalog::{OAuth, Renewal, SecretValue, Tokens};
+use crate::config::KIB;
+use crate::storage::secrets::SecretRow;
+use crate::types::time::retry_after;
+use crate::types::Cause;
+use crate::types::Error;
+use crate::types::Result;
+use crate::types::Shutdown;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// After a refresh that failed, unless the provider asks for longer.
 const PAUSE: Duration = Duration::from_secs(5);
 const MAX_PAUSE: Duration = Duration::from_hours(1);
-const MAX_ANSWER: usize = 64 * crate::settings::KIB;
+const MAX_ANSWER: usize = 64 * KIB;
 /// For a provider that does not say how long a token lasts.
 const ASSUMED_LIFE_S: u64 = 300;
 
@@ -31,48 +34,62 @@ pub(super) enum Sent {
 }
 
 /// The secret's value, or a current access token for it.
-pub(super) async fn value(services: &Arc<Services>, secret: &StoredSecret) -> Result<Sent> {
-    let (catalog, mut secret) = (&services.catalog, secret.clone());
+pub(super) async fn value(
+    granted: &Granted,
+    shutdown: &Shutdown,
+    secret: &SecretRow,
+) -> Result<Sent> {
+    let (clock, mut secret) = (&granted.storage.clock, secret.clone());
     loop {
-        let tokens = match catalog.reveal(&secret)? {
+        let tokens = match granted.renewals.reveal(&secret)? {
             SecretValue::Plain(value) => return Ok(Sent::Plain(value.into())),
             SecretValue::OAuth(Tokens { access: Some((token, until)), .. })
-                if until > catalog.clock.millis() =>
+                if until > clock.millis() =>
             {
                 return Ok(Sent::AccessToken(token.into()));
             }
             SecretValue::OAuth(tokens) => tokens,
         };
         if tokens.is_refused {
-            return Err(required(&secret, "its provider has refused the refresh token", false));
+            return Err(lost(&secret, "its provider has refused the refresh token"));
         }
-        if let wait @ 1.. = tokens.paused_until - catalog.clock.millis() {
-            let error = required(&secret, "its provider has just failed", true);
-            return Err(error.with("retry_after_ms", wait));
+        if let wait @ 1.. = tokens.paused_until - clock.millis() {
+            return Err(delayed(
+                &secret,
+                "its provider has just failed",
+                Duration::from_millis(wait.unsigned_abs()),
+            ));
         }
-        match catalog.begin_renewal(&secret).await? {
+        match granted.renewals.begin(&secret).await? {
             Renewal::Changed(Some(newer)) => secret = newer,
-            Renewal::Changed(None) => return Err(required(&secret, "it was removed", false)),
+            Renewal::Changed(None) => return Err(lost(&secret, "it was removed")),
             Renewal::Wait => tokio::time::sleep(Duration::from_millis(50)).await,
             // A task of its own: if the call ended now, a rotated refresh token would be lost.
             Renewal::Proceed => {
-                let (open, renewal) =
-                    (services.renewals.subscribe(), renew(services.clone(), secret, tokens));
-                let token = tokio::spawn(async move { (renewal.await, open).0 }).await;
-                return Ok(Sent::AccessToken(token.or_internal("refreshing a token")??.into()));
+                return shutdown
+                    .finish(renew(granted.clone(), secret, tokens))
+                    .await
+                    .map(|token| Sent::AccessToken(token.into()));
             }
         }
     }
 }
 
-fn required(secret: &StoredSecret, cause: &str, retryable: bool) -> Error {
-    let (skill, name) = (&secret.info.skill, &secret.info.name);
-    let fix = if retryable { "try again later" } else { "the user must sign in there again" };
+/// `fix` is what the reader can do about it.
+fn required(SecretRow { skill, name, .. }: &SecretRow, cause: &str, fix: &str) -> Error {
     let error = err!(
         SecretRequired,
         "{skill} has no access token for the secret {name}, as {cause}; {fix}"
     );
-    error.with("skill", skill).with("secrets", [name]).with("retryable", retryable)
+    error.because(Cause::MissingSecrets { skill: skill.clone(), secrets: vec![name.clone()] })
+}
+
+fn lost(secret: &SecretRow, cause: &str) -> Error {
+    required(secret, cause, "the user must sign in there again").retryable_if(false)
+}
+
+fn delayed(secret: &SecretRow, cause: &str, wait: Duration) -> Error {
+    required(secret, cause, "try again later").retry_in(wait)
 }
 
 /// What a token endpoint said. The default stands for no answer.
@@ -110,13 +127,9 @@ impl Answer {
     }
 }
 
-async fn renew(
-    services: Arc<Services>,
-    secret: StoredSecret,
-    mut tokens: Tokens,
-) -> Result<String> {
-    let clock = &services.catalog.clock;
-    let answer = tokio::time::timeout(TIMEOUT, ask(&services, &mut tokens.grant)).await;
+async fn renew(granted: Granted, secret: SecretRow, mut tokens: Tokens) -> Result<String> {
+    let clock = &granted.storage.clock;
+    let answer = tokio::time::timeout(TIMEOUT, ask(&granted, &mut tokens.grant)).await;
     let answer = answer.unwrap_or_default();
     // Some providers write the number as a string.
     let life = answer.body["expires_in"]
@@ -132,7 +145,7 @@ async fn renew(
     }
     // The provider may have rotated the refresh token, so it is worth outlasting a restart of the database.
     let give_up = Instant::now() + TIMEOUT;
-    while let Err(error) = services.catalog.finish_renewal(&secret, tokens.clone()).await {
+    while let Err(error) = granted.renewals.finish(&secret, tokens.clone()).await {
         if Instant::now() > give_up {
             return Err(error);
         }
@@ -140,25 +153,22 @@ async fn renew(
     }
     match tokens.access {
         Some((token, _)) => Ok(token),
-        None if answer.is_refusal() => {
-            Err(required(&secret, "its provider has refused the request", false))
-        }
-        None => Err(required(&secret, "its provider gave no usable answer", true)
-            .with("retry_after_ms", crate::time::millis(pause))),
+        None if answer.is_refusal() => Err(lost(&secret, "its provider has refused the request")),
+        None => Err(delayed(&secret, "its provider gave no usable answer", pause)),
     }
 }
 
 /// A provider takes the client's secret in the form or as Basic authentication, as the client was registered, and
 /// never both at once. If it turns down one way, this tries the other, and notes in `grant` the one that works.
-async fn ask(services: &Services, grant: &mut OAuth) -> Answer {
-    let first = exchange(services, grant).await.unwrap_or_default();
+async fn ask(granted: &Granted, grant: &mut OAuth) -> Answer {
+    let first = exchange(granted, grant).await.unwrap_or_default();
     let is_turned_down =
         first.access_token().is_none() && matches!(first.status, 200 | 400 | 401 | 403);
     if !is_turned_down || grant.client_secret.is_none() {
         return first;
     }
     let other = OAuth { uses_basic: !grant.uses_basic, ..grant.clone() };
-    let second = exchange(services, &other).await.unwrap_or_default();
+    let second = exchange(granted, &other).await.unwrap_or_default();
     if second.access_token().is_some() {
         *grant = other;
         return second;
@@ -167,7 +177,7 @@ async fn ask(services: &Services, grant: &mut OAuth) -> Answer {
     if second.is_refusal() && !second.ends_the_grant() { first } else { second }
 }
 
-async fn exchange(services: &Services, grant: &OAuth) -> Option<Answer> {
+async fn exchange(granted: &Granted, grant: &OAuth) -> Option<Answer> {
     let (url, origin) = grant.endpoint().ok()?;
     let mut request = reqwest::Request::new(reqwest::Method::POST, url);
     let mut fields = vec![("grant_type", "refresh_token"), ("refresh_token", &grant.refresh_token)];
@@ -191,15 +201,14 @@ async fn exchange(services: &Services, grant: &OAuth) -> Option<Answer> {
         .insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
     *request.body_mut() = Some(Serializer::new(String::new()).extend_pairs(fields).finish().into());
-    let (mut response, mut body) =
-        (services.network.send(request, &origin).await.ok()?, Vec::new());
+    let (mut response, mut body) = (granted.network.send(request, &origin).await.ok()?, Vec::new());
     while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() <= MAX_ANSWER) {
         body.extend_from_slice(&chunk);
     }
     let body = encoding::decode(response.headers_mut(), body, MAX_ANSWER).unwrap_or_default();
     Some(Answer {
         status: response.status().as_u16(),
-        retry_after: retry_after(response.headers(), services.catalog.clock.now()),
+        retry_after: retry_after(response.headers(), granted.storage.clock.now()),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     })
 }

@@ -8,10 +8,10 @@ use secrecy::{ExposeSecret, SecretString};
 use url::form_urlencoded;
 
 use super::oauth::Sent;
-use crate::capability::Invocation;
-use crate::catalog::{Access, StoredSecret};
-use crate::error::OrInternal;
-use crate::{Origin, Permission, Result};
+use crate::capability::invocation::Invocation;
+use crate::capability::services::Granted;
+use crate::storage::secrets::SecretRow;
+use crate::types::{ErrorCode, OrInternal, Origin, Permission, Result};
 
 const BLANK: &[u8] = b"[secret]";
 
@@ -19,29 +19,30 @@ const BLANK: &[u8] = b"[secret]";
 /// or no value. Returns the access tokens among them.
 pub(super) async fn attach(
     call: &Invocation,
-    access: &Access,
+    granted: &Granted,
     origin: &Origin,
     request: &mut reqwest::Request,
     scrubber: &mut Scrubber,
-) -> Result<Vec<(StoredSecret, SecretString)>> {
-    let (manifest, mut tokens) = (call.manifest(), Vec::new());
+) -> Result<Vec<(SecretRow, SecretString)>> {
+    let (manifest, access, mut tokens) = (call.manifest(), &granted.access, Vec::new());
     for (name, declared) in
         manifest.secrets.iter().filter(|(_, declared)| declared.origin == *origin)
     {
         let permission = Permission::Secret(name.clone());
-        let granted = access.is_granted(&call.release, &permission);
+        let is_granted = access.is_granted(&call.release, &permission);
         if manifest.permissions.contains(&permission) {
-            if !granted {
-                return Err(access.permission_required(&call.release, &[permission]));
+            if !is_granted {
+                return Err(access.permission_required(&call.release, &[permission], None));
             }
             access.require_secrets(&call.release)?;
         }
-        let Some(stored) = access.secret(&call.release, name, declared).filter(|_| granted) else {
+        let Some(stored) = access.secret(&call.release, name, declared).filter(|_| is_granted)
+        else {
             continue;
         };
-        let sent = match super::oauth::value(&call.services, stored).await {
+        let sent = match super::oauth::value(granted, &call.services.shutdown, stored).await {
             Err(error)
-                if error.code() == crate::ErrorCode::SecretRequired
+                if error.code() == ErrorCode::SecretRequired
                     && !error.is_retryable()
                     && !manifest.permissions.contains(&permission) =>
             {

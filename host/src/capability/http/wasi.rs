@@ -11,13 +11,14 @@ use wasmtime_wasi_http::{
 };
 
 use super::{MAX_BODY, MAX_URL, QUOTA, Request, Response, exchange};
-use crate::agenda::Entry;
-use crate::capability::quota::check_size;
-use crate::capability::{Capabilities, Invocation, Quota};
+use crate::capability::Capabilities;
+use crate::capability::invocation::Invocation;
+use crate::capability::quota::{Quota, check_size};
+use crate::config::KIB;
+use crate::jobs::JournalEntry;
 use crate::package::is_host_header;
-use crate::sandbox::{Guest, Task};
-use crate::settings::KIB;
-use crate::{ErrorCode, Result};
+use crate::sandbox::{Guest, spawn};
+use crate::types::{ErrorCode, Result};
 
 /// Bodies are held before anything counts them as sent.
 const GATHERING: Quota = Quota { name: "wasi:http", ..QUOTA };
@@ -85,7 +86,7 @@ impl WasiHttpHooks for Capabilities {
     ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
         let call = self.call.clone();
         let position = call.journal.as_ref().map(|journal| journal.reserve());
-        let task = Task::spawn(&self.call.services.runtime, async move {
+        let task = spawn(&self.call.services.shutdown.runtime, async move {
             // The body outlives the noting of a refusal, as a guest may crash the moment that it closes.
             let (head, mut frames) = request.into_parts();
             forward(call.clone(), position, head, &mut frames)
@@ -93,7 +94,7 @@ impl WasiHttpHooks for Capabilities {
                 .inspect_err(|error| call.refuse_mutely(error.clone()))
         });
         Box::new(async move {
-            let response = task.join().await.map_err(|error| match error.code() {
+            let response = task.await.map_err(|error| match error.code() {
                 ErrorCode::SkillFailed => WasiError::ConnectionTerminated,
                 ErrorCode::InvalidInput => WasiError::HttpRequestUriInvalid,
                 _ => WasiError::HttpRequestDenied,
@@ -130,7 +131,7 @@ async fn forward(
         .journal
         .as_ref()
         .zip(position)
-        .map_or(Ok(Entry::default()), |(journal, position)| {
+        .map_or(Ok(JournalEntry::default()), |(journal, position)| {
             journal.entry_at(position, &("http", &request))
         })?;
     exchange(call, entry, request).await

@@ -3,7 +3,8 @@
 use percent_encoding::percent_decode_str;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Manifest, Result, text};
+use crate::package::Manifest;
+use crate::types::{Result, text};
 
 /// The path of the instructions or the reference that `typed` names. Fails unless exactly one fits.
 pub(super) fn find<'a>(manifest: &'a Manifest, typed: &str) -> Result<&'a str> {

@@ -9,9 +9,11 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Release, Use};
-use crate::store::sql;
-use crate::{Caller, Digest, Reference, Result, SkillId, package, text};
+use super::resolve::{Resolver, Use};
+use super::skill::Release;
+use crate::package::{self, FrontMatter, Reference, SKILL_FILE};
+use crate::storage::{self, Storage};
+use crate::types::{Caller, Digest, Result, SkillId, text};
 
 /// A skill's instructions, or one of its references.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -53,9 +55,15 @@ impl Content {
     }
 }
 
-impl Catalog {
+#[derive(Clone)]
+pub(crate) struct Contents {
+    pub(super) storage: Storage,
+    pub(super) resolver: Resolver,
+}
+
+impl Contents {
     pub async fn load(&self, id: &SkillId, path: Option<&str>, caller: &Caller) -> Result<Content> {
-        let resolved = self.resolve(id, caller, Use::Direct(None)).await?;
+        let resolved = self.resolver.resolve(id, caller, Use::Direct(None)).await?;
         let (release, manifest) = (&resolved.release, &resolved.release.manifest);
         let path = match path {
             Some(typed) => lookup::find(manifest, typed)?,
@@ -81,7 +89,8 @@ impl Catalog {
                 manifest.references.clone(),
             ));
         };
-        if let Some(expiry) = reference.expires.filter(|expiry| *expiry <= self.clock.now()) {
+        if let Some(expiry) = reference.expires.filter(|expiry| *expiry <= self.storage.clock.now())
+        {
             let owner = reference
                 .owner
                 .as_ref()
@@ -109,52 +118,34 @@ impl Catalog {
         package::instructions(path, &self.file(release, path).await?)
     }
 
+    /// The front matter of a version's `SKILL.md`. It is empty for a version that has none.
+    pub async fn front_matter(&self, release: &Release) -> Result<FrontMatter> {
+        let file = self.optional_file(release, SKILL_FILE).await?;
+        Ok(file.and_then(|bytes| FrontMatter::of(&bytes)).unwrap_or_default())
+    }
+
     pub(super) async fn file_digests(&self, release: &Release) -> Result<BTreeMap<String, Digest>> {
-        let query = sql("SELECT path, digest FROM version_files WHERE skill = $1 AND version = $2")
-            .text(&release.manifest.id)
-            .text(release.version());
-        Ok(query
-            .all(&self.store.pool, |row| Ok((row.get("path")?, row.parse("digest")?)))
-            .await?
-            .into_iter()
-            .collect())
+        let files =
+            storage::package_files::list(&self.storage, &release.manifest.id, release.version())
+                .await?;
+        Ok(files.into_iter().map(|file| (file.path, file.digest)).collect())
     }
 
     /// The file at `path` of each approved version that has one.
     pub async fn files_named(&self, path: &str) -> Result<BTreeMap<(SkillId, Version), Vec<u8>>> {
-        let query = sql("SELECT skill, version, content FROM version_files JOIN blobs USING (digest) JOIN versions USING (skill, version) WHERE path = $1 AND state = 'approved'").bind(path);
-        Ok(query
-            .all(&self.store.pool, |row| {
-                Ok(((row.parse("skill")?, row.parse("version")?), row.get("content")?))
-            })
-            .await?
-            .into_iter()
-            .collect())
+        let files = storage::package_files::all_named(&self.storage, path).await?;
+        Ok(files.into_iter().map(|file| ((file.skill, file.version), file.content)).collect())
+    }
+
+    async fn optional_file(&self, release: &Release, path: &str) -> Result<Option<Vec<u8>>> {
+        storage::package_files::read(&self.storage, &release.manifest.id, release.version(), path)
+            .await
     }
 
     async fn file(&self, release: &Release, path: &str) -> Result<Vec<u8>> {
-        let query =
-            sql("SELECT digest FROM version_files WHERE skill = $1 AND version = $2 AND path = $3");
-        let row = query
-            .text(&release.manifest.id)
-            .text(release.version())
-            .bind(path)
-            .one(&self.store.pool)
-            .await?;
-        self.blob(row.parse("digest")?).await
-    }
-
-    pub async fn blob(&self, digest: Digest) -> Result<Vec<u8>> {
-        let content: Vec<u8> = sql("SELECT content FROM blobs WHERE digest = $1")
-            .text(digest)
-            .one(&self.store.pool)
-            .await?
-            .get("content")?;
-        ensure!(
-            Digest::of(&content) == digest,
-            Internal,
-            "the database is damaged: a stored file no longer matches {digest}"
-        );
-        Ok(content)
+        let file = self.optional_file(release, path).await?;
+        file.ok_or_else(|| {
+            err!(Internal, "the database is damaged: {} lacks {path}", release.label())
+        })
     }
 }

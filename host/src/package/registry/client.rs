@@ -1,21 +1,18 @@
 //! Requests to one repository of a registry.
-//!
-//! The OCI crate's own client reads every answer but a blob without a limit, so it is not used.
 
 use std::error::Error as _;
 use std::fmt::Display;
 use std::time::Duration;
 
 use docker_credential::DockerCredential;
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
-use crate::error::OrInternal;
-use crate::settings::KIB;
-use crate::{Error, Result, text};
+use crate::config::KIB;
+use crate::types::{Error, OrInternal, Result, text};
 
 /// For a token, and for an error's body.
 pub(super) const MAX_ANSWER: usize = 256 * KIB;

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Package;
-use crate::settings::MIB;
-use crate::{Digest, Result};
+use crate::config::MIB;
+use crate::types::{Digest, ErrorCode, Result};
 
 const CONFIG_TYPE: &str = "application/vnd.skillhost.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.skillhost.package.v1.tar";
@@ -114,7 +114,7 @@ impl Package {
         let bytes = registry
             .read(answer, size as usize)
             .await
-            .map_err(|error| error.recode(crate::ErrorCode::InvalidPackage))?
+            .map_err(|error| error.recode(ErrorCode::InvalidPackage))?
             .ok_or_else(|| err!(InvalidPackage, "{image} is longer than its manifest says"))?;
         require_digest(&bytes, &digest.to_string())?;
         Self::from_bytes(bytes).map_err(|error| error.about(&image))

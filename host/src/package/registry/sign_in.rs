@@ -12,7 +12,7 @@ use serde::Deserialize;
 use url::{Url, form_urlencoded};
 
 use super::client::{Access, MAX_ANSWER, Registry, is_local};
-use crate::Result;
+use crate::types::Result;
 
 /// The token protocol has the first, and OAuth the second.
 #[derive(Deserialize)]
@@ -22,9 +22,10 @@ struct Token {
 }
 
 pub(super) fn credential(registry: &str) -> Result<Option<DockerCredential>> {
-    use CredentialRetrievalError::{
-        ConfigNotFound, ConfigReadError, HelperFailure, NoCredentialConfigured,
-    };
+    use CredentialRetrievalError::ConfigNotFound;
+    use CredentialRetrievalError::ConfigReadError;
+    use CredentialRetrievalError::HelperFailure;
+    use CredentialRetrievalError::NoCredentialConfigured;
     let key = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
     match docker_credential::get_credential(key) {
         Ok(credential) => Ok(Some(credential)),

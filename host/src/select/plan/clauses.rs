@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::words;
+use crate::types::words;
 
 pub(super) const MAX_CLAUSES: usize = 12;
 

@@ -13,7 +13,9 @@ use serde_json::json;
 use super::candidates::Audience;
 use super::{Selector, tiebreak};
 use crate::catalog::Release;
-use crate::{Caller, Message, Result, SkillId, Trigger};
+use crate::executor::success_rate;
+use crate::llm::Message;
+use crate::types::{Caller, Result, SkillId, Trigger};
 
 const SHORTLIST: usize = 8;
 const MAX_TASK: usize = 4000;
@@ -78,13 +80,13 @@ impl Selector {
     pub async fn plan(&self, task: &str, caller: &Caller) -> Result<Plan> {
         let (started, audience) = (std::time::Instant::now(), self.audience(caller).await?);
         let survey = self.survey(task, &audience).await?;
-        let Some(model) = &self.path.services.model else {
+        let Some(model) = &self.model else {
             return self.finish(survey, None, &audience).await;
         };
         let (reply, tokens) = model.decide(&self.messages(task, &survey).await?, 600).await;
         if tokens > 0 {
             let reason = "the model was asked for a plan";
-            self.path
+            self.runs
                 .record_selection(None, caller, Trigger::Semantic, reason, tokens, started)
                 .await;
         }
@@ -202,7 +204,7 @@ impl Selector {
             if !required.is_empty() {
                 card["requires"] = json!(required);
             }
-            if let Some(rate) = self.path.success_rate(&manifest.id).await? {
+            if let Some(rate) = success_rate(&self.storage, &manifest.id).await? {
                 card["success_rate"] = json!((rate * 100.0).round() / 100.0);
             }
             skills.push(card);

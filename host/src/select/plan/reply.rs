@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::types::text;
+
 pub(super) const MAX_STEPS: usize = 10;
 
 static ITEM: LazyLock<Regex> = LazyLock::new(|| {
@@ -29,9 +31,7 @@ impl Line {
     fn new(written: &str) -> Self {
         let tag = TAG.captures(written).map(|tag| tag[1].to_lowercase());
         let text = TAG.replace_all(written, " ").split_whitespace().collect::<Vec<_>>().join(" ");
-        Self {
-            text: crate::text::clip(text.trim_matches([' ', ':', '-', '：']), 1000).into(), tag
-        }
+        Self { text: text::clip(text.trim_matches([' ', ':', '-', '：']), 1000).into(), tag }
     }
 }
 
@@ -39,7 +39,7 @@ impl Line {
 /// there is no list, a line with a tag is a step.
 pub(super) fn steps(reply: &str) -> Vec<Line> {
     // Reasoning models think aloud first, in lists too.
-    let reply = crate::model::conclusion(reply).trim_start_matches('\u{feff}');
+    let reply = crate::llm::conclusion(reply).trim_start_matches('\u{feff}');
     let (mut items, mut numbered_at) = (Vec::<String>::new(), None);
     for line in reply.lines() {
         let Some(item) = ITEM.captures(line) else { continue };

@@ -10,7 +10,7 @@ use skillhost::{
 use super::{Moment, version};
 use crate::invalid;
 use crate::server::api::{Api, Call, Nothing};
-use crate::server::page::{Limit, Paging};
+use crate::server::page::{Limit, Page, Paging};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -167,15 +167,15 @@ pub fn add(api: &mut Api) {
     });
     api.route(Admin, "GET /v1/secrets", "List the secrets that have a value, without the values")
         .json(async |c: Call, query: Secrets| {
-            let all = c.operator()?.secrets(query.skill.as_ref(), query.scope.as_ref()).await?;
-            Ok(Paging::new(query.cursor, query.limit).cut(all, |secret| {
-                format!("{} {} {} {}", secret.skill, secret.name, secret.origin, secret.scope)
-            }))
+            let page = Paging::new(query.cursor, query.limit).page();
+            c.operator()?
+                .secrets_page(query.skill.as_ref(), query.scope.as_ref(), &page)
+                .await
+                .map(Page::from)
         });
-
     api.route(Admin, "GET /v1/approvals", "List all calls that wait for approval").json(
         async |c: Call, paging: Paging| {
-            Ok(paging.cut(c.operator()?.approvals().await?, |request| request.id.clone()))
+            c.operator()?.approvals_page(&paging.page()).await.map(Page::from)
         },
     );
     api.route(Admin, "POST /v1/approvals/{id}/approve", "Approve anyone's call")
@@ -186,7 +186,7 @@ pub fn add(api: &mut Api) {
     api.route(Admin, "POST /v1/api-keys", "Make an API key")
         .json(async |c: Call, terms: KeyTerms| c.operator()?.create_api_key(terms).await);
     api.route(Admin, "GET /v1/api-keys", "List API keys").json(async |c: Call, paging: Paging| {
-        Ok(paging.cut(c.operator()?.api_keys().await?, |key| key.id.clone()))
+        c.operator()?.api_keys_page(&paging.page()).await.map(Page::from)
     });
     api.route(Admin, "DELETE /v1/api-keys/{id}", "Revoke an API key")
         .json(async |c: Call, _: Nothing| c.operator()?.revoke_api_key(c.text("id")).await);

@@ -84,10 +84,10 @@ pub fn add(api: &mut Api) {
     );
     api.route(App, "GET /v1/schedules", "List schedules").json(
         async |c: Call, paging: WorkPaging<()>| {
-            let work = paging.work(&c.principal)?;
             paging
                 .fetch(
-                    |filter| async move { work.schedules(&filter).await },
+                    &c.principal,
+                    |work, filter| async move { work.schedules(&filter).await },
                     |schedule| &schedule.id,
                 )
                 .await
@@ -105,8 +105,13 @@ pub fn add(api: &mut Api) {
 
     api.route(App, "GET /v1/jobs", "List jobs").json(
         async |c: Call, paging: WorkPaging<JobStatus>| {
-            let work = paging.work(&c.principal)?;
-            paging.fetch(|filter| async move { work.jobs(&filter).await }, |job| &job.id).await
+            paging
+                .fetch(
+                    &c.principal,
+                    |work, filter| async move { work.jobs(&filter).await },
+                    |job| &job.id,
+                )
+                .await
         },
     );
     api.route(App, "POST /v1/jobs/{id}/retry", "Queue a dead job again").json(
@@ -122,10 +127,10 @@ pub fn add(api: &mut Api) {
 
     api.route(App, "GET /v1/notifications", "List undelivered notifications, without taking any")
         .json(async |c: Call, paging: WorkPaging<()>| {
-            let work = paging.work(&c.principal)?;
             paging
                 .fetch(
-                    |filter| async move { work.notifications(&filter).await },
+                    &c.principal,
+                    |work, filter| async move { work.notifications(&filter).await },
                     |message| &message.id,
                 )
                 .await

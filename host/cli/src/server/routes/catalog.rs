@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use skillhost::KeyRole::{Admin, Publisher};
+use skillhost::catalog::Rollout;
 use skillhost::{Error, ErrorCode, Package, PublicKey, PublishOptions};
 
 use super::Moment;
 use crate::server::api::{Api, Call, Nothing};
-use crate::server::page::Paging;
+use crate::server::page::{Page, Paging};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -64,7 +65,7 @@ pub fn add(api: &mut Api) {
         c.principal.upload(package, &options).await
     });
     api.route(Admin, "GET /v1/skills", "List all skills").json(async |c: Call, paging: Paging| {
-        Ok(paging.cut(c.operator()?.list().await?, |skill| skill.id.to_string()))
+        c.operator()?.list_page(&paging.page()).await.map(Page::from)
     });
     api.route(
         Admin,
@@ -99,9 +100,7 @@ pub fn add(api: &mut Api) {
 
     api.route(Admin, "GET /v1/reviews", "List the versions that wait for review").json(
         async |c: Call, paging: Paging| {
-            Ok(paging.cut(c.operator()?.drafts().await?, |draft| {
-                format!("{:.3} {}@{}", draft.published_at, draft.id, draft.version)
-            }))
+            c.operator()?.drafts_page(&paging.page()).await.map(Page::from)
         },
     );
     api.route(
@@ -116,7 +115,8 @@ pub fn add(api: &mut Api) {
         "Let a version run",
     )
     .action(async |c: Call, body: Approve| {
-        c.operator()?.approve_version(&c.skill()?, &c.version()?, body.hold, &body.reason).await
+        let rollout = if body.hold { Rollout::Held } else { Rollout::Everyone };
+        c.operator()?.approve_version(&c.skill()?, &c.version()?, rollout, &body.reason).await
     });
     api.route(
         Admin,
@@ -140,14 +140,28 @@ pub fn add(api: &mut Api) {
     .action(async |c: Call, why: Why| {
         c.operator()?.withdraw(&c.skill()?, &c.version()?, &why.reason).await
     });
+    api.route(
+        Admin,
+        "DELETE /v1/skills/{publisher}/{name}/versions/{version}",
+        "Delete a draft or a rejected version",
+    )
+    .action(async |c: Call, _: Nothing| {
+        c.operator()?.delete_version(&c.skill()?, &c.version()?).await
+    });
+    api.route(
+        Admin,
+        "DELETE /v1/skills/{publisher}/{name}",
+        "Delete a skill with all its users' data. One that has served must be disabled first",
+    )
+    .json(async |c: Call, _: Nothing| {
+        Ok(super::records::Deleted { deleted: c.operator()?.delete(&c.skill()?).await? })
+    });
     api.route(Admin, "POST /v1/evaluate", "Try all trigger cases against the whole catalog")
         .json(async |c: Call, _: Nothing| c.operator()?.evaluate().await);
 
     api.route(Admin, "GET /v1/publishers", "List the trusted keys").json(
         async |c: Call, paging: Paging| {
-            Ok(paging.cut(c.operator()?.trusted_keys().await?, |key| {
-                format!("{} {}", key.publisher, key.key_id)
-            }))
+            c.operator()?.trusted_keys_page(&paging.page()).await.map(Page::from)
         },
     );
     api.route(Admin, "POST /v1/publishers/{publisher}/keys", "Let a key sign for a publisher")

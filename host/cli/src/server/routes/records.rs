@@ -49,8 +49,8 @@ struct Audit {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Deleted {
-    deleted: u64,
+pub struct Deleted {
+    pub deleted: u64,
 }
 
 pub fn add(api: &mut Api) {
@@ -68,10 +68,11 @@ pub fn add(api: &mut Api) {
         .json(async |c: Call, _: Nothing| c.operator()?.run(c.parse("id")?).await);
     api.route(Admin, "GET /v1/stats", "Show use, success and latency for each version").json(
         async |c: Call, query: Stats| {
-            let all = c.operator()?.stats(query.skill.as_ref(), query.since.past()?).await?;
-            Ok(Paging::new(query.cursor, query.limit).cut(all, |row| {
-                format!("{} {}", row.skill, crate::output::or_blank(row.version.as_ref()))
-            }))
+            let page = Paging::new(query.cursor, query.limit).page();
+            c.operator()?
+                .stats_page(query.skill.as_ref(), query.since.past()?, &page)
+                .await
+                .map(Page::from)
         },
     );
     api.route(Admin, "GET /v1/timeline", "Show runs and latency over time; by default a day").json(

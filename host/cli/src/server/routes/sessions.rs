@@ -58,9 +58,12 @@ pub fn add(api: &mut Api) {
     );
     api.route(App, "GET /v1/sessions", "List sessions").json(
         async |c: Call, paging: WorkPaging<SessionStatus>| {
-            let work = paging.work(&c.principal)?;
             paging
-                .fetch(|filter| async move { work.sessions(&filter).await }, |session| &session.id)
+                .fetch(
+                    &c.principal,
+                    |work, filter| async move { work.sessions(&filter).await },
+                    |session| &session.id,
+                )
                 .await
         },
     );

@@ -63,8 +63,13 @@ pub fn add(api: &mut Api) {
     );
     api.route(App, "GET /v1/tasks", "List tasks").json(
         async |c: Call, paging: WorkPaging<Stage>| {
-            let work = paging.work(&c.principal)?;
-            paging.fetch(|filter| async move { work.tasks(&filter).await }, |task| &task.id).await
+            paging
+                .fetch(
+                    &c.principal,
+                    |work, filter| async move { work.tasks(&filter).await },
+                    |task| &task.id,
+                )
+                .await
         },
     );
     api.route(App, "GET /v1/tasks/{id}", "Show a task and its report")

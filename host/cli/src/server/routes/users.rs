@@ -8,7 +8,7 @@ use skillhost::{BindingChange, QuietHours, Result, User};
 use super::access::{Grant, Revoke, Secret, Value};
 use super::version;
 use crate::server::api::{Api, Call, Nothing};
-use crate::server::page::Paging;
+use crate::server::page::{Page, Paging};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -76,7 +76,7 @@ pub fn add(api: &mut Api) {
                 "List a user's calls that wait for approval",
             )
             .json(async |c: Call, paging: Paging| {
-                Ok(paging.cut(user(&c)?.approvals().await?, |request| request.id.clone()))
+                user(&c)?.approvals_page(&paging.page()).await.map(Page::from)
             });
             api.route(
                 App,
@@ -100,7 +100,7 @@ pub fn add(api: &mut Api) {
     for_skills!("/v1/orgs/{org}/users/{user}");
 }
 
-async fn set_secret(c: Call, body: Secret) -> Result<skillhost::SecretInfo> {
+async fn set_secret(c: Call, body: Secret) -> Result<skillhost::catalog::SecretInfo> {
     let (user, skill, version) = (user(&c)?, c.skill()?, version(body.version.as_deref())?);
     match body.value()? {
         Value::Plain(value) => {

@@ -1,0 +1,120 @@
+//! Running an admitted call, and checking what comes back.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Executor;
+use super::admit::Admitted;
+use super::nested::{Nested, Outer};
+use super::request::CallResult;
+use super::run_recorder::RunRecorder;
+use crate::capability::{Capabilities, Invocation, OutputGate};
+use crate::catalog::ToolSchemas;
+use crate::package::Idempotency;
+use crate::sandbox::{Execution, Meter};
+use crate::types::json::{OUTPUTS, Share, parse_in};
+use crate::types::{ErrorCode, Result};
+
+impl Executor {
+    pub(super) async fn execute(
+        self: &Arc<Self>,
+        admitted: Admitted,
+        outer: Option<&Outer>,
+        recorder: &mut RunRecorder,
+    ) -> Result<CallResult> {
+        let Admitted {
+            resolved,
+            request,
+            caller,
+            permit,
+            budget,
+            powers,
+            attachments,
+            approvals,
+            journal,
+            cause,
+            verifier,
+            ..
+        } = admitted;
+        let (release, clock) = (&resolved.release, &self.storage.clock);
+        let meter =
+            Arc::new(Meter::start(budget, outer.map(|outer| outer.invocation.meter.clone())));
+        let invocation = Arc::new(Invocation {
+            services: self.services.clone(),
+            release: release.clone(),
+            caller,
+            meter: meter.clone(),
+            powers,
+            run_id: recorder.record().id,
+            key_id: recorder.key_id(),
+            config: resolved.config().cloned(),
+            outer: outer.map(|outer| outer.invocation.clone()),
+            attachments,
+            skills: Nested::for_call(self, release, &permit, outer, approvals, verifier),
+            journal,
+            cause,
+            is_safe: request.idempotency == Idempotency::Safe,
+            gate: OutputGate::default(),
+            trace: Default::default(),
+        });
+        let sampled = resolved.skill.debug_until.is_some_and(|until| until > clock.now());
+        recorder.running(&invocation, sampled.then(|| request.json.clone()));
+
+        if invocation.journal.is_some() {
+            // Its lease, and the change that set it off, may not be on disk yet.
+            Box::pin(invocation.gate().unsynced(&self.storage, async { Ok(()) })).await?;
+        }
+        let execution = Execution {
+            program: request.program,
+            permit: permit.clone(),
+            meter,
+            host: Capabilities::new(invocation.clone()),
+            is_step: request.schemas.is_none(),
+            name: request.name,
+            replay: invocation
+                .journal
+                .clone()
+                .map(|journal| Arc::new(journal) as _)
+                .or_else(|| self.services.is_test.then(|| Arc::new(clock.clone()) as _)),
+            input: request.json,
+        };
+        let disabled =
+            async { Box::pin(self.services.catalog.until_disabled(&resolved.skill.id)).await };
+        let text = self
+            .sandbox
+            .run(execution, disabled)
+            .await
+            .and_then(|own| own.map_err(|failure| invocation.failed(&failure)))
+            .map_err(|error| invocation.explain(error))?;
+
+        // The permit is still held, which bounds how many large outputs are being checked at once.
+        let (output, share) = check_output(text, request.schemas.as_deref()).await?;
+        recorder.holds_memory(share);
+        drop(permit);
+        Ok(CallResult {
+            run_id: invocation.run_id,
+            version: release.version().clone(),
+            output,
+            artifacts: self.artifacts.store(&invocation).await?,
+            warnings: resolved.warnings(),
+            upgrade: resolved.upgrade.clone(),
+            log: None,
+            replayed: false,
+        })
+    }
+}
+
+async fn check_output(text: String, schemas: Option<&ToolSchemas>) -> Result<(Value, Share)> {
+    let size = text.len();
+    let (output, share) = parse_in(&OUTPUTS, text, ErrorCode::InvalidOutput)
+        .await
+        .map_err(|error| error.about("the skill's output"))?;
+    let Some(schema) = schemas.and_then(|schemas| schemas.output.as_ref()) else {
+        return Ok((output, share));
+    };
+    let checked = schema.check(output, size, ErrorCode::InvalidOutput).await;
+    checked
+        .map(|output| (output, share))
+        .map_err(|error| error.about("the output does not fit its schema"))
+}

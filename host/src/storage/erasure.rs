@@ -1,0 +1,95 @@
+//! Deleting all that a user, a skill or a version owns, as the [registry](super::registry) has it.
+
+use semver::Version;
+
+use super::columns::{Param, Value};
+use super::database::Database;
+use super::query::Query;
+use super::registry::{Expiry, OwnedBy, TABLES, Table};
+use super::transaction::Tx;
+use crate::types::{Result, Scope, SkillId};
+
+const FORGOTTEN: &str = "user:(forgotten)";
+/// How many runs one transaction deletes, so that other writers get their turn.
+const BATCH: u64 = 2000;
+
+/// Whose rows to delete.
+#[derive(Clone, Copy)]
+pub(crate) enum Subject<'a> {
+    /// What is stored under their id. Each of their scopes and own skills is a subject of its own.
+    User(&'a str),
+    Scope(&'a Scope),
+    Skill(&'a SkillId),
+    Version(&'a SkillId, &'a Version),
+}
+
+impl Subject<'_> {
+    /// The test for its rows, and the values of that, if `table` has any.
+    fn test(self, table: &Table) -> Option<(&'static str, Vec<Value>)> {
+        table.owners.iter().find_map(|owner| match (self, owner) {
+            (Self::User(user), OwnedBy::User) => Some(("user_id = $1", vec![user.value()])),
+            (Self::Scope(scope), OwnedBy::Scope) => Some(("scope = $1", vec![scope.value()])),
+            (Self::Skill(skill), OwnedBy::Skill | OwnedBy::Version) => {
+                Some(("skill = $1", vec![skill.value()]))
+            }
+            (Self::Version(skill, version), OwnedBy::Version) => {
+                Some(("skill = $1 AND version = $2", vec![skill.value(), version.value()]))
+            }
+            _ => None,
+        })
+    }
+
+    pub(super) fn deletions(self) -> Vec<Query> {
+        let of_table = |table: &Table| {
+            let (test, values) = self.test(table)?;
+            let deletions = table.deletions(test).into_iter();
+            Some(deletions.map(move |text| Query { text: text.into(), values: values.clone() }))
+        };
+        TABLES.iter().filter_map(of_table).flatten().collect()
+    }
+
+    /// The statements that take a user's id out of the rows that outlive them.
+    pub(super) fn redactions(self) -> Vec<Query> {
+        let Self::Scope(scope) = self else { return Vec::new() };
+        let columns =
+            TABLES.iter().flat_map(|table| table.mentions.iter().map(|it| (table.name, it)));
+        let redaction = |(table, column)| {
+            let update = format!("UPDATE {table} SET {column} = $2 WHERE {column} = $1");
+            Query::new(update).bind(scope).bind(FORGOTTEN)
+        };
+        columns.map(redaction).collect()
+    }
+
+    pub(super) fn batches(self) -> Vec<Query> {
+        let large = TABLES.iter().filter(|table| table.expiry == Expiry::WithRuns);
+        let batch = |table @ Table { name, key, .. }: &Table| {
+            let (test, values) = self.test(table)?;
+            let text = format!(
+                "DELETE FROM {name} WHERE ({key}) IN (SELECT {key} FROM {name} WHERE {test} LIMIT {BATCH})"
+            );
+            Some(Query { text: text.into(), values })
+        };
+        large.filter_map(batch).collect()
+    }
+}
+
+/// Deletes the subject's runs a few at a time, so that [`erase`] holds up nobody. Returns how many they were.
+pub(crate) async fn erase_runs(database: &Database, subject: Subject<'_>) -> Result<u64> {
+    let mut deleted = 0;
+    for batch in subject.batches() {
+        while let rows @ 1.. = database.execute(batch.clone()).await? {
+            deleted += rows;
+        }
+    }
+    Ok(deleted)
+}
+
+/// Returns how many rows it has deleted.
+pub(crate) async fn erase(tx: &mut Tx, subject: Subject<'_>) -> Result<u64> {
+    let mut deleted = 0;
+    for deletion in subject.deletions() {
+        deleted += tx.run(deletion).await?;
+    }
+    subject.redactions().into_iter().for_each(|redaction| tx.queue(redaction));
+    Ok(deleted)
+}

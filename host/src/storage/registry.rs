@@ -1,0 +1,133 @@
+//! Who owns each table's rows, and when they expire. Erasure, retention and backups follow from this, and a
+//! test fails for a table that is missing here.
+
+/// What a row goes with. It is deleted when any of its owners is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OwnedBy {
+    /// The one in its `user_id`.
+    User,
+    /// The user whose scope is in its `scope`, if that is a user's.
+    Scope,
+    /// The one in its `skill`.
+    Skill,
+    /// The one in its `skill` and `version`.
+    Version,
+    /// The row of this table whose key is in these columns.
+    Row(&'static str, &'static str),
+    /// The rows of this table that have its key in the column of that name. It goes with the last of them.
+    Shared(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Expiry {
+    Never,
+    /// At its `expires_at`, if that is set.
+    At,
+    /// When its id, which holds its time, is older than runs are kept. There may be millions.
+    WithRuns,
+    /// It holds only for this database server, and is left out of backups.
+    WithServer,
+}
+
+pub(super) struct Table {
+    pub name: &'static str,
+    /// Its primary key.
+    pub key: &'static str,
+    /// With none, its rows are the installation's.
+    pub owners: &'static [OwnedBy],
+    pub expiry: Expiry,
+    /// Columns that may hold a user's scope in a row that outlives them.
+    pub mentions: &'static [&'static str],
+}
+
+const fn table(name: &'static str, key: &'static str, owners: &'static [OwnedBy]) -> Table {
+    Table { name, key, owners, expiry: Expiry::Never, mentions: &[] }
+}
+
+impl Table {
+    const fn expiring(self, expiry: Expiry) -> Self {
+        Self { expiry, ..self }
+    }
+
+    const fn mentioning(self, mentions: &'static [&'static str]) -> Self {
+        Self { mentions, ..self }
+    }
+}
+
+use Expiry::At;
+use Expiry::WithRuns;
+use Expiry::WithServer;
+use OwnedBy::Row;
+use OwnedBy::Scope;
+use OwnedBy::Shared;
+use OwnedBy::Skill;
+use OwnedBy::User;
+use OwnedBy::Version;
+
+pub(super) static TABLES: &[Table] = &[
+    table("counters", "name", &[]),
+    table("installation", "name", &[]),
+    table("server_epoch", "id", &[]).expiring(WithServer),
+    table("changes", "seq", &[]).mentioning(&["scope"]),
+    table("audit", "seq", &[]).mentioning(&["scope", "actor"]),
+    table("publisher_keys", "publisher, key_id", &[]),
+    table("disabled_publishers", "publisher", &[]),
+    table("api_keys", "id", &[User]),
+    table("sign_ins", "hash", &[]).expiring(At),
+    table("skills", "skill", &[Skill]),
+    table("versions", "skill, version", &[Version]),
+    table("signatures", "skill, version, key_id", &[Version]),
+    table("version_files", "skill, version, path", &[Version]),
+    table("blobs", "digest", &[Shared("version_files")]),
+    table("triggers", "skill, version, place", &[Version]),
+    table("vectors", "model, skill, texts", &[Skill]),
+    table("bindings", "skill, scope", &[Skill, Scope]),
+    table("preferences", "skill, scope", &[Skill, Scope]),
+    table("grants", "skill, scope, permission", &[Skill, Scope]),
+    table("secrets", "skill, scope, name, origin", &[Skill, Scope]),
+    table("allowances", "skill, scope", &[Skill, Scope]),
+    table("user_scopes", "user_id, scope", &[User]),
+    table("migrated_owners", "scope", &[Scope]),
+    table("users", "user_id, org", &[User]),
+    table("spending", "skill, user_id, org, period_ms", &[Skill, User]),
+    table("kv_totals", "skill, scope, org", &[Skill, Scope]),
+    table("kv", "skill, scope, org, name", &[Row("kv_totals", "skill, scope, org")]),
+    table("runs", "id", &[Skill, User]).expiring(WithRuns),
+    table("run_totals", "skill, span, start, version", &[Skill]).expiring(At),
+    table("approvals", "id", &[Skill, User]).expiring(At),
+    table("idempotency", "id", &[Skill, User]).expiring(At),
+    table("artifacts", "run_id, name", &[Skill, User]).expiring(At),
+    table("samples", "run_id", &[Skill, User]).expiring(At),
+    table("schedules", "id", &[Skill, User]),
+    table("events", "id", &[User]).expiring(At),
+    table("jobs", "id", &[Skill, User]).expiring(At),
+    table("journal", "job, position", &[Row("jobs", "job")]),
+    table("outbox", "id", &[Skill, User]).expiring(At),
+    table("sessions", "id", &[Skill, User]).expiring(At),
+    table("tasks", "id", &[Skill, User]).expiring(At),
+    table("task_artifacts", "task, name", &[Row("tasks", "task")]),
+];
+
+impl Table {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TABLES.iter().find(|table| table.name == name)
+    }
+
+    /// The statements that delete its rows that pass `test`, after what belongs to those. Its own comes last.
+    pub fn deletions(&self, test: &str) -> Vec<String> {
+        let Self { name, key, .. } = self;
+        let parts =
+            TABLES.iter().flat_map(|part| part.owners.iter().map(move |owner| (part, owner)));
+        let parts = parts.filter_map(|(Self { name: part, key: shared, .. }, owner)| match owner {
+            Row(owner, columns) if owner == name => Some(format!(
+                "DELETE FROM {part} WHERE ({columns}) IN (SELECT {key} FROM {name} WHERE {test})"
+            )),
+            Shared(owner) if owner == name => Some(format!(
+                "DELETE FROM {part} WHERE {shared} IN (SELECT {shared} FROM {name} WHERE {test})
+                AND NOT EXISTS (SELECT 1 FROM {name} WHERE {name}.{shared} = {part}.{shared} AND NOT ({test}))"
+            )),
+            _ => None,
+        });
+        parts.chain([format!("DELETE FROM {name} WHERE {test}")]).collect()
+    }
+}

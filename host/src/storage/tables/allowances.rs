@@ -1,0 +1,42 @@
+//! Cooldowns and budgets, as admins set them.
+
+use sqlx::FromRow;
+
+use crate::storage::columns::{Int, Text};
+use crate::storage::database::Database;
+use crate::storage::transaction::Tx;
+use crate::types::{Result, Scope, SkillId};
+
+#[derive(FromRow)]
+pub(crate) struct AllowanceRow {
+    #[sqlx(try_from = "Text")]
+    pub scope: Scope,
+    #[sqlx(try_from = "Int")]
+    pub cooldown_ms: Option<u64>,
+    #[sqlx(try_from = "Int")]
+    pub calls: Option<u64>,
+    #[sqlx(try_from = "Int")]
+    pub fuel: Option<u64>,
+    #[sqlx(try_from = "Int")]
+    pub tokens: Option<u64>,
+    #[sqlx(try_from = "Int")]
+    pub period_ms: u64,
+}
+
+pub(crate) async fn of_skill(database: &Database, skill: &SkillId) -> Result<Vec<AllowanceRow>> {
+    sql!("SELECT * FROM allowances WHERE skill = $1 ORDER BY scope", skill).sound(database).await
+}
+
+pub(crate) fn insert(tx: &mut Tx, skill: &SkillId, row: &AllowanceRow) {
+    let AllowanceRow { scope, cooldown_ms, calls, fuel, tokens, period_ms } = row;
+    tx.queue(sql!(
+        "INSERT INTO allowances (skill, scope, cooldown_ms, calls, fuel, tokens, period_ms) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        skill, scope, cooldown_ms, calls, fuel, tokens, period_ms
+    ));
+}
+
+/// Says whether there was one.
+pub(crate) async fn remove(tx: &mut Tx, skill: &SkillId, scope: &Scope) -> Result<bool> {
+    Ok(tx.run(sql!("DELETE FROM allowances WHERE skill = $1 AND scope = $2", skill, scope)).await?
+        > 0)
+}

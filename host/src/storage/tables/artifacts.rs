@@ -1,0 +1,98 @@
+//! The files that runs have made.
+
+use sqlx::FromRow;
+
+use crate::storage::columns::{Int, Text};
+use crate::storage::database::{Database, Reader};
+use crate::storage::transaction::Tx;
+use crate::storage::work::Reach;
+use crate::types::{Caller, Digest, Result, RunId, SkillId};
+
+#[derive(FromRow)]
+pub(crate) struct ArtifactRow {
+    pub name: String,
+    pub media_type: String,
+    #[sqlx(try_from = "Text")]
+    pub digest: Digest,
+    #[sqlx(try_from = "Int")]
+    pub size: u64,
+}
+
+#[derive(FromRow)]
+pub(crate) struct WithContent {
+    #[sqlx(flatten)]
+    pub artifact: ArtifactRow,
+    pub content: Vec<u8>,
+}
+
+/// How many bytes a skill keeps for one caller.
+pub(crate) async fn size_held(
+    tx: &mut Tx,
+    skill: &SkillId,
+    caller: &Caller,
+    now: i64,
+) -> Result<u64> {
+    let query = sql!(
+        "SELECT CAST(SUM(size) AS BIGINT) FROM artifacts WHERE skill = $1 AND user_id = $2 AND org = $3 AND expires_at > $4",
+        skill,
+        caller.user_id(),
+        caller.org_id(),
+        now
+    );
+    query.count(tx).await
+}
+
+/// The run that has made an artifact.
+pub(crate) struct Maker<'a> {
+    pub run: RunId,
+    pub skill: &'a SkillId,
+    pub caller: &'a Caller,
+}
+
+pub(crate) async fn insert(
+    tx: &mut Tx,
+    maker: &Maker<'_>,
+    row: &ArtifactRow,
+    content: &[u8],
+    expires_at: i64,
+) -> Result<()> {
+    let (Maker { run, skill, caller }, ArtifactRow { name, media_type, digest, size }) =
+        (maker, row);
+    let insert = sql!(
+        "INSERT INTO artifacts (run_id, skill, user_id, org, group_id, conversation, name, media_type, digest, size, expires_at, content)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+        run, skill, caller.user_id(), caller.org_id(), caller.group, caller.conversation, name, media_type, digest, size,
+        expires_at, content
+    );
+    tx.run(insert).await.map(drop)
+}
+
+pub(crate) async fn of_run(database: &Database, run: RunId, now: i64) -> Result<Vec<ArtifactRow>> {
+    let query = sql!(
+        "SELECT name, media_type, digest, size FROM artifacts WHERE run_id = $1 AND expires_at + 0 > $2 ORDER BY name",
+        run,
+        now
+    );
+    query.sound(database.synced()).await
+}
+
+/// Any that has this digest, and is within `reach`.
+pub(crate) async fn find(
+    from: Reader<'_>,
+    reach: Reach<'_>,
+    digest: Digest,
+    now: i64,
+) -> Result<Option<WithContent>> {
+    let query = match reach.user {
+        Some(user) => sql!(
+            "SELECT * FROM artifacts WHERE digest = $1 AND user_id = $3 AND expires_at + 0 > $2",
+            digest,
+            now,
+            user
+        ),
+        None => {
+            sql!("SELECT * FROM artifacts WHERE digest = $1 AND expires_at + 0 > $2", digest, now)
+        }
+    };
+    query.filter(reach.tests()).then(" LIMIT 1").optional(from).await
+}

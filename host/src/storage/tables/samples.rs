@@ -1,0 +1,25 @@
+//! Debug samples of runs.
+
+use crate::storage::database::Database;
+use crate::storage::transaction::Tx;
+use crate::types::{Caller, Result, RunId, SkillId};
+
+pub(crate) fn insert(
+    tx: &mut Tx,
+    run: RunId,
+    skill: &SkillId,
+    caller: &Caller,
+    sealed: Vec<u8>,
+    expires_at: i64,
+) {
+    tx.queue(sql!(
+        "INSERT INTO samples (run_id, skill, user_id, expires_at, sealed) VALUES ($1, $2, $3, $4, $5)",
+        run, skill, caller.user, expires_at, sealed
+    ));
+}
+
+pub(crate) async fn sealed(database: &Database, run: RunId, now: i64) -> Result<Option<Vec<u8>>> {
+    sql!("SELECT sealed FROM samples WHERE run_id = $1 AND expires_at > $2", run, now)
+        .value(database.synced())
+        .await
+}

@@ -1,0 +1,185 @@
+//! Encryption at rest, and hashes that mean nothing outside this installation.
+
+use std::io::Write;
+use std::path::Path;
+
+use chacha20poly1305::aead::{Aead, Payload};
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+use hmac::{Hmac, Mac};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::Sha256;
+
+use super::database::{Database, Reader};
+use super::fault;
+use super::home::{Home, create_private};
+use super::upgrade;
+use super::work::Weight;
+use crate::storage::installation;
+use crate::types::{Cause, Digest, Error, OrInternal, Result, random, text};
+
+const NONCE: usize = 24;
+/// The name of a value that is sealed with the installation's key, by which a node knows whether it has that key.
+pub(super) const MARK: &str = "records";
+
+pub(crate) struct Vault {
+    /// Its key is never in the database.
+    master: XChaCha20Poly1305,
+    /// Whether `master` is the cipher that this installation uses.
+    key_fits: bool,
+    /// Whether the records are still under a key that 0.1.0 kept in the database.
+    awaits_key: bool,
+    /// Keyed by a salt in the database, so that all nodes agree.
+    hasher: Hmac<Sha256>,
+}
+
+impl Vault {
+    pub async fn open(home: &Home, database: &Database, key_file: Option<&Path>) -> Result<Self> {
+        let path = key_file.map_or_else(|| home.path(Home::MASTER_KEY), Path::to_owned);
+        let salt = installation::get_or_insert(database, "salt", &random::<32>()).await?;
+        let mut key = random::<32>();
+        // Where the database has been set up, a new key would only be mistaken for its own.
+        if key_file.is_none()
+            && !path.exists()
+            && installation::get(database.reader(), MARK).await?.is_none()
+        {
+            let _lock = home.lock().await?;
+            if !path.exists() {
+                create_private(&path, |file| {
+                    writeln!(file, "{}", hex::encode(key)).map_err(|e| Error::file(&path, e))
+                })?;
+            }
+        }
+        let has_key = key_file.is_some() || path.exists();
+        if has_key {
+            hex::decode_to_slice(text::decode(&text::read_file(&path, 1024)?)?.trim(), &mut key)
+                .map_err(|_| err!(Internal, "{} must hold 64 hex digits", path.display()))?;
+        }
+        let master = XChaCha20Poly1305::new(&key.into());
+        let mut mark =
+            installation::get_or_insert(database, MARK, &seal(&master, MARK, &[])?).await?;
+        let from_salt = XChaCha20Poly1305::new(&(*Digest::of(&salt).as_bytes()).into());
+        if has_key && open(&from_salt, MARK, &mark).is_ok() {
+            upgrade::rekey(database, &from_salt, &master).await?;
+            mark = installation::get(database.reader(), MARK).await?.unwrap_or_default();
+        }
+        Ok(Self {
+            key_fits: open(&master, MARK, &mark).is_ok(),
+            awaits_key: open(&from_salt, MARK, &mark).is_ok(),
+            master,
+            hasher: Hmac::new_from_slice(&salt).or_internal("salt")?,
+        })
+    }
+
+    /// Fails if this process could not read what others have stored, nor they what it stores.
+    pub fn check_key(&self) -> Result<()> {
+        ensure!(
+            !self.awaits_key,
+            Internal,
+            "this installation has kept its key in the database, and now needs a master key; name the {} of the node that stored its secrets, or with no secrets a new key, as `master_key_file`",
+            Home::MASTER_KEY
+        );
+        ensure!(
+            self.key_fits,
+            Internal,
+            "the {} that the database was set up with is missing; every node needs that one, in its home folder or as its `master_key_file`",
+            Home::MASTER_KEY
+        );
+        Ok(())
+    }
+
+    /// Encrypts `value` so that it opens only for the same `place`: a row cannot be moved to another owner.
+    pub fn seal(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+        self.seal_bytes(place, &serde_json::to_vec(value).or_internal("encoding")?)
+    }
+
+    pub fn seal_bytes(&self, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
+        self.check_key()?;
+        seal(&self.master, place, plain)
+    }
+
+    pub fn open_sealed<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
+        read(&self.open_bytes(place, sealed)?)
+    }
+
+    pub fn open_bytes(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        open(&self.master, place, sealed).map_err(|error| match self.key_fits {
+            true => fault::damaged(format!("{place} does not decrypt"))
+                .because(Cause::DamagedRow(place.into())),
+            false => error,
+        })
+    }
+
+    pub fn open_secret<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
+        read(&open(&self.master, place, sealed)?)
+    }
+
+    /// A column that was sealed for its row's `id`. SQL's null reads as JSON's.
+    pub fn open_optional<T: DeserializeOwned>(&self, id: &str, sealed: Option<&[u8]>) -> Result<T> {
+        sealed.map_or_else(|| read(b"null"), |sealed| self.open_sealed(id, sealed))
+    }
+
+    /// The same for an item of a page, whose `weight` it adds to.
+    pub fn open_weighed<T: DeserializeOwned>(
+        &self,
+        id: &str,
+        sealed: Option<&[u8]>,
+        weight: &mut Weight,
+    ) -> Result<T> {
+        let Some(sealed) = sealed else { return read(b"null") };
+        let plain = self.open_bytes(id, sealed)?;
+        weight.add(&plain);
+        read(&plain)
+    }
+
+    /// To be asked before acting on damage: after a restore beneath this process, every row looks damaged.
+    pub async fn confirm_key(&self, from: Reader<'_>) -> Result<()> {
+        self.check_key()?;
+        let mark = installation::get(from, MARK).await?.unwrap_or_default();
+        ensure!(
+            open(&self.master, MARK, &mark).is_ok(),
+            Internal,
+            "the database has been restored and has other keys now; restart this host"
+        );
+        Ok(())
+    }
+
+    /// What stands for `hash` within one organization. It is made from the hash and not from its parts, so
+    /// that a migration can move stored ones.
+    pub fn within(&self, org: &str, hash: String) -> String {
+        if org.is_empty() { hash } else { self.hash("tenant", &[org, &hash]) }
+    }
+
+    /// A hash of `parts`, different for each `purpose`.
+    pub fn hash(&self, purpose: &str, parts: &[&str]) -> String {
+        let mut hasher = self.hasher.clone();
+        for part in [purpose].iter().chain(parts) {
+            hasher.update(&(part.len() as u64).to_le_bytes());
+            hasher.update(part.as_bytes());
+        }
+        hex::encode(&hasher.finalize().into_bytes()[..16])
+    }
+}
+
+pub(super) fn seal(cipher: &XChaCha20Poly1305, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
+    let nonce = random::<NONCE>();
+    let sealed = cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: place.as_bytes() });
+    Ok([&nonce[..], &sealed.or_internal("encrypting")?].concat())
+}
+
+pub(super) fn open(cipher: &XChaCha20Poly1305, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+    let plain = sealed.split_first_chunk::<NONCE>().and_then(|(nonce, rest)| {
+        cipher.decrypt(&(*nonce).into(), Payload { msg: rest, aad: place.as_bytes() }).ok()
+    });
+    plain.ok_or_else(|| {
+        err!(
+            Internal,
+            "stored data does not decrypt: this home's {} is not the one that it was stored with",
+            Home::MASTER_KEY
+        )
+    })
+}
+
+fn read<T: DeserializeOwned>(plain: &[u8]) -> Result<T> {
+    serde_json::from_slice(plain).map_err(|_| err!(Internal, "decrypted data is unreadable"))
+}
