@@ -19,7 +19,7 @@ fn count() -> Call {
 }
 
 async fn ask(world: &World, call: Call) -> ApprovalRequest {
-    refused(world.host.call(call).await, ApprovalRequired, "skillhost approve apr_")
+    refused(world.host.call(call).await, ApprovalRequired, "needs approval")
         .approval_request()
         .unwrap()
 }

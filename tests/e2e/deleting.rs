@@ -8,7 +8,7 @@ fn draft(number: usize) -> Skill {
     let component = wat::running(&format!("(drop (i32.const {number}))"));
     Skill::prebuilt("acme/new", component)
         .version(&format!("1.0.{number}"))
-        .file("notes.txt", format!("the notes of draft {number}."))
+        
 }
 
 fn compiled(world: &World) -> Vec<u64> {
@@ -23,13 +23,13 @@ async fn a_rejected_draft_loses_its_code_and_a_deleted_one_all_that_no_other_sha
     let (world, id) = (World::new().await, parse("acme/new"));
     world.unshare_cache();
     for number in 0..3 {
-        world.draft(&draft(number).file("shared.txt", "in every draft")).await;
+        world.draft(&draft(number).key("instructions = 'shared.md'").file("shared.md", "In every draft.")).await;
     }
     world.operator.reject_version(&id, &parse("1.0.0"), "").await.unwrap();
     assert_eq!(compiled(&world).len(), 2);
     world.operator.delete_version(&id, &parse("1.0.0")).await.unwrap();
     world.cli().ok("delete acme/new@1.0.1");
-    assert_eq!((compiled(&world).len(), world.count("blobs").await), (1, 4));
+    assert_eq!((compiled(&world).len(), world.count("blobs").await), (1, 3));
 
     let (node, key) = world.serve(KeyRole::Admin).await;
     let line = "DELETE /v1/skills/acme/new/versions/1.0.2";
@@ -62,8 +62,7 @@ async fn a_skill_that_has_served_goes_only_whole_and_once_it_is_disabled() {
 
     refused(
         world.operator.delete_version(&id, &parse("1.0.0")).await,
-        IllegalTransition,
-        "has served",
+        IllegalTransition, "whole skill",
     );
     refused(
         world.cli().json("delete acme/probe"),
@@ -94,7 +93,7 @@ async fn a_publishers_key_may_upload_only_so_many_drafts_and_bytes() {
     let upload = async |skill: Skill| {
         publisher.upload(skill.signed(&world.key), &PublishOptions::default()).await
     };
-    refused(upload(draft(0).file("large.bin", vec![0; 1 << 20])).await, OverBudget, "MB");
+    refused(upload(draft(0).key("instructions = 'large.md'").file("large.md", vec![b'x'; 1 << 20])).await, OverBudget, "MB");
     upload(draft(0)).await.unwrap();
     upload(draft(1)).await.unwrap();
     world.operator.reject_version(&parse("acme/new"), &parse("1.0.0"), "").await.unwrap();
@@ -123,4 +122,18 @@ async fn compiled_code_on_disk_stays_within_its_budget_and_what_is_dropped_is_co
     assert_eq!(compiled(&world).len(), 2);
     let host = world.second_host().open().await.unwrap();
     host.call(Call::new(parse("acme/s0"), json!({}), ann())).await.unwrap();
+}
+
+#[tokio::test]
+async fn damaged_drafts_and_skills_can_be_deleted() {
+    let (world, id) = (World::new().await, parse("acme/new"));
+    for number in 0..2 {
+        world.draft(&draft(number)).await;
+    }
+    world.sql("UPDATE versions SET manifest = '?', outline = '?'").await;
+    world.operator.delete_version(&id, &parse("1.0.0")).await.unwrap();
+    world.sql("UPDATE skills SET owner = '?'").await;
+    refused(world.host.operator("").delete(&id).await, InvalidInput, "an id");
+    world.operator.delete(&id).await.unwrap();
+    assert_eq!((world.count("versions").await, world.count("skills").await), (0, 0));
 }

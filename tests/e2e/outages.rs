@@ -289,3 +289,76 @@ async fn the_text_of_an_internal_error_reaches_only_the_log() {
     }
     assert!(node.log().contains("database: "), "{}", node.log());
 }
+
+#[tokio::test]
+async fn a_step_cannot_take_a_guards_silence_for_the_answer_of_a_skill_that_it_calls() {
+    struct InnerOnly(Arc<AtomicBool>);
+    #[skillhost::async_trait]
+    impl BeforeCall for InnerOnly {
+        async fn before_call(&self, call: PendingCall<'_>) -> Result<Decision, Box<dyn std::error::Error + Send + Sync>> {
+            if call.calling_skill.is_some() && self.0.load(SeqCst) { Err("down".into()) } else { Ok(Decision::Allow) }
+        }
+    }
+    let fails = Arc::new(AtomicBool::new(true));
+    let world = World::with("", |builder| builder.before_call(InnerOnly(fails.clone()))).await;
+    world.install(&Skill::probe().id("acme/inner")).await;
+    world.install(&Skill::probe().needs(&["skill:acme/inner"])).await;
+    let session = world.start(json!([["try", "skill", "acme/inner", "run", [["echo", 1]]]])).await;
+    assert_eq!(session.status, SessionStatus::Active);
+    fails.store(false, SeqCst);
+    world.pass_time(Duration::from_mins(6));
+    world.drain().await;
+    assert_eq!(world.session(&session).await.output, Some(json!([[1]])));
+}
+
+#[tokio::test]
+async fn a_job_waits_while_a_row_of_the_catalog_is_damaged() {
+    let world = World::new().await;
+    world.install(&Skill::background()).await;
+    world.bind(PROBE, "user:ann", Binding::on()).await;
+    world.queue(json!([])).await;
+    world.sql("UPDATE bindings SET version = '?'").await;
+    let host = world.second_host().open().await.unwrap();
+    host.worker().drain().await.unwrap();
+    assert_eq!(world.last_job().await.status, Waiting);
+    host.operator("root").unbind(&parse(PROBE), &parse("user:ann")).await.unwrap();
+    world.pass_time(Duration::from_mins(6));
+    assert_eq!(host.worker().drain().await.unwrap().completed, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_step_that_kills_its_worker_is_dead_after_its_attempts() {
+    let (world, gate) = Gate::world("[background]\nattempts = 2").await;
+    world.install(&Skill::probe().needs(&["tool:gate"]).timeout(60_000)).await;
+    let session = world.start(json!([["sleep", 1000], ["repeat", 100, "spin", 4_000_000_000u64], ["tool", "gate"]])).await;
+    world.pass_time(Duration::from_secs(2));
+    for _ in 0..2 {
+        world.crash_worker_when(async || world.host.free_slots() < 64).await;
+    }
+    world.drain().await;
+    assert_eq!((world.last_job().await.status, gate.arrivals()), (Dead, 0));
+    refused(world.session(&session).await.problem.map_or(Ok(()), Err), Internal, "its worker died");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn slow_jobs_of_one_organization_leave_a_slot_for_another() {
+    let (world, gate) = Gate::world("").await;
+    let queue = async |skill: &str, org: &str, steps: Value| {
+        world.operator.trust(skill.split('/').next().unwrap(), &world.key.public_key()).await.unwrap();
+        world.install(&Skill::background().id(skill).needs(&["tool:gate"]).timeout(60_000)).await;
+        let mut new = skillhost::NewSchedule::new(parse(skill), When::At(Timestamp::UNIX_EPOCH), caller(json!({"org": org, "user": skill})));
+        (new.tool, new.input) = (Some("run".into()), json!({"steps": steps}));
+        world.host.schedule(new).await.unwrap();
+    };
+    for n in 0..9 {
+        queue(&format!("p{n}/slow"), "a", json!([["tool", "gate"]])).await;
+    }
+    let other = async {
+        gate.reached_by(7).await;
+        queue("acme/quick", "b", json!([])).await;
+        eventually("it is done", async || world.last_job().await.status == Completed).await;
+        assert_eq!(gate.arrivals(), 7);
+        gate.open();
+    };
+    world.host.worker().run(other).await;
+}

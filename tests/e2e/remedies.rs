@@ -55,7 +55,7 @@ async fn the_route_that_a_refusal_names_lifts_it() {
         matches!(error.cause(), Some(Cause::MissingPermissions { missing, .. }) if *missing == [parse("kv")])
     );
 
-    let (node, key) = world.serve(KeyRole::Admin).await;
+    let (node, key) = world.serve(KeyRole::App).await;
     let (line, call) = (
         "POST /v1/skills/acme/probe/call",
         json!({"tool": "run", "input": {"steps": []}, "caller": caller}),

@@ -270,3 +270,27 @@ async fn a_confined_key_reaches_only_the_work_of_its_own_place() {
         "400 invalid_input"
     );
 }
+
+#[tokio::test]
+async fn an_event_that_names_only_a_user_fires_a_manifests_trigger_in_each_of_their_organizations() {
+    let (world, [a, b, _]) = (World::new().await, anns());
+    let trigger = "[[triggers]]\nevent = 'ping'\ntool = 'run'\ninput = { steps = [] }";
+    world.publish(&Skill::background().wants(&["schedule"]).table(trigger)).await;
+    world.grant(PROBE, "schedule", "user@b:ann").await;
+    for ann in [a, b] {
+        world.run(PROBE, ann, json!([])).await.unwrap();
+    }
+    assert_eq!(world.host.emit("ping", json!({}), &ann()).await.unwrap().jobs.len(), 1);
+    assert_eq!(world.last_job().await.org.as_deref(), Some("b"));
+}
+
+#[tokio::test]
+async fn a_user_who_names_no_organization_takes_a_consent_back_in_all() {
+    let (world, [a, ..]) = (World::new().await, anns());
+    world.publish(&Skill::probe().needs(&["kv"])).await;
+    let (ann, id, kv) = (world.host.user("ann"), parse(PROBE), [parse("kv")]);
+    ann.clone().in_org("a").consent(&id, &kv, &Default::default()).await.unwrap();
+    world.run(PROBE, a.clone(), json!([])).await.unwrap();
+    ann.revoke(&id, &kv).await.unwrap();
+    refused(world.run(PROBE, a, json!([])).await, PermissionRequired, "kv");
+}

@@ -118,7 +118,11 @@ impl Context {
         })
     }
 
-    fn actor(&self) -> String {
+    fn format(&self) -> output::Format {
+if self.global.json { output::Format::Json } else { output::Format::Text }
+}
+
+fn actor(&self) -> String {
         let name = self.global.actor.clone().or_else(|| std::env::var("USER").ok());
         name.filter(|name| !name.is_empty()).unwrap_or_else(|| "operator".into())
     }
@@ -138,7 +142,7 @@ fn main() -> ExitCode {
         .and_then(|matches| Cli::from_arg_matches(&matches))
         .unwrap_or_else(|error| {
             if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
-                output::Output::failure(invalid(error.to_string())).print(true);
+                output::Output::failure(invalid(error.to_string())).print(output::Format::Json);
             }
             error.exit()
         });
@@ -167,5 +171,5 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.unwrap_or_else(output::Output::failure).print(context.global.json)
+    outcome.unwrap_or_else(output::Output::failure).print(context.format())
 }

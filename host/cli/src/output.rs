@@ -10,6 +10,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use skillhost::{Error, Timestamp};
 
+/// For people, or for programs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+Text,
+Json,
+}
+
 /// One result in both forms.
 pub struct Output {
     /// Absent if the command has used standard output itself.
@@ -72,7 +79,8 @@ impl Output {
         self
     }
 
-    pub fn print(mut self, as_json: bool) -> ExitCode {
+    pub fn print(mut self, format: Format) -> ExitCode {
+let as_json = format == Format::Json;
         if let Some(json) = self.json.as_mut().filter(|_| as_json) {
             if let Some(error) = &self.error {
                 json["error"] = json!(error);

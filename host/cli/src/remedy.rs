@@ -2,7 +2,7 @@
 
 use skillhost::input::shell_word;
 use skillhost::types::{Field, Remedy};
-use skillhost::{Error, ErrorCode};
+use skillhost::{Error, ErrorCode, Permission, Scope};
 
 pub fn for_terminal(error: Error) -> Error {
     worded(error, command)
@@ -89,7 +89,7 @@ fn command(remedy: &Remedy) -> Option<String> {
             run("make room with", format!("delete {publisher}/NAME@VERSION"))
         }
         Remedy::Trust { publisher } => {
-            run("trust one with", format!("trust add {publisher} KEY.pub"))
+            run("if you trust its author, run", format!("trust add {publisher} KEY.pub"))
         }
         Remedy::Countersign => "add it with `skillhost sign`, and publish the package again".into(),
         Remedy::Show { skill } => run("see", format!("show {skill}")),
@@ -121,14 +121,18 @@ fn command(remedy: &Remedy) -> Option<String> {
 
 /// Nothing for what only the server's operator or the skill's author can do.
 fn request(remedy: &Remedy) -> Option<String> {
-    let scoped = |method: &str, skill, scope: &skillhost::Scope, rest: &str| {
-        let scope = scope.to_string();
-        format!(
-            "{method} /v1/skills/{skill}/scopes/{}/{rest}",
-            percent_encoding::utf8_percent_encode(&scope, SEGMENT)
-        )
-    };
-    let route = match remedy {
+    let segment = |text: &str| percent_encoding::utf8_percent_encode(text, SEGMENT).to_string();
+let scoped = |method: &str, skill, scope: &Scope, rest: &str| format!("{method} /v1/skills/{skill}/scopes/{}/{rest}", segment(&scope.to_string()));
+// An app's key may act on a user's own word, and only an admin's in any scope.
+let own = |method: &str, skill, scope: &Scope, rest: &str| {
+let (org, scope) = match scope {
+Scope::InOrg { org, scope, .. } => (format!("/orgs/{}", segment(org)), &**scope),
+scope => (String::new(), scope),
+};
+let Scope::User(user) = scope else { return None };
+Some(format!("{method} /v1{org}/users/{}/skills/{skill}/{rest}", segment(user)))
+};
+let route = match remedy {
         Remedy::Give { field } => {
             let name = match field {
                 Field::Tool => "tool",
@@ -153,12 +157,16 @@ fn request(remedy: &Remedy) -> Option<String> {
         Remedy::DeleteDrafts { .. } => {
             return Some("ask an admin to approve or delete some".into());
         }
-        Remedy::Grant { skill, scope, .. } => scoped("POST", skill, scope, "grant"),
-        Remedy::SetSecret { skill, name, scope, .. } => {
-            scoped("PUT", skill, scope, &format!("secrets/{name}"))
-        }
-        Remedy::Unbind { skill, scope } => scoped("DELETE", skill, scope, "binding"),
-        Remedy::RemovePreference { skill, scope } => scoped("DELETE", skill, scope, "preference"),
+        Remedy::Grant { skill, scope, permissions, in_groups } => {
+let consent = own("POST", skill, scope, "consent").filter(|_| !permissions.iter().any(Permission::needs_admin));
+consent.unwrap_or_else(|| scoped("POST", skill, scope, "grant")) + if *in_groups { " with `in_groups`" } else { "" }
+}
+Remedy::SetSecret { skill, name, scope, .. } => {
+let rest = format!("secrets/{name}");
+own("PUT", skill, scope, &rest).unwrap_or_else(|| scoped("PUT", skill, scope, &rest))
+}
+Remedy::Unbind { skill, scope } => scoped("DELETE", skill, scope, "binding"),
+        Remedy::RemovePreference { skill, scope } => own("DELETE", skill, scope, "binding")?,
         Remedy::Bind { skill } | Remedy::Configure { skill } => {
             format!("PUT /v1/skills/{skill}/scopes/SCOPE/binding")
         }

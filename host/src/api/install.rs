@@ -114,7 +114,7 @@ impl Operator {
             published.state
         );
         if let Err(stop) = self.host.parts.catalog.cache.require_enabled(&manifest.id).await {
-            published.warnings.push(stop.to_string());
+            published.warnings.push(format!("{stop}; see `skillhost enable`"));
         }
         let details = self.show(&manifest.id).await?;
         if details.manifest.version > manifest.version {

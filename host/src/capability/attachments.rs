@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use wasmtime::component::Resource;
 
-use super::quota::{Quota, check_size};
+use crate::types::{MIB, Result, text};
 use super::{Capabilities, Reply, bindings};
-use crate::config::MIB;
-use crate::types::{Result, text};
+use super::quota::{Quota, check_size};
 
 const QUOTA: Quota = Quota { name: "attachments", operations: 10_000, bytes: 128 * MIB };
 const MAX_COUNT: usize = 16;

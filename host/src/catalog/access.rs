@@ -43,6 +43,13 @@ pub(crate) struct Access {
     now: Timestamp,
 }
 
+/// Whose data a permission opens.
+#[derive(Clone, Copy, PartialEq)]
+enum Data {
+Personal,
+Shared,
+}
+
 impl ScopeSettings {
     pub async fn load(from: Reader<'_>, skill: &SkillId, scope: &Scope) -> Result<Arc<Self>> {
         let mut rows = storage::scopes::load(from, skill, scope).await?;
@@ -126,21 +133,19 @@ impl Access {
     pub(super) fn weigh<'a>(
         &'a self,
         release: &Release,
-        permission: &Permission,
-        personal: bool,
-    ) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
-        let grants = self
-            .scopes
-            .iter()
-            .flat_map(|settings| &settings.grants)
-            .filter(|grant| grant.permission.covers(permission));
-        let asked_since = release.asked_since(permission);
+        permission: &Permission) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
+        self.weigh_as(release, permission, if is_personal(release, permission) { Data::Personal } else { Data::Shared })
+}
+
+fn weigh_as<'a>(&'a self, release: &Release, permission: &Permission, data: Data) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
+let grants = self.scopes.iter().flat_map(|settings| &settings.grants).filter(|grant| grant.permission.covers(permission));
+let asked_since = release.asked_since(permission);
         grants.map(move |grant| {
             let objection = if grant.has_expired(self.now) {
                 Some("has expired")
             } else if asked_since.is_some_and(|since| grant.granted_at < since) {
                 Some("is older than this version's asking for it")
-            } else if personal && !grant.scope.speaks_for_user() {
+            } else if data == Data::Personal && !grant.scope.speaks_for_user() {
                 Some("cannot open a user's own data")
             } else if self.in_group && grant.scope.user().is_some() && !grant.in_groups {
                 Some("was not given for use in groups")
@@ -151,13 +156,11 @@ impl Access {
         })
     }
 
-    fn counts(&self, release: &Release, permission: &Permission, personal: bool) -> bool {
-        self.weigh(release, permission, personal).any(|(_, objection)| objection.is_none())
-    }
+
 
     /// Whether a grant counts. Whether the permission is declared is the caller's to check.
     pub fn is_granted(&self, release: &Release, permission: &Permission) -> bool {
-        self.counts(release, permission, is_personal(release, permission))
+        self.weigh(release, permission).any(|(_, objection)| objection.is_none())
     }
 
     /// The required permissions that are not granted.
@@ -181,7 +184,7 @@ impl Access {
         let stored = self.scopes.iter().flat_map(|settings| &settings.secrets);
         stored.filter(|secret| secret.name == name && secret.origin == declared.origin).find(
             |secret| match secret.scope.user() {
-                Some(_) => self.counts(release, &Permission::Secret(name.into()), true),
+                Some(_) => self.weigh_as(release, &Permission::Secret(name.into()), Data::Personal).any(|(_, objection)| objection.is_none()),
                 None => !declared.personal,
             },
         )
@@ -214,7 +217,7 @@ impl Access {
         version: Option<&Version>,
     ) -> Error {
         let weighed = missing.iter().flat_map(|permission| {
-            self.weigh(release, permission, is_personal(release, permission))
+            self.weigh(release, permission)
         });
         let mut objections = weighed.filter_map(|(grant, objection)| {
             Some(format!(" (the grant for {} {})", grant.scope, objection?))
@@ -243,7 +246,7 @@ impl Access {
     }
 }
 
-pub(super) fn is_personal(release: &Release, permission: &Permission) -> bool {
+fn is_personal(release: &Release, permission: &Permission) -> bool {
     match permission {
         Permission::Secret(name) => {
             release.manifest.secrets.get(name).is_some_and(|secret| secret.personal)

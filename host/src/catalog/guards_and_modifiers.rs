@@ -97,7 +97,7 @@ fn resolve_guard(facts: Facts, still_guards: fn(&Manifest) -> bool) -> Result<Re
         Ok(guard)
     });
     guard.map_err(|error| {
-        err!(Denied => remedy, "the guard {id} cannot run, so this is denied: {error}")
+        err!(Denied => error.remedy().cloned().unwrap_or(remedy), "the guard {id} cannot run, so this is denied: {error}")
             .because(Cause::GuardFailed(Some(id)))
     })
 }

@@ -142,38 +142,32 @@ impl Lifecycle {
         edit.changed(Change::Skill(id.clone())).commit(step.action(), id, None, detail).await
     }
 
-    /// Deletes a draft or a rejected version. Returns whether that was the skill's last, and so the skill is gone too.
-    pub async fn delete_version(
-        &self,
-        actor: &Actor,
-        id: &SkillId,
-        version: &Version,
-    ) -> Result<bool> {
-        let mut edit = self.editor.edit(actor).await?;
-        let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let release = skill.release(version)?;
-        ensure!(
-            !release.has_served(),
-            IllegalTransition,
-            "{} is {}, and a version that has served goes only with its whole skill",
-            release.label(),
-            release.state
-        );
-        let is_last = skill.releases.len() == 1 && !skill.is_damaged;
-        let subject = if is_last { Subject::Skill(id) } else { Subject::Version(id, version) };
-        erasure::erase(&mut edit.tx, subject).await?;
-        let edit = if is_last { edit.changed(Change::Users) } else { edit };
-        let detail = json!({"version": version, "digest": release.digest});
-        edit.changed(Change::Skill(id.clone()))
-            .commit("delete", id, None, detail)
-            .await
-            .map(|()| is_last)
-    }
+    /// Deletes a draft or a rejected version. If that was the skill's last, the skill goes too.
+pub async fn delete_version(&self, actor: &Actor, id: &SkillId, version: &Version) -> Result<()> {
+let mut edit = self.editor.edit(actor).await?;
+// Only its state is read, so that a damaged one can go too.
+let (state, versions) = storage::skills::state_and_count(&mut edit.tx, id, version).await?;
+let state = state.ok_or_else(|| err!(NotFound, "there is no {id}@{version}"))?;
+ensure!(
+matches!(state.parse(), Ok(VersionState::Draft | VersionState::Rejected)),
+IllegalTransition,
+"{id}@{version} is {state}, and such a version goes only with its whole skill"
+);
+let subject = if versions == 1 { Subject::Skill(id) } else { Subject::Version(id, version) };
+erasure::erase(&mut edit.tx, subject).await?;
+let edit = if versions == 1 { edit.changed(Change::Users) } else { edit };
+edit.changed(Change::Skill(id.clone())).commit("delete", id, None, json!({"version": version})).await
+}
 
     /// Deletes a skill with all that is stored for it. Returns how many records that was.
     pub async fn delete(&self, actor: &Actor, id: &SkillId) -> Result<u64> {
-        let require_stopped = |skill: Option<Skill>| {
-            let skill = skill.ok_or_else(|| no_such_skill(id))?;
+        actor.check()?;
+let require_stopped = |skill: Result<Option<Skill>>| {
+let skill = match skill {
+// It serves nobody, and cannot be disabled.
+Err(error) if error.cause() == Some(&Cause::DamagedCatalog) => return Ok(()),
+skill => skill?.ok_or_else(|| no_such_skill(id))?,
+};
             let has_served =
                 skill.is_damaged || skill.releases.iter().any(|release| release.has_served());
             ensure!(
@@ -183,10 +177,10 @@ impl Lifecycle {
             );
             Ok(())
         };
-        require_stopped(Skill::load(self.storage.reader(), id, Depth::Listed).await?)?;
+        require_stopped(Skill::load(self.storage.reader(), id, Depth::Listed).await)?;
         let mut deleted = erasure::erase_runs(&self.storage, Subject::Skill(id)).await?;
         let mut edit = self.editor.edit(actor).await?;
-        require_stopped(Skill::load(edit.tx.reader(), id, Depth::Listed).await?)?;
+        require_stopped(Skill::load(edit.tx.reader(), id, Depth::Listed).await)?;
         deleted += erasure::erase(&mut edit.tx, Subject::Skill(id)).await?;
         let edit = edit.changed(Change::Skill(id.clone())).changed(Change::Users);
         edit.commit("delete", id, None, json!({"records": deleted})).await.map(|()| deleted)

@@ -33,7 +33,7 @@ impl Skill {
         skill.map(|skill| skill.ok_or_else(|| damaged_catalog("skills", id))).transpose()
     }
 
-    /// In order of id, with none in the place of a damaged one.
+    /// In order of id, with none in the key of a damaged one.
     pub async fn load_range(
         mut from: Reader<'_>,
         range: &Range,
@@ -55,17 +55,17 @@ impl Skill {
                 text => text,
             };
             let Some(text) = text else { continue };
-            let (skill, place) = (row.skill.clone(), (row.skill.to_string(), row.version.clone()));
+            let (skill, key) = (row.skill.clone(), (row.skill.to_string(), row.version.clone()));
             match read_manifest(&row, &text, depth) {
                 Some(manifest) => {
                     let mut release = Release::new(row, manifest, depth);
-                    release.signers = signers.remove(&place).unwrap_or_default();
+                    release.signers = signers.remove(&key).unwrap_or_default();
                     release.signers.sort();
                     releases.entry(skill).or_default().push(release);
                 }
                 None if matches!(row.state, VersionState::Draft | VersionState::Rejected) => {}
                 // Without a version that has served, callers could get an older one, or escape a guard's hook.
-                None => damaged.push(place.0),
+                None => damaged.push(key.0),
             }
         }
         let mut assemble = |row: SkillRow| {

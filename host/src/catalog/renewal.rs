@@ -33,7 +33,7 @@ pub(crate) struct Renewals {
 
 impl Renewals {
     pub fn reveal(&self, secret: &SecretRow) -> Result<SecretValue> {
-        self.storage.vault.open_secret(&secret.place(), &secret.sealed)
+        self.storage.vault.open_secret(&secret.sealed_for(), &secret.sealed)
     }
 
     /// Has every node stop using `token`, which a server has turned down, unless it is being replaced already.
@@ -79,7 +79,7 @@ impl Renewals {
         seen: &SecretRow,
         tokens: Tokens,
     ) -> Result<()> {
-        let sealed = self.storage.vault.seal(&seen.place(), &SecretValue::OAuth(tokens))?;
+        let sealed = self.storage.vault.seal(&seen.sealed_for(), &SecretValue::OAuth(tokens))?;
         let change = Change::Scope(seen.skill.clone(), seen.scope.clone());
         let mut tx = self.storage.write_synced().await?;
         // As in an edit, so that the change log is numbered in the order of commits.

@@ -127,7 +127,7 @@ impl Secrets {
             sealed: Vec::new(),
             org_unknown: false,
         };
-        row.sealed = self.storage.vault.seal(&row.place(), &value)?;
+        row.sealed = self.storage.vault.seal(&row.sealed_for(), &value)?;
         storage::secrets::put(&mut edit.tx, &row);
         let info = SecretInfo::from(row);
         let detail = json!({"name": name, "origin": info.origin});

@@ -7,16 +7,12 @@ use semver::Version;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::actor::Actor;
-use super::schemas::{Schemas, ToolSchemas};
-use crate::config::KIB;
 use crate::package::{Manifest, Tool, Workflow};
 use crate::schema::Schema;
 use crate::storage::skills::{Depth, SkillRow, VersionRow};
-use crate::types::{
-    Caller, Cause, Digest, Error, ErrorCode, OrInternal, Permission, Remedy, Result, Scope,
-    SkillId, VersionState,
-};
+use crate::types::{Caller, Cause, Digest, Error, ErrorCode, KIB, OrInternal, Permission, Remedy, Result, Scope, SkillId, VersionState};
+use super::actor::Actor;
+use super::schemas::{Schemas, ToolSchemas};
 
 pub(super) const MAX_CONFIG: usize = 16 * KIB;
 

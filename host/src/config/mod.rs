@@ -1,5 +1,6 @@
 //! The operator's settings, as read from `config.toml` in the home folder.
 
+use crate::types::MIB;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,8 +8,8 @@ use serde::Deserialize;
 
 use crate::types::{AddressRange, ErrorCode, Origin, QuietHours, Result, random, text};
 
-pub(crate) const KIB: usize = 1024;
-pub(crate) const MIB: usize = 1024 * KIB;
+
+
 
 /// Declares a section of the settings, with each field's default beside it.
 macro_rules! section {

@@ -5,6 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::storage;
+use crate::capability::{Attachment, Capabilities, Powers};
+use crate::catalog::{Release, Resolved, ToolSchemas, Use};
+use crate::jobs::Journal;
+use crate::package::{Approval, Idempotency, Tool};
+use crate::sandbox::{Budget, Permit, Program};
+use crate::types::{Caller, Digest, Error, ErrorCode, Field, KIB, OrInternal, Permission, Remedy, Result, When};
 use super::Executor;
 use super::hooks::PendingCall;
 use super::job_context::{JobContext, Purpose, Verifier};
@@ -13,16 +20,6 @@ use super::plans::CallPlan;
 use super::request::{Call, CallResult};
 use super::run_recorder::RunRecorder;
 use super::spending::Account;
-use crate::capability::{Attachment, Capabilities, Powers};
-use crate::catalog::{Release, Resolved, ToolSchemas, Use};
-use crate::config::KIB;
-use crate::jobs::Journal;
-use crate::package::{Approval, Idempotency, Tool};
-use crate::sandbox::{Budget, Permit, Program};
-use crate::storage;
-use crate::types::{
-    Caller, Digest, Error, ErrorCode, Field, OrInternal, Permission, Remedy, Result, When,
-};
 
 /// Admission that took longer than this has waited for something, and the catalog may have changed.
 const RECHECK_AFTER: Duration = Duration::from_millis(1);
@@ -148,7 +145,8 @@ impl Executor {
             attachments: &call.attachments,
             calling_skill: outer.map(|outer| &outer.invocation.release.manifest.id),
         };
-        let fingerprint = || self.fingerprint(&pending, &request.json, call.read_only);
+        let powers = if call.read_only { Powers::ReadOnly } else { Powers::Full };
+let fingerprint = || self.fingerprint(&pending, &request.json, powers);
 
         // First, since a repeat must not need a second approval or spend the budget again.
         // A journal does what a key would.
@@ -213,7 +211,7 @@ impl Executor {
             let (fuel, tokens) = Box::pin(self.spend(approval, account, &budget, recorder)).await?;
             (budget.fuel, budget.tokens) = (budget.fuel.min(fuel), budget.tokens.min(tokens));
         }
-        let powers = if call.read_only { Powers::ReadOnly } else { Powers::Full };
+        
         let (attachments, approvals) = (call.attachments, call.approvals);
         Ok(Admission::Run(Admitted {
             resolved: resolved.clone(),
@@ -394,7 +392,7 @@ impl Executor {
     }
 
     /// Names all that makes two calls the same call, except the version.
-    fn fingerprint(&self, call: &PendingCall, input: &str, read_only: bool) -> String {
+    fn fingerprint(&self, call: &PendingCall, input: &str, powers: Powers) -> String {
         let scopes: Vec<_> = call.caller.scopes().collect();
         let files: Vec<_> = call
             .attachments
@@ -407,9 +405,7 @@ impl Executor {
             scopes,
             call.caller.scene(),
             files,
-            call.calling_skill,
-            read_only
-        ]);
+            call.calling_skill, powers == Powers::ReadOnly]);
         self.storage.vault.hash("call", &[&rest.to_string(), input])
     }
 }

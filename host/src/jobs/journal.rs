@@ -4,21 +4,20 @@
 //! before the next effect: if the process dies sooner, nothing outside has depended on them.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use semver::Version;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
 
-use super::leases::{Lease, Leased};
-use crate::config::MIB;
 use crate::sandbox::Replay;
+use crate::storage::{Storage, Tx, self};
 use crate::storage::journal::JournalRow;
-use crate::storage::{self, Storage, Tx};
-use crate::types::{Cause, Digest, Error, OrInternal, Remedy, Result, random};
+use crate::types::{Cause, Digest, Error, MIB, OrInternal, Remedy, Result, random};
+use super::leases::{Lease, Leased};
 
 const MAX_ENTRIES: i64 = 50_000;
 const MAX_BYTES: usize = 64 * MIB;

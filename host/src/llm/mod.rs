@@ -9,20 +9,19 @@ mod request;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use embedder::Embedder;
-#[cfg(feature = "embeddings")]
-pub use embeddings::EmbeddingModel;
 use parking_lot::Mutex;
-pub(crate) use reply::conclusion;
 use reply::{Refusal, Reply};
 use request::{Dialect, Endpoint};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::sync::OnceCell;
+pub use embedder::Embedder;
+pub(crate) use reply::conclusion;
+#[cfg(feature = "embeddings")]
+pub use embeddings::EmbeddingModel;
 
-use crate::config::MIB;
-use crate::types::{Error, OrInternal, Result, text, words};
+use crate::types::{Error, MIB, OrInternal, Result, text, words};
 
 const MAX_REPLY: usize = 4 * MIB;
 /// The longest that a server's `Retry-After` is waited for.
@@ -129,7 +128,7 @@ impl Model {
         let Completion { answer, tokens } =
             self.ask(messages, answer_tokens, THINKING_TOKENS).await;
         let whole = answer.and_then(|Answer { text, is_cut_off }| match is_cut_off {
-            true => Err(failed("cut its answer off at the limit of tokens", false)),
+            true => Err(failed("cut its answer off at the limit of tokens")),
             false => Ok(text),
         });
         (whole, tokens)
@@ -141,7 +140,7 @@ impl Model {
             let text = script.lock().next();
             let tokens = prompt + text.as_deref().map_or(0, words::tokens) as u64;
             let text =
-                text.ok_or_else(|| failed("has no reply left under `model` in this case", false));
+                text.ok_or_else(|| failed("has no reply left under `model` in this case"));
             return Completion {
                 answer: text.map(|text| Answer { text, is_cut_off: false }),
                 tokens,
@@ -149,7 +148,7 @@ impl Model {
         }
         let exchange = self.exchange(messages, prompt, answer, thinking);
         let outcome = tokio::time::timeout(self.timeout, exchange).await;
-        outcome.unwrap_or_else(|_| Err(failed("did not answer in time", true))).unwrap_or_else(
+        outcome.unwrap_or_else(|_| Err(failed("did not answer in time").retryable())).unwrap_or_else(
             |lost| {
                 tracing::warn!(error = %lost, "the model's reply was lost");
                 Completion { answer: Err(lost), tokens: prompt + answer + thinking }
@@ -177,9 +176,9 @@ impl Model {
                 Ok(response) => response,
                 Err(error) if error.is_connect() || error.is_builder() => {
                     tracing::warn!(error = ?error.without_url(), "cannot reach the model's server");
-                    return unsent(failed("cannot be reached", true));
+                    return unsent(failed("cannot be reached").retryable());
                 }
-                Err(_) => return Err(failed("broke off its answer", true)),
+                Err(_) => return Err(failed("broke off its answer").retryable()),
             };
             let refusal = match read(response).await? {
                 Reply::Completion(reply) => {
@@ -231,11 +230,11 @@ impl Model {
 async fn read(mut response: reqwest::Response) -> Result<Reply> {
     let mut body = Vec::new();
     while let Some(chunk) =
-        response.chunk().await.map_err(|_| failed("broke off its answer", true))?
+        response.chunk().await.map_err(|_| failed("broke off its answer").retryable())?
     {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_REPLY {
-            return Err(failed("sent too much", false));
+            return Err(failed("sent too much"));
         }
     }
     Ok(Reply::new(response.status(), response.headers(), &body))
@@ -246,6 +245,6 @@ pub(crate) fn prompt_tokens(messages: &[Message]) -> u64 {
     messages.iter().map(|message| 4 + words::tokens(&message.content) as u64).sum()
 }
 
-fn failed(what: &str, retryable: bool) -> Error {
-    Error::failure("model_failed", format!("the model's server {what}"), retryable)
+fn failed(what: &str) -> Error {
+    Error::failure("model_failed", format!("the model's server {what}"), false)
 }

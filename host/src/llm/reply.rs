@@ -68,8 +68,8 @@ impl Refusal {
         let status = self.status.as_u16();
         let retryable = self.is_busy() || status == 408 || self.status.is_server_error();
         let error = match self.status.is_success() {
-            true => failed("answered with an error", false),
-            false => failed(&format!("answered {status}"), retryable),
+            true => failed("answered with an error"),
+            false => failed(&format!("answered {status}")).retryable_if(retryable),
         };
         match self.retry_after.filter(|_| retryable) {
             Some(wait) => error.retry_in(wait),
@@ -110,18 +110,18 @@ pub(super) fn completion(reply: &Value, prompt: u64, max_tokens: u64) -> Complet
     };
 
     let answer = match (finish, content.as_deref().map(without_thinking)) {
-        ("error" | "insufficient_system_resource", _) => Err(failed("broke off its answer", true)),
+        ("error" | "insufficient_system_resource", _) => Err(failed("broke off its answer").retryable()),
         _ if finish == "content_filter"
             || message["refusal"].as_str().is_some_and(|refusal| !refusal.is_empty()) =>
         {
-            Err(failed("declined to answer", false))
+            Err(failed("declined to answer"))
         }
         ("length", text) if text.is_none_or(|text| text.trim().is_empty()) => Err(failed(
             &format!("spent the reply's {max_tokens} tokens on thinking, and gave no answer"),
             false,
         )),
         (_, Some(text)) => Ok(Answer { text: text.into(), is_cut_off: finish == "length" }),
-        (_, None) => Err(failed("sent no chat completion", false)),
+        (_, None) => Err(failed("sent no chat completion")),
     };
     if let Err(error) = &answer {
         let finish = text::clip(finish, 60);

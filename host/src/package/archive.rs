@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use tar::{Archive, Builder, EntryType, Header};
 
-use super::keys::PublicKey;
+use crate::types::{Digest, MIB, Result, text};
 use super::{Files, Package};
-use crate::config::MIB;
-use crate::types::{Digest, Result, text};
+use super::keys::PublicKey;
 
 const SUMS: &str = "SHA256SUMS";
 const SIGNATURES: &str = "signatures/";

@@ -5,31 +5,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::manifest::Manifest;
+use crate::schema::Schema;
+use crate::types::{ErrorCode, KIB, Permission, Result, Scene, When, time};
+use super::manifest::{DeclaredTrigger, Manifest};
 use super::size::ExpandedSize;
 use super::source::{Source, TriggerFields};
-use crate::config::KIB;
-use crate::schema::Schema;
-use crate::types::{ErrorCode, Permission, Result, Scene, When, time};
 
 const MAX_TRIGGERS: usize = 16;
 /// For the JSON text of what a trigger or a schedule passes to its tool, and of an event's payload.
 pub(crate) const MAX_JOB_INPUT: usize = 64 * KIB;
 
-/// A trigger that a manifest sets up for everyone who grants `schedule`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct DeclaredTrigger {
-    /// When it fires.
-    #[serde(flatten)]
-    pub when: When,
-    /// The time zone of a cron pattern.
-    pub tz: Option<String>,
-    /// The tool to run.
-    pub tool: String,
-    /// Its input.
-    pub input: Map<String, Value>,
-}
+
 
 pub(super) fn resolve(
     source: &Source,

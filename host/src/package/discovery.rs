@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::folder::is_clutter;
+use walkdir::DirEntry;
 use super::front_matter::FILE;
 use crate::types::Error;
 
@@ -80,4 +80,21 @@ fn inside_bundle(root: &Path, path: &Path) -> bool {
         .skip(1)
         .take_while(|folder| folder.starts_with(root))
         .any(|folder| entry_file(folder).is_some())
+}
+
+/// Whether a file or folder is tooling's, not the skill's.
+pub(super) fn is_clutter(entry: &DirEntry) -> bool {
+    const NAMES: &str = ".git .hg .svn .jj .DS_Store __MACOSX Thumbs.db desktop.ini .Trash .trash \
+        node_modules bower_components .pnpm-store .yarn \
+        __pycache__ __pypackages__ site-packages dist-packages .venv .tox .nox .pixi";
+    /// What marks a Python or Conda environment of any name, and a cache such as Cargo's `target`.
+    const MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
+    let (name, path) = (entry.file_name(), entry.path());
+    let is_environment = || {
+        // A skill may be about virtual environments, and be called so.
+        (name == "venv" && entry_file(path).is_none())
+            || MARKERS.iter().any(|marker| path.join(marker).exists())
+    };
+    NAMES.split(' ').any(|clutter| name == clutter)
+        || (!entry.file_type().is_file() && is_environment())
 }

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::types::{KIB, Result, text};
 use super::manifest::Manifest;
-use crate::config::KIB;
-use crate::types::{Result, text};
 
 pub(crate) const FILE: &str = "SKILL.md";
 /// Where a bundle for Codex says what `disable-model-invocation` says to other agents.
@@ -168,7 +167,7 @@ impl FrontMatter {
     }
 
     /// A field's text: as YAML reads it if it can, and otherwise as it stands.
-    fn text_of(&mut self, entry: &Entry) -> Option<String> {
+    fn text_of(&mut self, entry: &Field) -> Option<String> {
         let written = entry.rest.trim();
         // To YAML, "the #1 choice" ends at the `#`.
         let loses_text = !written.starts_with(['"', '\'', '|', '>'])
@@ -204,19 +203,19 @@ struct Known {
 
 /// One top-level key with all its lines. Each is parsed alone, so that a slip in a field that does
 /// not matter here cannot spoil the others.
-struct Entry {
+struct Field {
     key: String,
     rest: String,
 }
 
-impl Entry {
+impl Field {
     fn value<T: DeserializeOwned>(&self) -> Option<T> {
         from_yaml::<BTreeMap<String, T>>(&format!("key: {}", self.rest))?.into_values().next()
     }
 }
 
-fn entries(yaml: &str) -> Result<Vec<Entry>> {
-    let mut entries: Vec<Entry> = Vec::new();
+fn entries(yaml: &str) -> Result<Vec<Field>> {
+    let mut entries: Vec<Field> = Vec::new();
     for line in yaml.split_inclusive('\n').filter(|line| !line.starts_with('#')) {
         let key = line
             .split_once(':')
@@ -229,7 +228,7 @@ fn entries(yaml: &str) -> Result<Vec<Entry>> {
         let conflict =
             ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker));
         match (key, entries.last_mut()) {
-            (Some((key, rest)), _) => entries.push(Entry { key: key.into(), rest: rest.into() }),
+            (Some((key, rest)), _) => entries.push(Field { key: key.into(), rest: rest.into() }),
             (None, Some(entry)) if !conflict => entry.rest.push_str(line),
             (None, None) if line.trim().is_empty() => {}
             _ => {

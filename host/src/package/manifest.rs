@@ -8,8 +8,8 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::background::DeclaredTrigger;
-use super::workflow::Workflow;
+
+use super::contract::Contract;
 use crate::types::{Field, Origin, Permission, Remedy, Result, Role, Scene, SkillId, text};
 
 /// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
@@ -255,4 +255,45 @@ pub struct Reference {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_verified: Option<Timestamp>,
+}
+
+/// A skill's workflow.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Workflow {
+    /// A JSON Schema for what a session starts with. Its root is an object.
+    pub input_schema: Value,
+    /// A JSON Schema for what it ends with. Without one, any JSON passes.
+    pub output_schema: Option<Value>,
+    /// How long a session may live.
+    pub ttl_seconds: u64,
+    /// With one, each session is a task, and only its verifier can complete it.
+    pub contract: Option<Contract>,
+}
+
+impl Default for Workflow {
+    fn default() -> Self {
+        Self {
+            input_schema: json!({}),
+            output_schema: None,
+            ttl_seconds: 7 * 86_400,
+            contract: None,
+        }
+    }
+}
+
+/// A trigger that a manifest sets up for everyone who grants `schedule`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DeclaredTrigger {
+    /// When it fires.
+    #[serde(flatten)]
+    pub when: When,
+    /// The time zone of a cron pattern.
+    pub tz: Option<String>,
+    /// The tool to run.
+    pub tool: String,
+    /// Its input.
+    pub input: Map<String, Value>,
 }

@@ -23,35 +23,27 @@ mod workflow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use background::DeclaredTrigger;
-pub(crate) use background::MAX_JOB_INPUT;
-pub(crate) use bundle::{Bundle, Names, lenient_version};
 use bytes::Bytes;
-pub use component::DESCRIPTION_SECTION;
-pub(crate) use component::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered, supports_interface};
-pub use contract::{Contract, Criterion, TaskBudget};
-pub(crate) use discovery::find_bundles;
-pub(crate) use front_matter::{FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, instructions};
-pub use keys::{PublicKey, SigningKey};
-pub(crate) use manifest::GUARD_TOOL;
-pub use manifest::Approval;
-pub use manifest::Idempotency;
-pub use manifest::Kind;
-pub use manifest::Limits;
-pub use manifest::Manifest;
-pub use manifest::Reference;
-pub use manifest::SecretUse;
-pub use manifest::Tool;
-pub(crate) use naming::{name_key, suffixed};
-pub(crate) use resolve::is_host_header;
-pub use rules::{CASES_FILE, TriggerCases};
-pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
 use schemars::JsonSchema;
 use serde::Serialize;
-pub use workflow::Workflow;
 
-use crate::config::MIB;
-use crate::types::{Digest, Remedy, Result, SkillId, text};
+pub use component::DESCRIPTION_SECTION;
+pub use contract::{Contract, Criterion, TaskBudget};
+pub use keys::{PublicKey, SigningKey};
+pub use manifest::{Approval, Idempotency, Kind, Limits, Manifest, Reference, SecretUse, Tool};
+pub use rules::{CASES_FILE, TriggerCases};
+
+pub(crate) use background::MAX_JOB_INPUT;
+pub(crate) use bundle::{Bundle, Names, lenient_version};
+pub(crate) use component::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered, supports_interface};
+pub(crate) use discovery::find_bundles;
+pub(crate) use front_matter::{FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, instructions};
+pub(crate) use manifest::GUARD_TOOL;
+pub(crate) use naming::{name_key, suffixed};
+pub(crate) use resolve::is_host_header;
+pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
+
+use crate::types::{Digest, MIB, Remedy, Result, SkillId, text};
 
 /// Where a package keeps the cases that test what it does.
 pub const RESPONSE_CASES_FILE: &str = "evaluations/response-cases.json";

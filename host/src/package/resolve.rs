@@ -7,15 +7,14 @@ use semver::Version;
 use serde_json::{Value, json};
 use toml::Spanned;
 
+use crate::schema::Schema;
+use crate::types::{ErrorCode, MAX_NAME, MIB, Permission, Result, Role, Scene, check_identifier, text};
 use super::Files;
 use super::component::Outline;
 use super::front_matter::{FILE, OPENAI_FILE};
 use super::manifest::{Kind, Limits, Manifest, Reference, SecretUse, Tool};
-use super::schemas::Schemas;
-use super::source::{FilePath, Source};
-use crate::config::MIB;
-use crate::schema::Schema;
-use crate::types::{ErrorCode, MAX_NAME, Permission, Result, Role, Scene, check_identifier, text};
+use super::schemas::{Schemas, require_object};
+use super::source::{FilePath, Source, path};
 
 /// Folders whose files are references without being listed.
 pub(super) const REFERENCE_FOLDERS: [&str; 3] = ["references", "scripts", "assets"];
@@ -125,9 +124,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
     Ok((manifest, warnings))
 }
 
-pub(super) fn path(file: &Spanned<FilePath>) -> String {
-    file.get_ref().0.clone()
-}
+
 
 fn values<T: Clone>(list: &[Spanned<T>]) -> Vec<T> {
     list.iter().map(|value| value.get_ref().clone()).collect()
@@ -428,17 +425,7 @@ fn check_tool(tool: &mut Tool) -> Result<()> {
     require_object(&mut tool.input_schema)
 }
 
-/// Makes an input schema say that it is an object, which model APIs and MCP demand.
-pub(super) fn require_object(schema: &mut Value) -> Result<()> {
-    let root_type =
-        schema.as_object_mut().map(|schema| schema.entry("type").or_insert(json!("object")));
-    ensure!(
-        root_type.is_some_and(|kind| kind == "object"),
-        InvalidManifest,
-        "the input must be an object: in Rust, a struct with named fields"
-    );
-    Ok(())
-}
+
 
 fn references(source: &Source, files: &Files) -> Vec<Reference> {
     let in_folder = |path: &&String| {

@@ -6,9 +6,9 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::Files;
-use super::resolve::path;
+
 use super::size::ExpandedSize;
-use super::source::{FilePath, Source};
+use super::source::{FilePath, Source, path};
 use crate::schema::Schema;
 use crate::types::{Result, json};
 
@@ -41,4 +41,16 @@ impl<'a> Schemas<'a> {
         self.checked.insert(path, schema.clone());
         Ok(schema)
     }
+}
+
+/// Makes an input schema say that it is an object, which model APIs and MCP demand.
+pub(super) fn require_object(schema: &mut Value) -> Result<()> {
+    let root_type =
+        schema.as_object_mut().map(|schema| schema.entry("type").or_insert(json!("object")));
+    ensure!(
+        root_type.is_some_and(|kind| kind == "object"),
+        InvalidManifest,
+        "the input must be an object: in Rust, a struct with named fields"
+    );
+    Ok(())
 }

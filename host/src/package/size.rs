@@ -3,8 +3,7 @@
 //! Parsed JSON takes up to a hundred times its text, and each tool holds its own copy of a schema. So
 //! JSON is measured before it is parsed, and once more for each further use.
 
-use crate::config::MIB;
-use crate::types::Result;
+use crate::types::{MIB, Result};
 
 const MAX_BYTES: usize = 4 * MIB;
 const MAX_VALUES: usize = 100_000;

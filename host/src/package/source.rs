@@ -5,14 +5,13 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use jiff::Timestamp;
-use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use serde::de::Error as _;
 use toml::Spanned;
 
-use super::manifest::{Approval, Idempotency, Kind, Limits, SecretUse};
+use crate::types::{Error, ErrorCode, MIB, Permission, Result, Role, Scene, SkillId, text, time};
 use super::{MANIFEST, archive};
-use crate::config::MIB;
-use crate::types::{Error, ErrorCode, Permission, Result, Role, Scene, SkillId, text, time};
+use super::manifest::{Approval, Idempotency, Kind, Limits, SecretUse};
 
 const FORMAT: u32 = 1;
 pub(super) const MAX_MANIFEST: usize = MIB;
@@ -272,4 +271,8 @@ fn suggest(message: &str) -> String {
         Some(meant) => format!("{problem}; did you mean `{meant}`?"),
         None => message.into(),
     }
+}
+
+pub(super) fn path(file: &Spanned<FilePath>) -> String {
+    file.get_ref().0.clone()
 }

@@ -7,39 +7,17 @@ use serde_json::{Value, json};
 use super::Files;
 use super::component::{Outline, WORKFLOW_INTERFACE};
 use super::contract::Contract;
-use super::manifest::Kind;
-use super::resolve::{path, require_object};
-use super::schemas::Schemas;
-use super::source::Source;
+use super::manifest::{Kind, Workflow};
+
+use super::schemas::{Schemas, require_object};
+use super::source::{Source, path};
 use crate::schema::Schema;
 use crate::types::time::parse_duration;
 use crate::types::{ErrorCode, Result, json};
 
-/// A skill's workflow.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Workflow {
-    /// A JSON Schema for what a session starts with. Its root is an object.
-    pub input_schema: Value,
-    /// A JSON Schema for what it ends with. Without one, any JSON passes.
-    pub output_schema: Option<Value>,
-    /// How long a session may live.
-    pub ttl_seconds: u64,
-    /// With one, each session is a task, and only its verifier can complete it.
-    pub contract: Option<Contract>,
-}
 
-impl Default for Workflow {
-    fn default() -> Self {
-        Self {
-            input_schema: json!({}),
-            output_schema: None,
-            ttl_seconds: 7 * 86_400,
-            contract: None,
-        }
-    }
-}
+
+
 
 pub(super) fn resolve(
     source: &Source,

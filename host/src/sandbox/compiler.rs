@@ -10,8 +10,8 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use wasmtime::Engine;
 
-use crate::config::{CompilerLimits, MIB};
-use crate::types::{OrInternal, Result, text};
+use crate::config::CompilerLimits;
+use crate::types::{MIB, OrInternal, Result, text};
 
 const ARGUMENT: &str = "--compile-component";
 /// The exit status for a component that does not compile.
@@ -79,7 +79,9 @@ impl Compiler {
             .args([ARGUMENT, &limits.memory_mb.to_string(), &cpu_seconds.to_string()])
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .stdin(Stdio::piped())
+            // Otherwise that allocator takes a gigabyte at once, before the child has set its limit.
+.env("MIMALLOC_ARENA_EAGER_COMMIT", "0")
+.stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true)

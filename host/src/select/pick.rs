@@ -123,7 +123,7 @@ impl Selector {
             primary.as_ref().map(|(resolved, _)| resolved),
             &audience.guards,
         );
-        let companions = |all: &[Resolved]| {
+        let picks = |all: &[Resolved]| {
             all.iter()
                 .map(|resolved| pick(resolved, Trigger::Rule, "it is bound for this caller"))
                 .collect()
@@ -131,8 +131,8 @@ impl Selector {
         let mut selection = Selection {
             primary: primary.as_ref().map(|(resolved, trigger)| pick(resolved, *trigger, &reason)),
             session,
-            modifiers: companions(&modifiers),
-            guards: companions(&audience.guards),
+            modifiers: picks(&modifiers),
+            guards: picks(&audience.guards),
             candidates,
             suggestions,
             reason,

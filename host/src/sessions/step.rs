@@ -5,16 +5,15 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Sessions;
-use super::question::Question;
-use super::session::{Pending, PendingClaim, Progress, SessionStatus};
 use crate::catalog::Use;
-use crate::config::KIB;
 use crate::executor::{Call, JobContext, Purpose, RunEnding};
 use crate::jobs::{Journal, Leased};
 use crate::tasks::{Evidence, Stage};
+use crate::types::{Cause, Error, ErrorCode, KIB, Remedy, Result, check_identifier, json, text};
 use crate::types::time::timestamp;
-use crate::types::{Cause, Error, ErrorCode, Remedy, Result, check_identifier, json, text};
+use super::Sessions;
+use super::question::Question;
+use super::session::{Pending, PendingClaim, Progress, SessionStatus};
 
 const MAX_ARTIFACTS: usize = 100;
 

@@ -6,17 +6,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Sessions;
-use super::session::{Pending, Progress, Reply, Session, SessionStatus};
 use crate::catalog::Use;
-use crate::config::KIB;
 use crate::executor::Account;
 use crate::jobs::{Delivered, Leased, RequestKey};
+use crate::storage::{Tx, self};
 use crate::storage::sessions::SessionRow;
-use crate::storage::work::{self, Reach, Record, Stored};
-use crate::storage::{self, Tx};
+use crate::storage::work::{Reach, Record, Stored, self};
+use crate::types::{Caller, Error, ErrorCode, KIB, Result, SkillId, json, new_id};
 use crate::types::time::{days, timestamp};
-use crate::types::{Caller, Error, ErrorCode, Result, SkillId, json, new_id};
+use super::Sessions;
+use super::session::{Pending, Progress, Reply, Session, SessionStatus};
 
 /// What came of a message, as its idempotency key remembers it.
 #[derive(Default, Serialize, Deserialize)]

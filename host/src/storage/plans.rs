@@ -65,14 +65,15 @@ fn built() -> Vec<(Query, Option<&'static str>)> {
     }
     queries.extend(retention::batches(1, 1).flatten());
     let reach = Reach { user: Some("ann"), org: Some("a"), ..Reach::default() };
-    for table in ["sessions", "tasks", "jobs", "schedules", "outbox", "events"] {
+    for table in ["sessions", "tasks", "jobs", "schedules", "outbox"] {
         queries.extend([
             work::by_id(table, reach, "x"),
             work::due_query(table, 1),
             work::set_aside(table, "x", 1),
         ]);
     }
-    let depths = [
+    queries.extend([work::due_query("events", 1), work::set_aside("events", "x", 1), work::by_id("runs", Reach::default(), "x")]);
+let depths = [
         skills::Depth::Listed,
         skills::Depth::Approved,
         skills::Depth::Served,

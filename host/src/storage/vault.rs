@@ -88,30 +88,30 @@ impl Vault {
         Ok(())
     }
 
-    /// Encrypts `value` so that it opens only for the same `place`: a row cannot be moved to another owner.
-    pub fn seal(&self, place: &str, value: &impl Serialize) -> Result<Vec<u8>> {
-        self.seal_bytes(place, &serde_json::to_vec(value).or_internal("encoding")?)
+    /// Encrypts `value` so that it opens only for the same `context`: a row cannot be moved to another owner.
+    pub fn seal(&self, context: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+        self.seal_bytes(context, &serde_json::to_vec(value).or_internal("encoding")?)
     }
 
-    pub fn seal_bytes(&self, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
+    pub fn seal_bytes(&self, context: &str, plain: &[u8]) -> Result<Vec<u8>> {
         self.check_key()?;
-        seal(&self.master, place, plain)
+        seal(&self.master, context, plain)
     }
 
-    pub fn open_sealed<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
-        read(&self.open_bytes(place, sealed)?)
+    pub fn open_sealed<T: DeserializeOwned>(&self, context: &str, sealed: &[u8]) -> Result<T> {
+        read(&self.open_bytes(context, sealed)?)
     }
 
-    pub fn open_bytes(&self, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
-        open(&self.master, place, sealed).map_err(|error| match self.key_fits {
-            true => fault::damaged(format!("{place} does not decrypt"))
-                .because(Cause::DamagedRow(place.into())),
+    pub fn open_bytes(&self, context: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        open(&self.master, context, sealed).map_err(|error| match self.key_fits {
+            true => fault::damaged(format!("{context} does not decrypt"))
+                .because(Cause::DamagedRow(context.into())),
             false => error,
         })
     }
 
-    pub fn open_secret<T: DeserializeOwned>(&self, place: &str, sealed: &[u8]) -> Result<T> {
-        read(&open(&self.master, place, sealed)?)
+    pub fn open_secret<T: DeserializeOwned>(&self, context: &str, sealed: &[u8]) -> Result<T> {
+        read(&open(&self.master, context, sealed)?)
     }
 
     /// A column that was sealed for its row's `id`. SQL's null reads as JSON's.
@@ -161,15 +161,15 @@ impl Vault {
     }
 }
 
-pub(super) fn seal(cipher: &XChaCha20Poly1305, place: &str, plain: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn seal(cipher: &XChaCha20Poly1305, context: &str, plain: &[u8]) -> Result<Vec<u8>> {
     let nonce = random::<NONCE>();
-    let sealed = cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: place.as_bytes() });
+    let sealed = cipher.encrypt(&nonce.into(), Payload { msg: plain, aad: context.as_bytes() });
     Ok([&nonce[..], &sealed.or_internal("encrypting")?].concat())
 }
 
-pub(super) fn open(cipher: &XChaCha20Poly1305, place: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn open(cipher: &XChaCha20Poly1305, context: &str, sealed: &[u8]) -> Result<Vec<u8>> {
     let plain = sealed.split_first_chunk::<NONCE>().and_then(|(nonce, rest)| {
-        cipher.decrypt(&(*nonce).into(), Payload { msg: rest, aad: place.as_bytes() }).ok()
+        cipher.decrypt(&(*nonce).into(), Payload { msg: rest, aad: context.as_bytes() }).ok()
     });
     plain.ok_or_else(|| {
         err!(

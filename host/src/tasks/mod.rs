@@ -1,11 +1,11 @@
 //! Tasks: work under a contract, which only a verifier's pass or a person's decision completes.
 
 mod evidence;
+mod progress;
 mod report;
 mod stage;
 mod state;
 mod verify;
-mod worker;
 
 use std::sync::Arc;
 

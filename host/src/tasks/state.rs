@@ -106,7 +106,10 @@ impl TaskState {
             "the task is stopped: {}",
             self.reasons.join("; ")
         );
-        self.stage.after(step)
+        self.stage.after(step).map_err(|error| match self.stage {
+Stage::Escalated => error.remedied_by(Remedy::DecideTask { task: Some(self.id.clone()) }),
+_ => error,
+})
     }
 
     fn go(&mut self, step: Move, reasons: Vec<String>) -> Result<()> {

@@ -36,3 +36,6 @@ pub use timing::When;
 pub(crate) use timing::{INACTIVE_TOPIC, STATE_TOPIC, event_topic};
 pub(crate) use version_choice::MAX_VERSION;
 pub use version_choice::VersionChoice;
+
+pub(crate) const KIB: usize = 1024;
+pub(crate) const MIB: usize = 1024 * KIB;

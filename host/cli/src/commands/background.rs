@@ -28,7 +28,7 @@ pub enum Command {
     },
     /// List, retry and cancel background jobs
     #[command(subcommand)]
-    Job(Job),
+    Job(JobCommand),
     /// Read the notifications that wait for delivery
     #[command(subcommand)]
     Outbox(Outbox),
@@ -109,7 +109,7 @@ pub struct WhenArgs {
 }
 
 #[derive(Subcommand)]
-pub enum Job {
+pub enum JobCommand {
     /// List jobs, newest first; --status is queued, running, waiting, completed, dead or cancelled
     List(FilterArgs),
     /// Queue a dead job again; its finished effects are not repeated
@@ -276,7 +276,7 @@ impl Schedule {
     }
 }
 
-impl Job {
+impl JobCommand {
     async fn run(self, host: &Host, context: &Context) -> Result<Output> {
         let job = match self {
             Self::Retry { job, skip, who } => {

@@ -58,7 +58,7 @@ impl Command {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Mcp { print_config: true, search, embeddings, caller } => {
-                client_config(context, search, &embeddings, &caller)
+                client_config(context, if search { crate::mcp::Mode::Search } else { crate::mcp::Mode::All }, &embeddings, &caller)
             }
             Self::Mcp { search, embeddings, caller, .. } => {
                 let mut caller = caller.caller()?;
@@ -129,7 +129,7 @@ async fn serve(
     }
     tracing::info!(%address, "listening");
     Output::new(json!({"listening": address}), format!("Listening on http://{address}"))
-        .print(context.global.json);
+        .print(context.format());
 
     let stopping = CancellationToken::new();
     let working = worker.map(|worker| tokio::spawn(worker.run(stopping.clone().cancelled_owned())));
@@ -157,8 +157,7 @@ async fn serve(
 
 fn client_config(
     context: &Context,
-    search: bool,
-    embeddings: &Embeddings,
+    mode: crate::mcp::Mode, embeddings: &Embeddings,
     caller: &CallerArgs,
 ) -> Result<Output> {
     let absolute = |path: std::io::Result<std::path::PathBuf>| {
@@ -166,7 +165,7 @@ fn client_config(
     };
     let mut arguments =
         vec![json!("--home"), json!(absolute(std::path::absolute(context.home()?))?), json!("mcp")];
-    arguments.extend(search.then(|| json!("--search")));
+    arguments.extend((mode == crate::mcp::Mode::Search).then(|| json!("--search")));
     let mut options = json!(caller.caller()?);
     options["embeddings"] = json!(embeddings.model());
     let given = options

@@ -119,7 +119,7 @@ impl InstallArgs {
         );
         eprintln!("{}", escape_lines(&summary(&plan, &scope)));
         if !self.yes
-            && !["y", "yes"].contains(&ask("Install it? [y/N] ", false)?.to_lowercase().as_str())
+            && !["y", "yes"].contains(&ask("Install it? [y/N] ", Echo::Shown)?.to_lowercase().as_str())
         {
             return Err(Error::new(
                 ErrorCode::Cancelled,
@@ -143,7 +143,7 @@ impl InstallArgs {
                 continue;
             }
             let question = format!("The secret {name}, for {} (empty to skip): ", secret.origin);
-            let value = if self.yes { String::new() } else { ask(&question, true)? };
+            let value = if self.yes { String::new() } else { ask(&question, Echo::Hidden)? };
             if value.is_empty() {
                 warnings.push(format!("the secret {name} has no value; `skillhost secret set {id} {name} --scope {scope}` gives it one"));
             } else {
@@ -173,10 +173,16 @@ fn summary(plan: &Installation, scope: &Scope) -> String {
     )
 }
 
+#[derive(PartialEq)]
+enum Echo {
+Shown,
+Hidden,
+}
+
 /// Asks on standard error, and reads one line.
-fn ask(question: &str, is_secret: bool) -> Result<String> {
+fn ask(question: &str, echo: Echo) -> Result<String> {
     eprint!("{question}");
-    let line = if is_secret && std::io::stdin().is_terminal() {
+    let line = if echo == Echo::Hidden && std::io::stdin().is_terminal() {
         rpassword::read_password()
     } else {
         std::io::stdin().lines().next().unwrap_or(Ok(String::new()))

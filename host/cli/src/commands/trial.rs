@@ -56,7 +56,7 @@ impl RunArgs {
         let watch = async {
             loop {
                 let seen = sources();
-                self.once(context).await.unwrap_or_else(Output::failure).print(context.global.json);
+                self.once(context).await.unwrap_or_else(Output::failure).print(context.format());
                 eprintln!("Waiting for a change; Ctrl-C ends.");
                 while sources() == seen {
                     tokio::time::sleep(Duration::from_millis(300)).await;

@@ -102,3 +102,15 @@ impl Skills {
             .with_cache_scope(rmcp::model::CacheScope::Private))
     }
 }
+
+/// What a tool gave.
+pub struct Given {
+    pub output: Value,
+    pub artifacts: Vec<Artifact>,
+}
+
+impl From<Value> for Given {
+    fn from(output: Value) -> Self {
+        Self { output, artifacts: Vec::new() }
+    }
+}

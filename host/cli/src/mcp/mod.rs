@@ -8,6 +8,7 @@ mod own_tools;
 mod stdio;
 mod tools;
 
+use tokio_util::task::TaskTracker;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -46,7 +47,7 @@ pub struct Skills {
     caller: Arc<Caller>,
     mode: Mode,
     /// Each call holds a receiver, so that a shutdown can wait for it.
-    calls: watch::Sender<()>,
+    calls: TaskTracker,
     changes: changes::Changes,
     /// Whether this session's client is being told of them.
     is_told: Arc<AtomicBool>,
@@ -68,7 +69,7 @@ fn protocol_error(error: Error) -> ErrorData {
 }
 
 impl Skills {
-    pub fn new(host: Host, caller: Caller, mode: Mode, calls: watch::Sender<()>) -> Self {
+    pub fn new(host: Host, caller: Caller, mode: Mode, calls: TaskTracker) -> Self {
         Self {
             host,
             caller: caller.into(),
@@ -181,7 +182,7 @@ impl ServerHandler for Skills {
         request: CallToolRequestParams,
         context: Context,
     ) -> Answer<CallToolResponse> {
-        let _in_hand = self.calls.subscribe();
+        let _in_hand = self.calls.token();
         let cancelled =
             || protocol_error(Error::new(ErrorCode::Cancelled, "the call was cancelled"));
         context

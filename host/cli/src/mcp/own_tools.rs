@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use skillhost::select::{Offer, TurnTool};
 use skillhost::{Evidence, Query, Reply, Result, Session, SkillId};
 
-use super::tools::Given;
+use super::content::Given;
 use super::{Mode, Skills, typed};
 use crate::arguments::named_attachment;
 use crate::invalid;
@@ -91,7 +91,7 @@ struct Attach {
 /// Claim that a task is done. A verifier decides: it is done only if the result's stage is `completed`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Claim {
+struct ClaimTask {
     /// The task's id.
     task: String,
     /// For each criterion, an `observed` item with an artifact's name and digest.
@@ -109,11 +109,17 @@ fn schema_for<T: JsonSchema>() -> schemars::Schema {
     settings.into_generator().into_root_schema_for::<T>()
 }
 
-fn describe<T: JsonSchema>(name: &str, read_only: bool, more: &str) -> Value {
+#[derive(PartialEq)]
+enum Effect {
+None,
+Changes,
+}
+
+fn describe<T: JsonSchema>(name: &str, effect: Effect, more: &str) -> Value {
     let mut schema = schema_for::<T>();
     let description = schema.remove("description").unwrap_or_default();
     schema.remove("title");
-    json!({"name": name, "description": format!("{}{more}", description.as_str().unwrap_or_default()), "inputSchema": TurnTool::portable(schema.as_value()), "annotations": {"readOnlyHint": read_only}})
+    json!({"name": name, "description": format!("{}{more}", description.as_str().unwrap_or_default()), "inputSchema": TurnTool::portable(schema.as_value()), "annotations": {"readOnlyHint": effect == Effect::None}})
 }
 
 /// As JSON, so that one skill's words cannot pose as another's.
@@ -127,24 +133,24 @@ fn workflow_tools(cards: Vec<Value>) -> Vec<Value> {
         return cards;
     }
     vec![
-        describe::<Start>("start_workflow", false, &format!(" The workflows: {}", json!(cards))),
-        describe::<Answer>("reply_workflow", false, ""),
+        describe::<Start>("start_workflow", Effect::Changes, &format!(" The workflows: {}", json!(cards))),
+        describe::<Answer>("reply_workflow", Effect::Changes, ""),
     ]
 }
 
 pub fn list(mode: Mode, workflows: Vec<Value>) -> Vec<Tool> {
     let tools = match mode {
         Mode::Search => vec![
-            describe::<Find>("find_skills", true, ""),
-            describe::<Load>("load_skill", true, ""),
-            describe::<CallTool>("call_tool", false, ""),
+            describe::<Find>("find_skills", Effect::None, ""),
+            describe::<Load>("load_skill", Effect::None, ""),
+            describe::<CallTool>("call_tool", Effect::Changes, ""),
         ],
         Mode::All => [
             workflow_tools(workflows),
             vec![
-                describe::<Show>("task_show", true, ""),
-                describe::<Attach>("task_attach", false, ""),
-                describe::<Claim>("task_claim", false, ""),
+                describe::<Show>("task_show", Effect::None, ""),
+                describe::<Attach>("task_attach", Effect::Changes, ""),
+                describe::<ClaimTask>("task_claim", Effect::Changes, ""),
             ],
         ]
         .concat(),
@@ -211,7 +217,7 @@ impl Skills {
                 json!(work.attach(&task, &named_attachment(&name, None, content)?).await?)
             }
             "task_claim" => {
-                let Claim { task, evidence } = read(input, held).await?;
+                let ClaimTask { task, evidence } = read(input, held).await?;
                 json!(work.claim(&task, evidence).await?)
             }
             "task_show" => json!(work.task(&read::<Show>(input, held).await?.task).await?),
@@ -285,7 +291,8 @@ impl Skills {
 fn progress(session: Session) -> Given {
     let Session { id, status, ask, output, failure, problem, wakes_at, task, artifacts, .. } =
         session;
-    let next = (status == skillhost::SessionStatus::WaitingUser && ask.is_none())
+    let [failure, problem] = [failure, problem].map(|error| error.map(crate::remedy::for_mcp));
+let next = (status == skillhost::SessionStatus::WaitingUser && ask.is_none())
         .then_some("Call reply_workflow with no answer, and the user is asked.");
     let mut output = json!({"session": id, "status": status, "ask": ask, "output": output, "failure": failure, "problem": problem, "wakes_at": wakes_at, "task": task, "next": next});
     output

@@ -1,5 +1,6 @@
 //! Skills' tools: how they are listed, and what a call of one returns.
 
+use super::content::Given;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, Tool};
 use serde_json::{Value, json};
 use skillhost::capability::Artifact;
@@ -13,17 +14,9 @@ use super::{Answer, Context, Skills, content, own_tools, protocol_error, typed};
 /// A client that retries can pass its own key in `_meta` under this name.
 const KEY_META: &str = "skillhost/idempotencyKey";
 
-/// What a tool gave.
-pub struct Given {
-    pub output: Value,
-    pub artifacts: Vec<Artifact>,
-}
 
-impl From<Value> for Given {
-    fn from(output: Value) -> Self {
-        Self { output, artifacts: Vec::new() }
-    }
-}
+
+
 
 /// The hints come from the permissions, which the host enforces, and not from the author's word.
 pub fn list(offer: &Offer) -> Vec<Tool> {

@@ -133,18 +133,18 @@ impl Route<'_> {
     }
 
     pub fn json<I: Input, O: Serialize + JsonSchema + 'static>(self, handler: impl Handler<I, O>) {
-        self.api.document.add::<I, O>(&self.operation, false);
+        self.api.document.add::<I, O>(&self.operation, super::openapi::Body::Json);
         self.mount(handler, reply::json);
     }
 
     /// It answers `{}`.
     pub fn action<I: Input>(self, handler: impl Handler<I, ()>) {
-        self.api.document.add::<I, Nothing>(&self.operation, false);
+        self.api.document.add::<I, Nothing>(&self.operation, super::openapi::Body::Json);
         self.mount(handler, |()| reply::json(Nothing {}));
     }
 
     pub fn download<I: Input>(self, handler: impl Handler<I, (Artifact, Vec<u8>)>) {
-        self.api.document.add::<I, Nothing>(&self.operation, true);
+        self.api.document.add::<I, Nothing>(&self.operation, super::openapi::Body::File);
         self.mount(handler, reply::download);
     }
 

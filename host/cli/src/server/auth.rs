@@ -78,8 +78,7 @@ impl Limiter {
             );
             return Err(error
                 .with("limit", "requests")
-                .with("retry_after_ms", 1000)
-                .with("retryable", true));
+                .retry_in(std::time::Duration::from_secs(1)));
         }
         match keys.get_mut(key) {
             Some(known) => *known = paid_at,

@@ -1,5 +1,6 @@
 //! MCP over streamable HTTP.
 
+use tokio_util::task::TaskTracker;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -36,21 +37,21 @@ pub struct Endpoints {
     config: StreamableHttpServerConfig,
     /// One for each key, so that a session's id is of no use with another.
     by_key: Arc<Mutex<HashMap<(String, Mode), Endpoint>>>,
-    /// Each tool call holds a receiver.
-    calls: watch::Sender<()>,
+    /// The tool calls in hand.
+    calls: TaskTracker,
 }
 
 impl Endpoints {
-    pub fn new(settings: &ServerSettings, is_local: bool) -> Self {
+    pub fn new(settings: &ServerSettings, address: Option<std::net::SocketAddr>) -> Self {
         let mut config = StreamableHttpServerConfig::default()
             .with_json_response(true)
             .with_max_request_body_bytes(settings.body_kb as usize * 1024);
         match settings.public_url.as_ref().and_then(|url| host_of(&url.to_string())) {
             Some(host) => config.allowed_hosts.push(host),
-            None if !is_local => config = config.disable_allowed_hosts(),
+            None if !address.is_some_and(|address| address.ip().is_loopback()) => config = config.disable_allowed_hosts(),
             None => {}
         }
-        Self { config, by_key: Arc::default(), calls: watch::Sender::new(()) }
+        Self { config, by_key: Arc::default(), calls: TaskTracker::new() }
     }
 
     fn of(&self, principal: &Principal, secret: &str, mode: Mode) -> Result<Endpoint> {
@@ -84,7 +85,8 @@ impl Endpoints {
 
     /// Lets the calls in hand be answered, and then ends the streams that would stay open for ever.
     pub async fn close(&self) {
-        self.calls.closed().await;
+        self.calls.close();
+self.calls.wait().await;
         tokio::time::sleep(Duration::from_millis(100)).await;
         self.config.cancellation_token.cancel();
     }

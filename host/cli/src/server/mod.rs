@@ -54,8 +54,7 @@ pub async fn serve(
     listener: TcpListener,
     stopping: CancellationToken,
 ) {
-    let is_local = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
-    let mcp = mcp::Endpoints::new(&host.settings().server, is_local);
+    let mcp = mcp::Endpoints::new(&host.settings().server, listener.local_addr().ok());
     let (bodies, room) = (body::room(&host.settings().server), Room::new(host.settings()));
     let server = Arc::new(Server {
         host,

@@ -57,8 +57,15 @@ fn file() -> Value {
     content("application/octet-stream", json!({"type": "string", "format": "binary"}))
 }
 
+/// What a route answers with.
+#[derive(PartialEq)]
+pub enum Body {
+Json,
+File,
+}
+
 impl Document {
-    pub fn add<I: JsonSchema, O: JsonSchema>(&mut self, operation: &Operation, is_download: bool) {
+    pub fn add<I: JsonSchema, O: JsonSchema>(&mut self, operation: &Operation, answer: Body) {
         let in_path =
             operation.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let mut parameters: Vec<_> = in_path.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})).collect();
@@ -79,7 +86,7 @@ impl Document {
             parameters.extend(fields.map(|(name, schema)| json!({"name": name, "in": "query", "required": is_required(name), "schema": schema})));
             operation.upload.map(|_| json!({"required": true, "content": file()}))
         };
-        let answer = if is_download {
+        let answer = if answer == Body::File {
             file()
         } else {
             content("application/json", self.outputs.subschema_for::<O>())

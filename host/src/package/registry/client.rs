@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use docker_credential::DockerCredential;
 use oci_spec::distribution::Reference;
-use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
-use crate::config::KIB;
-use crate::types::{Error, OrInternal, Result, text};
+use crate::types::{Error, KIB, OrInternal, Result, text};
 
 /// For a token, and for an error's body.
 pub(super) const MAX_ANSWER: usize = 256 * KIB;
@@ -64,7 +63,7 @@ impl Registry {
             .read_timeout(Duration::from_secs(120))
             .build()
             .or_internal("setting up TLS")?;
-        let credential = tokio::task::spawn_blocking(move || super::sign_in::credential(&name))
+        let credential = tokio::task::spawn_blocking(move || super::credential::credential(&name))
             .await
             .or_internal("reading Docker's credentials")??;
 

@@ -1,6 +1,7 @@
 //! Packages in OCI registries: one layer that is the package, byte for byte.
 
 mod client;
+mod credential;
 mod sign_in;
 
 use std::time::Duration;
@@ -12,9 +13,8 @@ use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::types::{Digest, ErrorCode, MIB, Result};
 use super::Package;
-use crate::config::MIB;
-use crate::types::{Digest, ErrorCode, Result};
 
 const CONFIG_TYPE: &str = "application/vnd.skillhost.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.skillhost.package.v1.tar";

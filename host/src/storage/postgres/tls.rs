@@ -6,12 +6,11 @@ use std::path::Path;
 use openssl::error::ErrorStack;
 use openssl::pkey::PKey;
 use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslVerifyMode, SslVersion};
-use openssl::x509::verify::X509CheckFlags;
 use openssl::x509::{X509, X509StoreContextRef};
+use openssl::x509::verify::X509CheckFlags;
 use url::Url;
 
-use crate::config::MIB;
-use crate::types::{OrInternal, Result, text};
+use crate::types::{MIB, OrInternal, Result, text};
 
 /// The `sslrootcert` that stands for the system's authorities.
 const SYSTEM: &str = "system";

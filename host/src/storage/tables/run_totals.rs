@@ -20,8 +20,8 @@ const DAY: i64 = 86_400_000;
 /// The lengths of the stretches in milliseconds, each with the days for which it is kept at most.
 pub(crate) const SPANS: [(i64, i64); 4] =
     [(15_000, 1), (300_000, 10), (3_600_000, 36_500), (DAY, 36_500)];
-/// The sketch has two to the power of this many registers, for an error of about 3%.
-const SKETCH_BITS: u32 = 10;
+/// The sketch has two to the power of this many registers, for an error of about 2%.
+const SKETCH_BITS: u32 = 11;
 /// The newest run from before totals were kept that is not in them yet.
 const UNTOTALLED: &str = "untotalled runs";
 

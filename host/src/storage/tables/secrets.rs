@@ -28,8 +28,8 @@ pub(crate) struct SecretRow {
 }
 
 impl SecretRow {
-    /// What its value is sealed for.
-    pub fn place(&self) -> String {
+    /// What binds its encrypted value to this row.
+    pub fn sealed_for(&self) -> String {
         json!(["secret", self.skill, self.name, self.scope, self.origin]).to_string()
     }
 }

@@ -85,5 +85,5 @@ pub(crate) async fn rekey(
 async fn fits_the_secrets(tx: &mut Tx, key: &XChaCha20Poly1305) -> Result<bool> {
     let all = scan!("SELECT * FROM secrets").sound::<SecretRow>(tx).await?;
     Ok(all.is_empty()
-        || all.iter().any(|secret| open(key, &secret.place(), &secret.sealed).is_ok()))
+        || all.iter().any(|secret| open(key, &secret.sealed_for(), &secret.sealed).is_ok()))
 }

@@ -6,16 +6,14 @@ mod size;
 use std::collections::HashSet;
 
 use room::Room;
-pub(crate) use room::{ARGUMENTS, OUTPUTS, Share, TEXTS};
-use serde::de::{
-    Deserialize, DeserializeOwned, Deserializer, Error as _, MapAccess, SeqAccess, Visitor,
-};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 pub use size::check_json_size;
+pub(crate) use room::{ARGUMENTS, OUTPUTS, Share, TEXTS};
 
+use crate::types::MIB;
 use super::error::{Error, ErrorCode, OrInternal, Result};
 use super::text::{clip, decode};
-use crate::config::MIB;
 
 /// Reads JSON from a file's bytes, as the host does: a byte order mark is ignored.
 ///

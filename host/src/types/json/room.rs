@@ -2,7 +2,7 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::config::MIB;
+use crate::types::MIB;
 use crate::types::error::{OrInternal, Result};
 
 const ROOM: usize = 128 * MIB;

@@ -71,7 +71,8 @@ struct Offers {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Task {
+#[schemars(rename = "Task")]
+struct Goal {
     text: String,
     #[serde(default)]
     caller: Caller,
@@ -170,12 +171,12 @@ pub fn add(api: &mut Api) {
             host.select(&query).await
         },
     );
-    api.route(App, "POST /v1/plan", "Break a task into steps").json(async |c: Call, body: Task| {
+    api.route(App, "POST /v1/plan", "Break a task into steps").json(async |c: Call, body: Goal| {
         let (host, caller) = c.principal.acting_for(body.caller)?;
         host.plan(&body.text, &caller).await
     });
     api.route(App, "POST /v1/plan/prompt", "Get the planning prompt, for a model of your own")
-        .json(async |c: Call, body: Task| {
+        .json(async |c: Call, body: Goal| {
             let (host, caller) = c.principal.acting_for(body.caller)?;
             host.plan_prompt(&body.text, &caller).await
         });
