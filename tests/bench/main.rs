@@ -19,9 +19,6 @@ mod serving;
 mod support;
 mod workloads;
 
-/// As in the binary. The baselines in this process use it too.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() {

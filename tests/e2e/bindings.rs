@@ -54,7 +54,7 @@ async fn a_config_is_checked_and_reaches_the_guest() {
             json!({"properties": {"n": {"type": "integer"}}, "required": ["n"]}),
         ))
         .await;
-    refused(world.step(json!(["context"])).await, Unavailable, "--config");
+    remedied(world.step(json!(["context"])).await, Unavailable, json!({"action": "configure"}));
     let deep = (0..100).fold(json!({}), |inner, _| json!({"n": inner}));
     refused(world.operator.bind(&id, &Scope::System, &configured(deep)).await, TooLarge, "nested");
     refused(

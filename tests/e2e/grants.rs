@@ -14,10 +14,10 @@ fn read() -> Value {
 async fn a_capability_must_be_both_declared_and_granted() {
     let world = World::new().await;
     world.publish(&Skill::probe().needs(&["kv:shared"]).wants(&["kv"])).await;
-    let error = refused(
+    let error = remedied(
         world.step(json!(["echo"])).await,
         PermissionRequired,
-        "skillhost grant acme/probe kv:shared --scope user:ann",
+        json!({"skill": PROBE, "permissions": ["kv:shared"], "scope": "user:ann"}),
     );
     assert_eq!(error.details()["missing"], json!(["kv:shared"]));
 
@@ -128,7 +128,7 @@ async fn in_a_group_a_users_grant_counts_only_if_given_for_that() {
         json!({"user": "ann", "group": "g", "scene": "single_chat"}),
     ];
     for fields in groups.clone() {
-        refused(world.run(PROBE, caller(fields), read()).await, PermissionRequired, "--in-groups");
+        remedied(world.run(PROBE, caller(fields), read()).await, PermissionRequired, json!({"action": "grant", "in_groups": true}));
     }
     let mut terms = GrantTerms::default();
     terms.in_groups = true;

@@ -142,10 +142,10 @@ async fn a_guard_that_fails_answers_junk_or_cannot_run_denies() {
     }
     world.bind(GUARD, "system", answering("allow")).await;
     world.operator.disable(&parse(GUARD), "").await.unwrap();
-    refused(
+    remedied(
         world.step(json!(["echo"])).await,
         Denied,
-        "skillhost unbind acme/guard --scope system",
+        json!({"action": "unbind", "skill": GUARD, "scope": "system"}),
     );
 }
 

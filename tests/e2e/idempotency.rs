@@ -61,10 +61,10 @@ async fn a_key_is_one_users_and_names_one_call() {
         "a conflict leaves the first result in place"
     );
 
-    refused(
+    remedied(
         world.host.call(script(PROBE, ann(), json!([])).tool("keyed")).await,
         InvalidInput,
-        "--idempotency-key",
+        json!({"field": "idempotency_key"}),
     );
     world.revoke(PROBE, "kv", "system").await;
     refused(world.host.call(call).await, PermissionRequired, "kv");

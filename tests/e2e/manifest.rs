@@ -48,7 +48,7 @@ fn each_mistake_points_at_its_line_and_names_the_fix() {
         (&two("header = 'X-Key'", "header = 'x-key'"), 10, "k and j both go in the header x-key"),
         (&two("query = 'key'", "query = 'key'"), 10, "k and j both go in the query parameter key"),
         ("scopes = ['groupchat']", 6, "did you mean `group_chat`?"),
-        ("component = 'missing.wasm'", 6, "skillhost build"),
+        ("component = 'missing.wasm'", 6, "no file \"missing.wasm\""),
         ("component = '../skill.wasm'", 6, "inside the skill's folder"),
         ("component = 'skill.wasm'", 6, "no tools"),
         (&format!("{tool}\ninput_schema = 'broken.json'"), 10, "not valid JSON"),

@@ -24,10 +24,10 @@ fn outer() -> Skill {
 async fn a_called_skill_runs_under_its_own_grants_on_its_own_data() {
     let world = world(outer()).await;
     world.step(json!(["kv.set", "a", "outer's"])).await.unwrap();
-    let error = refused(
+    let error = remedied(
         world.step(inner(json!([["kv.get", "a"]]))).await,
         PermissionRequired,
-        "grant acme/inner kv",
+        json!({"skill": "acme/inner", "permissions": ["kv"]}),
     );
     assert_eq!(error.details()["skill"], INNER);
 

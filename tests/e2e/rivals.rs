@@ -91,10 +91,10 @@ async fn a_turn_is_denied_while_a_bound_guard_cannot_run() {
     world.install(&Skill::prompt("acme/safety", "Be safe.").key("role = 'guard'")).await;
     world.bind("acme/safety", "system", Binding::on()).await;
     world.operator.disable(&parse("acme/safety"), "").await.unwrap();
-    refused(
+    remedied(
         world.host.turn(&Query::new("will it rain", ann())).await,
         Denied,
-        "unbind acme/safety",
+        json!({"action": "unbind", "skill": "acme/safety"}),
     );
     assert!(world.select("will it rain").await.warnings[0].contains("cannot run"));
 }

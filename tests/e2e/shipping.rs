@@ -114,7 +114,7 @@ fn install_takes_a_known_publishers_new_key_only_when_it_is_named() {
     assert_eq!(cli.ok("trust list").as_array().unwrap().len(), 1);
     cli.ok(&format!(
         "install new.skill --yes --key {}",
-        error.message().rsplit(' ').next().unwrap()
+        error.message().split("than ").nth(1).unwrap().split(',').next().unwrap()
     ));
     assert_eq!(cli.ok("load acme/x")["content"], "B\n");
     assert!(

@@ -122,20 +122,20 @@ async fn a_schedule_that_could_never_run_is_refused() {
     ] {
         refused(world.schedule(when, ann(), json!([])).await, InvalidInput, words);
     }
-    refused(
+    remedied(
         world.schedule(When::Inactive("1d".into()), Caller::default(), json!([])).await,
         InvalidInput,
-        "--user",
+        json!({"field": "user"}),
     );
     refused(
         world.schedule(cron("@daily"), caller(json!({"tz": "Mars/Base"})), json!([])).await,
         InvalidInput,
         "time zone",
     );
-    refused(
+    remedied(
         world.schedule(cron("@daily"), caller(json!({"scene": "group_chat"})), json!([])).await,
         InvalidInput,
-        "--group",
+        json!({"field": "group"}),
     );
     refused(world.schedule(cron("@daily"), ann(), json!(7)).await, InvalidInput, "steps");
     refused(

@@ -14,9 +14,11 @@ pub fn for_http(error: Error) -> Error {
 
 /// An MCP client has no flags, but its user can run a command.
 pub fn for_mcp(error: Error) -> Error {
-    worded(for_client(error), |remedy| {
-        command(remedy).filter(|_| !matches!(remedy, Remedy::Give { .. }))
-    })
+worded(for_client(error), |remedy| match remedy {
+Remedy::Give { .. } => None,
+Remedy::Approve { request } => Some(format!("once the user has run `skillhost approve {request}`, call again")),
+remedy => command(remedy),
+})
 }
 
 /// The host's own failures name its paths and its database, and go to the log alone.
@@ -112,7 +114,7 @@ fn command(remedy: &Remedy) -> Option<String> {
         Remedy::DecideTask { task: None } => run("stop some with", "task decide TASK stop".into()),
         Remedy::ConfigureModel => "configure one with --model-url and --model".into(),
         Remedy::NewSkill => "`skillhost new` starts a skill".into(),
-        Remedy::Build => "`skillhost build` makes one from Rust".into(),
+        Remedy::Build => "`skillhost build` makes a component".into(),
         Remedy::Pack => run("make a package of it with", "pack".into()),
         Remedy::GenerateKey => run("make one with", "keygen".into()),
         _ => return None,

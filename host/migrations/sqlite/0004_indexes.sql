@@ -12,11 +12,10 @@ CREATE TABLE run_totals (
     span BIGINT NOT NULL,
     start BIGINT NOT NULL,
     version TEXT NOT NULL,
-    expires_at BIGINT NOT NULL,
     totals BLOB NOT NULL,
     PRIMARY KEY (skill, span, start, version)
 );
-CREATE INDEX run_totals_by_expiry ON run_totals (expires_at, skill, span, start, version);
+CREATE INDEX run_totals_by_age ON run_totals (span, start);
 CREATE INDEX run_totals_by_day ON run_totals (skill, start) WHERE span = 86400000;
 INSERT INTO installation (name, value) SELECT 'untotalled runs', CAST(id || '~' AS BLOB) FROM runs ORDER BY id DESC LIMIT 1;
 

@@ -128,7 +128,7 @@ impl HostBuilder {
             self.clock,
         )
         .await?;
-        run_totals::add_earlier_runs(&storage, settings.retention.runs_days).await?;
+        run_totals::add_earlier_runs(&storage).await?;
         let (settings, shutdown, is_test) =
             (Arc::new(settings), Shutdown::new(), self.test_options.is_some());
         let catalog = Catalog::open(&storage, &settings).await?;

@@ -9,7 +9,7 @@ use super::Parts;
 use super::operator::Operator;
 use crate::catalog::Change;
 use crate::storage;
-use crate::storage::erasure::{Subject, erase, erase_runs};
+use crate::storage::erasure::{Subject, erase, erase_bulk};
 use crate::types::{Digest, Error, OrInternal, Result, Scope, SkillId};
 
 impl Operator {
@@ -25,11 +25,11 @@ impl Operator {
         scope.check()?;
         self.actor.check()?;
         executor.flush().await?;
-        let mut deleted = erase_runs(storage, Subject::User(user)).await?;
+        let mut deleted = erase_bulk(storage, Subject::User(user)).await?;
         let mut components = Vec::new();
         for skill in storage::skills::owned_by(storage.reader(), &scope).await? {
             components.extend(self.components(&skill, None).await?);
-            deleted += erase_runs(storage, Subject::Skill(&skill)).await?;
+            deleted += erase_bulk(storage, Subject::Skill(&skill)).await?;
         }
         let mut edit = catalog.editor.edit(&self.actor).await?;
         let skills = storage::skills::owned_by(edit.tx.reader(), &scope).await?;

@@ -27,7 +27,9 @@ impl OutputGate {
         if self.epoch.get().is_none() {
             let _ = self.epoch.set(database.epoch().await?);
         }
-        let outcome = work.await;
+        // Before it in case it is dropped halfway, and after it in case the gate is passed meanwhile.
+self.seen.fetch_add(1, SeqCst);
+let outcome = work.await;
         self.seen.fetch_add(1, SeqCst);
         outcome
     }
@@ -35,7 +37,7 @@ impl OutputGate {
     /// Returns once all that the call knows of is on disk.
     pub async fn pass(&self, database: &Database) -> Result<()> {
         let seen = self.seen.load(SeqCst);
-        if let Some(epoch) = self.epoch().filter(|_| self.synced.load(SeqCst) < seen) {
+        if let Some(epoch) = self.epoch() {
             database.pass_gate(epoch).await?;
             self.synced.fetch_max(seen, SeqCst);
         }
@@ -44,6 +46,6 @@ impl OutputGate {
 
     /// What the commit that ends the call must find unchanged, if the call knows of any such write.
     pub fn epoch(&self) -> Option<Epoch> {
-        self.epoch.get().copied()
+        self.epoch.get().copied().filter(|_| self.synced.load(SeqCst) < self.seen.load(SeqCst))
     }
 }

@@ -1,5 +1,6 @@
 //! Moving versions through review, and switching skills and publishers off and on.
 
+use crate::types::Cause;
 use jiff::Timestamp;
 use semver::Version;
 use serde_json::json;
@@ -178,7 +179,7 @@ skill => skill?.ok_or_else(|| no_such_skill(id))?,
             Ok(())
         };
         require_stopped(Skill::load(self.storage.reader(), id, Depth::Listed).await)?;
-        let mut deleted = erasure::erase_runs(&self.storage, Subject::Skill(id)).await?;
+        let mut deleted = erasure::erase_bulk(&self.storage, Subject::Skill(id)).await?;
         let mut edit = self.editor.edit(actor).await?;
         require_stopped(Skill::load(edit.tx.reader(), id, Depth::Listed).await)?;
         deleted += erasure::erase(&mut edit.tx, Subject::Skill(id)).await?;

@@ -157,11 +157,11 @@ let fingerprint = || self.fingerprint(&pending, &request.json, powers);
         {
             let use_of_key =
                 self.keys.for_call(&pending, &key, fingerprint(), recorder.record().id)?;
-            // Settling touches only a row that has this run's id, so it is safe to note the key early.
-            recorder.holds_key(use_of_key.id.clone());
-            let join_queue = || self.sandbox.permits.join_queue(&caller, &call.skill);
+            // Settling touches only a row that has this run's id, so it is safe to note a key that another gets.
+let before_taking = || recorder.holds_key(use_of_key.id.clone());
+let join_queue = || self.sandbox.permits.join_queue(&caller, &call.skill);
             if let Some(first) =
-                Box::pin(self.keys.take(&use_of_key, request.idempotency, budget.time, join_queue))
+                Box::pin(self.keys.take(&use_of_key, request.idempotency, budget.time, join_queue, before_taking))
                     .await?
             {
                 return Ok(Admission::Repeat(first));

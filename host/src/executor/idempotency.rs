@@ -57,6 +57,7 @@ impl IdempotencyKeys {
         kind: Idempotency,
         time: Duration,
         join_queue: impl Fn() -> Q,
+mut before_taking: impl FnMut(),
     ) -> Result<Option<Result<CallResult>>> {
         let (Storage { clock, vault, .. }, settings) = (&self.storage, &self.settings);
         let longest = time
@@ -99,7 +100,8 @@ impl IdempotencyKeys {
                 fingerprint,
                 expires_at: clock.after(kept),
             };
-            if storage::idempotency::take(
+            before_taking();
+if storage::idempotency::take(
                 &self.storage,
                 &key,
                 call.skill,

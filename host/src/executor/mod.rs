@@ -81,7 +81,7 @@ impl Executor {
     ) -> Self {
         let (storage, settings) = (|| storage.clone(), || services.settings.clone());
         Self {
-            runs: RunWriter::start(storage(), settings().retention.runs_days).into(),
+            runs: RunWriter::start(storage()).into(),
             activity: Activity::new(storage()).into(),
             approvals: Approvals {
                 storage: storage(),

@@ -45,12 +45,11 @@ pub(crate) struct RunWriter {
 
 impl RunWriter {
     /// Its tasks end once it is dropped and all is written.
-    pub(super) fn start(storage: Storage, runs_days: u32) -> Self {
+    pub(super) fn start(storage: Storage) -> Self {
         let ((messages, queued), (awaited, to_commit)) =
             (mpsc::channel(CAPACITY), mpsc::unbounded_channel());
         let writer = Arc::new(Writer {
             storage,
-            runs_days,
             hurry: Notify::new(),
             fault: watch::Sender::new(None),
         });
@@ -212,7 +211,6 @@ impl Queue {
 
 struct Writer {
     storage: Storage,
-    runs_days: u32,
     hurry: Notify,
     /// Why the last write failed, if it did.
     fault: watch::Sender<Option<Error>>,
@@ -248,7 +246,7 @@ impl Writer {
             if written.is_ok()
                 && (is_last || !flushes.is_empty() || totals_due.is_some_and(|due| due <= now))
             {
-                (written, totals_due) = (tally.store(&self.storage, self.runs_days).await, None);
+                (written, totals_due) = (tally.store(&self.storage).await, None);
             }
             if !tally.is_empty() {
                 totals_due.get_or_insert(now + TOTALS_WINDOW);

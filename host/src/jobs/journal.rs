@@ -3,6 +3,7 @@
 //! An entry is matched by its position and by a hash of its request. Reads stay in memory until just
 //! before the next effect: if the process dies sooner, nothing outside has depended on them.
 
+use crate::storage::Epoch;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -60,6 +61,8 @@ struct Recorded {
 struct Shared {
     storage: Storage,
     lease: Lease,
+    /// No entry is written after a crash of the database, which may have lost those before it.
+    epoch: Epoch,
     version: OnceLock<Version>,
     /// Names the step or the job.
     key: String,
@@ -107,7 +110,7 @@ impl Journal {
         Leased { lease, has_journal, .. }: &Leased,
         step: u32,
     ) -> Result<Self> {
-        let mut progress = Progress::default();
+        let (mut progress, epoch) = (Progress::default(), storage.epoch().await?);
         let rows = if *has_journal {
             storage::journal::load(storage, &lease.job).await?
         } else {
@@ -130,8 +133,7 @@ impl Journal {
             (storage.clone(), lease.clone(), format!("{}/{step}", lease.job));
         let shared = Arc::new(Shared {
             storage,
-            lease,
-            version: OnceLock::new(),
+            lease, epoch, version: OnceLock::new(),
             key,
             progress: progress.into(),
         });
@@ -352,6 +354,7 @@ impl Shared {
     async fn write(&self, tx: &mut Tx) -> Result<()> {
         let job = self.lease.job.as_str();
         self.lease.fence(tx).await?;
+tx.require_epoch(Some(self.epoch)).await?;
         storage::jobs::pin_version(tx, job, self.version.get());
         let unwritten = std::mem::take(&mut self.progress.lock().unwritten);
         for (position, Recorded { seq, state, request, answer }) in unwritten {

@@ -118,7 +118,6 @@ pub(super) fn completion(reply: &Value, prompt: u64, max_tokens: u64) -> Complet
         }
         ("length", text) if text.is_none_or(|text| text.trim().is_empty()) => Err(failed(
             &format!("spent the reply's {max_tokens} tokens on thinking, and gave no answer"),
-            false,
         )),
         (_, Some(text)) => Ok(Answer { text: text.into(), is_cut_off: finish == "length" }),
         (_, None) => Err(failed("sent no chat completion")),

@@ -1,9 +1,7 @@
 //! The manifest's `[[triggers]]`.
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::schema::Schema;
 use crate::types::{ErrorCode, KIB, Permission, Result, Scene, When, time};

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use super::archive::{MAX_CONTENT, MAX_FILES, check_path};
-use super::discovery::{entry_file, is_clutter};
+use super::discovery::is_clutter;
 use super::resolve::REFERENCE_FOLDERS;
 use super::source::{MAX_MANIFEST, Source};
 use super::{Files, MANIFEST};

@@ -1,5 +1,8 @@
 //! A manifest that has passed every check, as the host stores and shows it.
 
+use crate::types::When;
+use serde_json::Map;
+use serde_json::json;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;

@@ -20,6 +20,8 @@ mod size;
 mod source;
 mod workflow;
 
+pub use manifest::DeclaredTrigger;
+pub use manifest::Workflow;
 use std::collections::BTreeMap;
 use std::path::Path;
 

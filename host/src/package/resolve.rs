@@ -1,10 +1,11 @@
 //! The checks that turn `skill.toml` and its files into a [`Manifest`].
 
+use crate::types::Remedy;
 use std::collections::{BTreeMap, HashMap};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use semver::Version;
-use serde_json::{Value, json};
+use serde_json::json;
 use toml::Spanned;
 
 use crate::schema::Schema;
@@ -14,7 +15,8 @@ use super::component::Outline;
 use super::front_matter::{FILE, OPENAI_FILE};
 use super::manifest::{Kind, Limits, Manifest, Reference, SecretUse, Tool};
 use super::schemas::{Schemas, require_object};
-use super::source::{FilePath, Source, path};
+use super::source::Source;
+use super::source::path;
 
 /// Folders whose files are references without being listed.
 pub(super) const REFERENCE_FOLDERS: [&str; 3] = ["references", "scripts", "assets"];
@@ -228,14 +230,12 @@ fn check_files(source: &Source, files: &Files) -> Result<()> {
             .component
             .as_ref()
             .is_some_and(|component| component.span() == file.span());
-        let hint = if is_component { "; build the skill first" } else { "" };
-        source.require(
-            files.contains_key(&path(file)),
-            file,
-            format!("there is no file {:?}{hint}", path(file)),
-        )?;
-    }
-    if let Some(file) = &source.fields.instructions {
+        if !files.contains_key(&path(file)) {
+let error = source.error(file, format!("there is no file {:?}", path(file)));
+return Err(if is_component { error.remedied_by(Remedy::Build) } else { error });
+}
+}
+if let Some(file) = &source.fields.instructions {
         let bytes = &files[&path(file)];
         source.require(
             bytes.len() <= MAX_INSTRUCTIONS,

@@ -1,5 +1,6 @@
 //! The schema files that a manifest names.
 
+use serde_json::json;
 use std::collections::HashMap;
 
 use serde_json::Value;

@@ -1,8 +1,5 @@
 //! The manifest's `[workflow]`, laid over what `build` derived.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::Files;
 use super::component::{Outline, WORKFLOW_INTERFACE};

@@ -53,10 +53,17 @@ pub(super) struct Shares {
     pub queue_of_skill: u32,
 }
 
+#[derive(PartialEq)]
+enum Wants {
+Permit,
+/// Only room in the queue, while it waits for something else.
+Room,
+}
+
 struct Waiter {
     parties: Parties,
     arrival: u64,
-    wants_permit: bool,
+    wants: Wants,
     /// Sending grants a permit, and dropping turns the waiter away.
     wake: oneshot::Sender<()>,
 }
@@ -111,7 +118,7 @@ impl State {
     fn next_in_turn(&self) -> Option<usize> {
         let ready = self.waiters.iter().enumerate();
         let ready =
-            ready.filter(|(_, waiter)| waiter.wants_permit && self.may_take(&waiter.parties));
+            ready.filter(|(_, waiter)| waiter.wants == Wants::Permit && self.may_take(&waiter.parties));
         // Among equals, a user who has just been served goes to the back.
         let first = ready.min_by_key(|(_, Waiter { parties, arrival, .. })| {
             (parties.load(&self.held), self.served[parties.0[USER] % BUCKETS].max(*arrival))
@@ -119,10 +126,10 @@ impl State {
         first.map(|(index, _)| index)
     }
 
-    fn join(&mut self, parties: Parties, wants_permit: bool) -> (u64, oneshot::Receiver<()>) {
+    fn join(&mut self, parties: Parties, wants: Wants) -> (u64, oneshot::Receiver<()>) {
         let (wake, woken) = oneshot::channel();
         self.tick += 1;
-        self.waiters.push_back(Waiter { parties, arrival: self.tick, wants_permit, wake });
+        self.waiters.push_back(Waiter { parties, arrival: self.tick, wants, wake });
         parties.count(&mut self.waiting, 1);
 
         let skill = parties.0[SKILL];
@@ -185,14 +192,14 @@ impl FairSemaphore {
             state.take(&parties);
             return Ok(Permit { state: self.state.clone(), parties });
         }
-        let (arrival, woken) = state.join(parties, true);
+        let (arrival, woken) = state.join(parties, Wants::Permit);
         Err(Spot { state: self.state.clone(), parties, arrival, woken })
     }
 
     /// Room in the queue for a request that waits for something other than a permit.
     pub fn stand_by(&self, caller: &Caller, skill: &SkillId) -> Spot {
         let parties = self.parties(caller, skill);
-        let (arrival, woken) = self.state.lock().join(parties, false);
+        let (arrival, woken) = self.state.lock().join(parties, Wants::Room);
         Spot { state: self.state.clone(), parties, arrival, woken }
     }
 

@@ -5,13 +5,13 @@ use semver::Version;
 use super::columns::{Param, Value};
 use super::database::Database;
 use super::query::Query;
-use super::registry::{Expiry, OwnedBy, TABLES, Table};
+use super::registry::OwnedBy;
+use super::registry::TABLES;
+use super::registry::Table;
 use super::transaction::Tx;
 use crate::types::{Result, Scope, SkillId};
 
 const FORGOTTEN: &str = "user:(forgotten)";
-/// How many runs one transaction deletes, so that other writers get their turn.
-const BATCH: u64 = 2000;
 
 /// Whose rows to delete.
 #[derive(Clone, Copy)]
@@ -60,28 +60,19 @@ impl Subject<'_> {
         columns.map(redaction).collect()
     }
 
-    pub(super) fn batches(self) -> Vec<Query> {
-        let large = TABLES.iter().filter(|table| table.expiry == Expiry::WithRuns);
-        let batch = |table @ Table { name, key, .. }: &Table| {
-            let (test, values) = self.test(table)?;
-            let text = format!(
-                "DELETE FROM {name} WHERE ({key}) IN (SELECT {key} FROM {name} WHERE {test} LIMIT {BATCH})"
-            );
-            Some(Query { text: text.into(), values })
-        };
-        large.filter_map(batch).collect()
-    }
+pub(super) fn batches(self) -> Vec<Vec<Query>> {
+let batch = |table: &Table| {
+let (test, values) = self.test(table)?;
+let statement = |text: String| Query { text: text.into(), values: values.clone() };
+Some(table.batch(test, "").into_iter().map(statement).collect())
+};
+TABLES.iter().filter(|table| table.is_large()).filter_map(batch).collect()
+}
 }
 
-/// Deletes the subject's runs a few at a time, so that [`erase`] holds up nobody. Returns how many they were.
-pub(crate) async fn erase_runs(database: &Database, subject: Subject<'_>) -> Result<u64> {
-    let mut deleted = 0;
-    for batch in subject.batches() {
-        while let rows @ 1.. = database.execute(batch.clone()).await? {
-            deleted += rows;
-        }
-    }
-    Ok(deleted)
+/// Deletes what the subject has in the large tables, a little at a time, so that [`erase`] holds up nobody.
+pub(crate) async fn erase_bulk(database: &Database, subject: Subject<'_>) -> Result<u64> {
+super::retention::delete_in_batches(database, subject.batches()).await
 }
 
 /// Returns how many rows it has deleted.

@@ -36,7 +36,7 @@ impl Epoch {
 pub(super) struct Gate {
     /// SQLite's write-ahead log.
     log: Option<Arc<Path>>,
-    /// The last that was seen. It is forgotten whenever a connection is made.
+    /// The last that was committed. It is forgotten when a connection is made, or a transaction finds another.
     pub epoch: Arc<parking_lot::Mutex<Option<Epoch>>>,
     /// How many syncs have been started.
     started: AtomicU64,
@@ -75,7 +75,9 @@ impl Database {
         }
         let mut tx = self.write().await?;
         let epoch = tx.epoch().await?;
-        tx.commit_unsynced().await.map(|()| epoch)
+        tx.commit_unsynced().await?;
+*self.0.gate.epoch.lock() = Some(epoch);
+Ok(epoch)
     }
 
     /// Returns once all that has been committed `since` that epoch was taken is on disk.
@@ -125,12 +127,18 @@ impl Database {
 }
 
 impl Tx {
+    /// Fails unless what was committed `since` that epoch was taken has lasted until this transaction.
+    pub async fn require_epoch(&mut self, since: Option<Epoch>) -> Result<()> {
+        let Some(since) = since else { return Ok(()) };
+        since.require_lasted(self.epoch().await?)
+    }
+
     /// The present one. Committing this transaction then passes the gate for all that has lasted until it.
     pub async fn epoch(&mut self) -> Result<Epoch> {
         while !self.database.is_sqlite() {
             let token = sql!("SELECT token FROM server_epoch WHERE id = 1").value(&mut *self);
             if let Some(epoch) = token.await?.map(Epoch) {
-                *self.database.0.gate.epoch.lock() = Some(epoch);
+                self.database.0.gate.epoch.lock().take_if(|known| *known != epoch);
                 return Ok(epoch);
             }
             let token = i64::from_le_bytes(random());

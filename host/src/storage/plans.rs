@@ -61,9 +61,9 @@ fn built() -> Vec<(Query, Option<&'static str>)> {
         Subject::Skill(&skill),
         Subject::Version(&skill, &version),
     ] {
-        queries.extend([subject.deletions(), subject.redactions(), subject.batches()].concat());
+        queries.extend([subject.deletions(), subject.redactions(), subject.batches().concat()].concat());
     }
-    queries.extend(retention::batches(1, 1).flatten());
+    queries.extend(retention::batches(1, 1).concat());
     let reach = Reach { user: Some("ann"), org: Some("a"), ..Reach::default() };
     for table in ["sessions", "tasks", "jobs", "schedules", "outbox"] {
         queries.extend([

@@ -1,6 +1,9 @@
 //! Who owns each table's rows, and when they expire. Erasure, retention and backups follow from this, and a
 //! test fails for a table that is missing here.
 
+use Expiry::{At, WithRuns, WithServer, WithSpan};
+use OwnedBy::{Row, Scope, Shared, Skill, User, Version};
+
 /// What a row goes with. It is deleted when any of its owners is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OwnedBy {
@@ -25,6 +28,8 @@ pub(super) enum Expiry {
     At,
     /// When its id, which holds its time, is older than runs are kept. There may be millions.
     WithRuns,
+    /// When the stretch of time that it sums up is too old for its `span`, or older than runs are kept.
+    WithSpan,
     /// It holds only for this database server, and is left out of backups.
     WithServer,
 }
@@ -54,15 +59,6 @@ impl Table {
     }
 }
 
-use Expiry::At;
-use Expiry::WithRuns;
-use Expiry::WithServer;
-use OwnedBy::Row;
-use OwnedBy::Scope;
-use OwnedBy::Shared;
-use OwnedBy::Skill;
-use OwnedBy::User;
-use OwnedBy::Version;
 
 pub(super) static TABLES: &[Table] = &[
     table("counters", "name", &[]),
@@ -93,7 +89,7 @@ pub(super) static TABLES: &[Table] = &[
     table("kv_totals", "skill, scope, org", &[Skill, Scope]),
     table("kv", "skill, scope, org, name", &[Row("kv_totals", "skill, scope, org")]),
     table("runs", "id", &[Skill, User]).expiring(WithRuns),
-    table("run_totals", "skill, span, start, version", &[Skill]).expiring(At),
+    table("run_totals", "skill, span, start, version", &[Skill]).expiring(WithSpan),
     table("approvals", "id", &[Skill, User]).expiring(At),
     table("idempotency", "id", &[Skill, User]).expiring(At),
     table("artifacts", "run_id, name", &[Skill, User]).expiring(At),
@@ -111,6 +107,33 @@ pub(super) static TABLES: &[Table] = &[
 impl Table {
     pub fn named(name: &str) -> Option<&'static Self> {
         TABLES.iter().find(|table| table.name == name)
+    }
+
+    fn has_parts(&self) -> bool {
+        let mut owners = TABLES.iter().flat_map(|part| part.owners);
+        owners.any(|owner| matches!(owner, Row(name, _) if *name == self.name))
+    }
+
+    /// Whether it grows with use. No node caches its rows.
+    pub fn is_large(&self) -> bool {
+        self.expiry != Expiry::Never || self.has_parts()
+    }
+
+    /// The statements that delete the first few rows that pass `test`. The last counts them.
+    ///
+    /// `first` names the columns that the index for `test` is sorted by before the key.
+    pub fn batch(&self, test: &str, first: &str) -> Vec<String> {
+        let Self { name, key, .. } = self;
+        // Each statement must mean the same rows.
+        let order = if self.has_parts() { format!("ORDER BY {first} {key}") } else { String::new() };
+        let size = if self.expiry == WithRuns { 1000 } else { 100 };
+        let rows = format!("SELECT {key} FROM {name} WHERE {test} {order} LIMIT {size}");
+        // Otherwise PostgreSQL would delete a row that was renewed while the statement waited for it.
+        let locked = format!("{rows} {{lock}}");
+        match self.has_parts() {
+            true => [vec![locked], self.deletions(&format!("({key}) IN ({rows})"))].concat(),
+            false => self.deletions(&format!("({key}) IN ({locked})")),
+        }
     }
 
     /// The statements that delete its rows that pass `test`, after what belongs to those. Its own comes last.

@@ -1,5 +1,6 @@
 //! All that is stored of one task, and what each event does to it. Nothing here touches the outside.
 
+use crate::types::Remedy;
 use std::collections::BTreeMap;
 use std::time::Duration;
 

@@ -25,7 +25,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use skillhost::select::Offer;
 use skillhost::{Caller, Error, ErrorCode, Host};
-use tokio::sync::watch;
 
 type Context = RequestContext<RoleServer>;
 type Answer<T> = Result<T, ErrorData>;

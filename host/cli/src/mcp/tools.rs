@@ -3,7 +3,6 @@
 use super::content::Given;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, Tool};
 use serde_json::{Value, json};
-use skillhost::capability::Artifact;
 use skillhost::select::Offer;
 use skillhost::types::Cause;
 use skillhost::{Call, Error, Idempotency, Permission, Result};

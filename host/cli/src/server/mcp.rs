@@ -17,7 +17,6 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use serde::de::IgnoredAny;
 use skillhost::config::ServerSettings;
 use skillhost::{Error, ErrorCode, Host, Principal, Result};
-use tokio::sync::watch;
 
 use super::auth::credential;
 use super::cors::{self, host_of};

@@ -1,6 +1,6 @@
 //! Totals of the runs in each stretch of time, so that statistics read few rows however many runs there are.
 //!
-//! They name no user: a HyperLogLog sketch counts those.
+//! They hold no user's id: a HyperLogLog sketch counts users by a few bits of a hash.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use crate::storage::transaction::Tx;
 use crate::storage::work::BATCH;
 use crate::types::{Digest, OrInternal, Result, RunStatus, SkillId};
 
-const DAY: i64 = 86_400_000;
+pub(crate) const DAY: i64 = 86_400_000;
 /// The lengths of the stretches in milliseconds, each with the days for which it is kept at most.
 pub(crate) const SPANS: [(i64, i64); 4] =
     [(15_000, 1), (300_000, 10), (3_600_000, 36_500), (DAY, 36_500)];
@@ -144,14 +144,15 @@ impl Tally {
     }
 
     /// Adds itself to the table, a few rows at a time. What a failure leaves stays here.
-    pub async fn store(&mut self, storage: &Storage, runs_days: u32) -> Result<()> {
+    pub async fn store(&mut self, storage: &Storage) -> Result<()> {
         self.spread(storage.clock.millis());
         while !self.rows.is_empty() {
             let mut tx = storage.write().await?;
             for (key, totals) in self.rows.iter().take(BATCH) {
-                add(&mut tx, key, totals, runs_days).await?;
+                add(&mut tx, key, totals).await?;
             }
-            tx.commit().await?;
+            // After a failed sync they would be in the table and here too.
+tx.commit_unsynced().await?;
             (0..BATCH).for_each(|_| drop(self.rows.pop_first()));
         }
         Ok(())
@@ -166,17 +167,11 @@ async fn add(
     tx: &mut Tx,
     (skill, span, start, version): &Key,
     more: &Totals,
-    runs_days: u32,
 ) -> Result<()> {
-    let days = SPANS
-        .iter()
-        .find(|(own, _)| own == span)
-        .map_or(0, |(_, days)| *days)
-        .min(runs_days.into());
     let lock = sql!(
-        "INSERT INTO run_totals (skill, span, start, version, expires_at, totals) VALUES ($1, $2, $3, $4, $5, $6)
+        "INSERT INTO run_totals (skill, span, start, version, totals) VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (skill, span, start, version) DO UPDATE SET totals = run_totals.totals RETURNING totals",
-        skill, span, start, version, start + span + days * DAY, Vec::<u8>::new()
+        skill, span, start, version, Vec::<u8>::new()
     );
     let mut totals = decode_totals(&lock.value::<Vec<u8>>(&mut *tx).await?.unwrap_or_default());
     totals.add(more);
@@ -229,7 +224,7 @@ pub(crate) async fn skills(
 }
 
 /// Takes in the runs that were recorded before totals were kept.
-pub(crate) async fn add_earlier_runs(storage: &Storage, runs_days: u32) -> Result<()> {
+pub(crate) async fn add_earlier_runs(storage: &Storage) -> Result<()> {
     while installation::get(storage.reader(), UNTOTALLED).await?.is_some() {
         let (mut tx, mut tally) = (storage.write_at_length().await?, Tally::default());
         let Some(last) = installation::lock(&mut tx, UNTOTALLED).await? else { break };
@@ -246,7 +241,7 @@ pub(crate) async fn add_earlier_runs(storage: &Storage, runs_days: u32) -> Resul
         }
         tally.spread(storage.clock.millis());
         for (key, totals) in &tally.rows {
-            add(&mut tx, key, totals, runs_days).await?;
+            add(&mut tx, key, totals).await?;
         }
         tx.commit().await?;
     }
