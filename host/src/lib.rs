@@ -77,13 +77,26 @@ mod tests {
 
     #[test]
     fn imports_point_down_the_layers() {
-        let (layers, path): (Vec<_>, _) = (LAYERS.split(' ').collect(), regex::Regex::new(r"crate::(\w+)").unwrap());
+        let (layers, path): (Vec<_>, _) =
+            (LAYERS.split(' ').collect(), regex::Regex::new(r"crate::(\w+)").unwrap());
         for (position, layer) in layers.iter().enumerate() {
-            let files = walkdir::WalkDir::new(format!("{}/src/{layer}", env!("CARGO_MANIFEST_DIR")));
-            for file in files.into_iter().map(Result::unwrap).filter(|file| file.file_type().is_file()) {
+            let files =
+                walkdir::WalkDir::new(format!("{}/src/{layer}", env!("CARGO_MANIFEST_DIR")));
+            for file in
+                files.into_iter().map(Result::unwrap).filter(|file| file.file_type().is_file())
+            {
                 let source = std::fs::read_to_string(file.path()).unwrap();
-                for found in source.lines().filter(|line| !line.contains("//")).flat_map(|line| path.captures_iter(line)) {
-                    assert!(!layers[..position].contains(&&found[1]), "{} uses {}", file.path().display(), &found[0]);
+                for found in source
+                    .lines()
+                    .filter(|line| !line.contains("//"))
+                    .flat_map(|line| path.captures_iter(line))
+                {
+                    assert!(
+                        !layers[..position].contains(&&found[1]),
+                        "{} uses {}",
+                        file.path().display(),
+                        &found[0]
+                    );
                 }
             }
         }

@@ -19,7 +19,6 @@ mod serving;
 mod support;
 mod workloads;
 
-
 #[tokio::main]
 async fn main() {
     let chosen: Vec<_> =

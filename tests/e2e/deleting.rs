@@ -6,9 +6,7 @@ use crate::support::*;
 
 fn draft(number: usize) -> Skill {
     let component = wat::running(&format!("(drop (i32.const {number}))"));
-    Skill::prebuilt("acme/new", component)
-        .version(&format!("1.0.{number}"))
-        
+    Skill::prebuilt("acme/new", component).version(&format!("1.0.{number}"))
 }
 
 fn compiled(world: &World) -> Vec<u64> {
@@ -23,7 +21,13 @@ async fn a_rejected_draft_loses_its_code_and_a_deleted_one_all_that_no_other_sha
     let (world, id) = (World::new().await, parse("acme/new"));
     world.unshare_cache();
     for number in 0..3 {
-        world.draft(&draft(number).key("instructions = 'shared.md'").file("shared.md", "In every draft.")).await;
+        world
+            .draft(
+                &draft(number)
+                    .key("instructions = 'shared.md'")
+                    .file("shared.md", "In every draft."),
+            )
+            .await;
     }
     world.operator.reject_version(&id, &parse("1.0.0"), "").await.unwrap();
     assert_eq!(compiled(&world).len(), 2);
@@ -62,7 +66,8 @@ async fn a_skill_that_has_served_goes_only_whole_and_once_it_is_disabled() {
 
     refused(
         world.operator.delete_version(&id, &parse("1.0.0")).await,
-        IllegalTransition, "whole skill",
+        IllegalTransition,
+        "whole skill",
     );
     refused(
         world.cli().json("delete acme/probe"),
@@ -93,7 +98,12 @@ async fn a_publishers_key_may_upload_only_so_many_drafts_and_bytes() {
     let upload = async |skill: Skill| {
         publisher.upload(skill.signed(&world.key), &PublishOptions::default()).await
     };
-    refused(upload(draft(0).key("instructions = 'large.md'").file("large.md", vec![b'x'; 1 << 20])).await, OverBudget, "MB");
+    refused(
+        upload(draft(0).key("instructions = 'large.md'").file("large.md", vec![b'x'; 1 << 20]))
+            .await,
+        OverBudget,
+        "MB",
+    );
     upload(draft(0)).await.unwrap();
     upload(draft(1)).await.unwrap();
     world.operator.reject_version(&parse("acme/new"), &parse("1.0.0"), "").await.unwrap();

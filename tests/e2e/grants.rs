@@ -128,7 +128,11 @@ async fn in_a_group_a_users_grant_counts_only_if_given_for_that() {
         json!({"user": "ann", "group": "g", "scene": "single_chat"}),
     ];
     for fields in groups.clone() {
-        remedied(world.run(PROBE, caller(fields), read()).await, PermissionRequired, json!({"action": "grant", "in_groups": true}));
+        remedied(
+            world.run(PROBE, caller(fields), read()).await,
+            PermissionRequired,
+            json!({"action": "grant", "in_groups": true}),
+        );
     }
     let mut terms = GrantTerms::default();
     terms.in_groups = true;

@@ -49,17 +49,22 @@ async fn statistics_of_many_runs_come_from_totals_that_agree_with_the_runs() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn totals_are_kept_as_long_as_the_runs_are_whatever_that_was_when_they_were_written() {
-let (world, now) = (World::with("retention.runs_days = 30", |builder| builder).await, Timestamp::now());
-world.install(&Skill::probe()).await;
-let day = 86_400_000;
-world.add_old_runs(10_000, now.as_millisecond() - 100 * day, day / 100).await;
-for (days, runs) in [(365, 10_000), (50, 5000)] {
-write(world.home().join("config.toml"), format!("retention.runs_days = {days}"));
-let operator = world.second_host().open().await.unwrap().operator("root");
-operator.prune().await.unwrap();
-assert_near(world.count("runs").await as u64, runs, 1);
-assert_near(operator.stats(None, Some(now - Duration::from_hours(200 * 24))).await.unwrap()[0].runs, runs, 3);
-}
+    let (world, now) =
+        (World::with("retention.runs_days = 30", |builder| builder).await, Timestamp::now());
+    world.install(&Skill::probe()).await;
+    let day = 86_400_000;
+    world.add_old_runs(10_000, now.as_millisecond() - 100 * day, day / 100).await;
+    for (days, runs) in [(365, 10_000), (50, 5000)] {
+        write(world.home().join("config.toml"), format!("retention.runs_days = {days}"));
+        let operator = world.second_host().open().await.unwrap().operator("root");
+        operator.prune().await.unwrap();
+        assert_near(world.count("runs").await as u64, runs, 1);
+        assert_near(
+            operator.stats(None, Some(now - Duration::from_hours(200 * 24))).await.unwrap()[0].runs,
+            runs,
+            3,
+        );
+    }
 }
 
 /// One field of each item of a list, read one item to a page.

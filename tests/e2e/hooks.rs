@@ -145,7 +145,7 @@ async fn a_guard_that_fails_answers_junk_or_cannot_run_denies() {
     remedied(
         world.step(json!(["echo"])).await,
         Denied,
-        json!({"action": "unbind", "skill": GUARD, "scope": "system"}),
+        json!({"action": "enable", "target": GUARD}),
     );
 }
 

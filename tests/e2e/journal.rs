@@ -136,7 +136,11 @@ async fn a_run_that_departs_from_its_journal_waits_for_a_person() {
         InvalidInput,
         "no effect of unknown outcome",
     );
-    remedied(world.work().cancel_job(&session.id).await, InvalidInput, json!({"action": "cancel_session"}));
+    remedied(
+        world.work().cancel_job(&session.id).await,
+        InvalidInput,
+        json!({"action": "cancel_session"}),
+    );
     world.work().retry_job(&session.id, Retry::Repeat).await.unwrap();
     world.drain().await;
     assert_eq!(world.session(&session).await.status, SessionStatus::Completed);

@@ -28,7 +28,11 @@ async fn nobody_runs_a_draft_or_a_rejected_version() {
     let operator = &world.operator;
     world.draft(&words("1.0.0")).await;
     world.bind(ID, "user:ann", at("1.0.0")).await;
-    remedied(world.version_for(ID, &ann()).await, Unavailable, json!({"action": "approve_version", "version": "1.0.0"}));
+    remedied(
+        world.version_for(ID, &ann()).await,
+        Unavailable,
+        json!({"action": "approve_version", "version": "1.0.0"}),
+    );
     assert_eq!(
         (operator.drafts().await.unwrap().len(), operator.list().await.unwrap()[0].status),
         (1, SkillStatus::Draft)
@@ -217,7 +221,11 @@ async fn disabling_a_skill_or_its_publisher_aborts_calls_in_flight() {
             Unavailable,
             "disabled (abuse)",
         );
-        remedied(world.run("acme/loop", ann(), json!([])).await, Unavailable, json!({"action": "enable"}));
+        remedied(
+            world.run("acme/loop", ann(), json!([])).await,
+            Unavailable,
+            json!({"action": "enable"}),
+        );
         eventually("it is gone", async || world.host.free_slots() == 64).await;
     };
     stopped_by(&|| {
@@ -240,7 +248,11 @@ async fn disabling_a_skill_or_its_publisher_aborts_calls_in_flight() {
     .await;
     world.publish(&words("1.0.0")).await;
     refused(world.version_for(ID, &ann()).await, Unavailable, "acme is disabled");
-    remedied(operator.enable(&id).await, IllegalTransition, json!({"action": "enable", "target": "acme"}));
+    remedied(
+        operator.enable(&id).await,
+        IllegalTransition,
+        json!({"action": "enable", "target": "acme"}),
+    );
     operator.enable_publisher("acme").await.unwrap();
     world.version_for(ID, &ann()).await.unwrap();
     refused(operator.disable_publisher("amce", "").await, NotFound, "no publisher");

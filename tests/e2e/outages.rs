@@ -1,7 +1,8 @@
 //! A passing fault destroys no session, job or notification, and no job holds up the others.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use skillhost::JobStatus::{Completed, Dead, Running, Waiting};
@@ -151,13 +152,13 @@ async fn slow_jobs_of_one_user_or_one_skill_hold_up_nobody_elses_sleep() {
             world.host.emit("go", json!({}), &Caller::default()).await.unwrap();
         }
         let sleeper = async {
-            gate.reached_by(6).await;
+            gate.reached_by(12).await;
             let skill = parse(if is_broadcast { "acme/other" } else { PROBE });
             let steps = json!({"steps": [["sleep", 100], ["sleep", 100]]});
             let session = world.host.start_session(&skill, steps, &ann()).await.unwrap();
             eventually("the sleep ends", async || world.session(&session).await.status.has_ended())
                 .await;
-            assert_eq!(gate.arrivals(), if is_broadcast { 7 } else { 6 });
+            assert_eq!(gate.arrivals(), if is_broadcast { 14 } else { 12 });
             gate.open();
         };
         world.host.worker().run(sleeper).await;
@@ -295,8 +296,15 @@ async fn a_step_cannot_take_a_guards_silence_for_the_answer_of_a_skill_that_it_c
     struct InnerOnly(Arc<AtomicBool>);
     #[skillhost::async_trait]
     impl BeforeCall for InnerOnly {
-        async fn before_call(&self, call: PendingCall<'_>) -> Result<Decision, Box<dyn std::error::Error + Send + Sync>> {
-            if call.calling_skill.is_some() && self.0.load(SeqCst) { Err("down".into()) } else { Ok(Decision::Allow) }
+        async fn before_call(
+            &self,
+            call: PendingCall<'_>,
+        ) -> Result<Decision, Box<dyn std::error::Error + Send + Sync>> {
+            if call.calling_skill.is_some() && self.0.load(SeqCst) {
+                Err("down".into())
+            } else {
+                Ok(Decision::Allow)
+            }
         }
     }
     let fails = Arc::new(AtomicBool::new(true));
@@ -330,7 +338,13 @@ async fn a_job_waits_while_a_row_of_the_catalog_is_damaged() {
 async fn a_step_that_kills_its_worker_is_dead_after_its_attempts() {
     let (world, gate) = Gate::world("[background]\nattempts = 2").await;
     world.install(&Skill::probe().needs(&["tool:gate"]).timeout(60_000)).await;
-    let session = world.start(json!([["sleep", 1000], ["repeat", 100, "spin", 4_000_000_000u64], ["tool", "gate"]])).await;
+    let session = world
+        .start(json!([
+            ["sleep", 1000],
+            ["repeat", 100, "spin", 4_000_000_000u64],
+            ["tool", "gate"]
+        ]))
+        .await;
     world.pass_time(Duration::from_secs(2));
     for _ in 0..2 {
         world.crash_worker_when(async || world.host.free_slots() < 64).await;
@@ -342,11 +356,19 @@ async fn a_step_that_kills_its_worker_is_dead_after_its_attempts() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn slow_jobs_of_one_organization_leave_a_slot_for_another() {
-    let (world, gate) = Gate::world("").await;
+    let (world, gate) = Gate::world("background.jobs = 8").await;
     let queue = async |skill: &str, org: &str, steps: Value| {
-        world.operator.trust(skill.split('/').next().unwrap(), &world.key.public_key()).await.unwrap();
+        world
+            .operator
+            .trust(skill.split('/').next().unwrap(), &world.key.public_key())
+            .await
+            .unwrap();
         world.install(&Skill::background().id(skill).needs(&["tool:gate"]).timeout(60_000)).await;
-        let mut new = skillhost::NewSchedule::new(parse(skill), When::At(Timestamp::UNIX_EPOCH), caller(json!({"org": org, "user": skill})));
+        let mut new = skillhost::NewSchedule::new(
+            parse(skill),
+            When::At(Timestamp::UNIX_EPOCH),
+            caller(json!({"org": org, "user": skill})),
+        );
         (new.tool, new.input) = (Some("run".into()), json!({"steps": steps}));
         world.host.schedule(new).await.unwrap();
     };

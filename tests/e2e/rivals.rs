@@ -94,7 +94,7 @@ async fn a_turn_is_denied_while_a_bound_guard_cannot_run() {
     remedied(
         world.host.turn(&Query::new("will it rain", ann())).await,
         Denied,
-        json!({"action": "unbind", "skill": "acme/safety"}),
+        json!({"action": "enable", "target": "acme/safety"}),
     );
     assert!(world.select("will it rain").await.warnings[0].contains("cannot run"));
 }

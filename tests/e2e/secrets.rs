@@ -116,7 +116,11 @@ async fn a_personal_secret_has_no_shared_fallback() {
     world.install(&skill(&server, "header = 'X-Key'")).await;
     set(&world, "system", "shared").await;
     world.publish(&skill(&server, "header = 'X-Key'\npersonal = true").version("1.1.0")).await;
-    remedied(sent(&world, &server, ann()).await, SecretRequired, json!({"action": "set_secret", "scope": "user:ann"}));
+    remedied(
+        sent(&world, &server, ann()).await,
+        SecretRequired,
+        json!({"action": "set_secret", "scope": "user:ann"}),
+    );
     refused(
         world.operator.set_secret(&parse(PROBE), None, "key", &parse("org:o"), "x").await,
         InvalidInput,

@@ -272,7 +272,8 @@ async fn a_confined_key_reaches_only_the_work_of_its_own_place() {
 }
 
 #[tokio::test]
-async fn an_event_that_names_only_a_user_fires_a_manifests_trigger_in_each_of_their_organizations() {
+async fn an_event_that_names_only_a_user_fires_a_manifests_trigger_in_each_of_their_organizations()
+{
     let (world, [a, b, _]) = (World::new().await, anns());
     let trigger = "[[triggers]]\nevent = 'ping'\ntool = 'run'\ninput = { steps = [] }";
     world.publish(&Skill::background().wants(&["schedule"]).table(trigger)).await;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
-use skillhost::capability::{Artifact, StandIn};
 use skillhost::Caller;
 use skillhost::Error;
 use skillhost::Permission;
 use skillhost::Result;
+use skillhost::capability::{Artifact, StandIn};
 
 use super::Trial;
 use super::cases::{Canned, Case};

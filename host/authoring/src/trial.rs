@@ -7,9 +7,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use skillhost::api::TestOptions;
-use skillhost::capability::StandIn;
-use skillhost::package::{Inspection, Manifest};
 use skillhost::Binding;
 use skillhost::Call;
 use skillhost::CallResult;
@@ -27,6 +24,9 @@ use skillhost::Scope;
 use skillhost::Session;
 use skillhost::SessionStatus;
 use skillhost::SigningKey;
+use skillhost::api::TestOptions;
+use skillhost::capability::StandIn;
+use skillhost::package::{Inspection, Manifest};
 
 /// An unsigned skill on a throwaway host: signed with a throwaway key, approved, bound on, and
 /// granted all that it declares. It runs in the same sandbox as in service, and a trap has the detail `backtrace`.

@@ -119,10 +119,10 @@ impl Context {
     }
 
     fn format(&self) -> output::Format {
-if self.global.json { output::Format::Json } else { output::Format::Text }
-}
+        if self.global.json { output::Format::Json } else { output::Format::Text }
+    }
 
-fn actor(&self) -> String {
+    fn actor(&self) -> String {
         let name = self.global.actor.clone().or_else(|| std::env::var("USER").ok());
         name.filter(|name| !name.is_empty()).unwrap_or_else(|| "operator".into())
     }
@@ -131,7 +131,6 @@ fn actor(&self) -> String {
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::InvalidInput, message)
 }
-
 
 fn main() -> ExitCode {
     let (started_at, compiler) = (std::time::Instant::now(), Compiler::this_program());

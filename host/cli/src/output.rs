@@ -13,8 +13,8 @@ use skillhost::{Error, Timestamp};
 /// For people, or for programs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
-Text,
-Json,
+    Text,
+    Json,
 }
 
 /// One result in both forms.
@@ -80,7 +80,7 @@ impl Output {
     }
 
     pub fn print(mut self, format: Format) -> ExitCode {
-let as_json = format == Format::Json;
+        let as_json = format == Format::Json;
         if let Some(json) = self.json.as_mut().filter(|_| as_json) {
             if let Some(error) = &self.error {
                 json["error"] = json!(error);

@@ -14,11 +14,13 @@ pub fn for_http(error: Error) -> Error {
 
 /// An MCP client has no flags, but its user can run a command.
 pub fn for_mcp(error: Error) -> Error {
-worded(for_client(error), |remedy| match remedy {
-Remedy::Give { .. } => None,
-Remedy::Approve { request } => Some(format!("once the user has run `skillhost approve {request}`, call again")),
-remedy => command(remedy),
-})
+    worded(for_client(error), |remedy| match remedy {
+        Remedy::Give { .. } => None,
+        Remedy::Approve { request } => {
+            Some(format!("once the user has run `skillhost approve {request}`, call again"))
+        }
+        remedy => command(remedy),
+    })
 }
 
 /// The host's own failures name its paths and its database, and go to the log alone.
@@ -124,17 +126,19 @@ fn command(remedy: &Remedy) -> Option<String> {
 /// Nothing for what only the server's operator or the skill's author can do.
 fn request(remedy: &Remedy) -> Option<String> {
     let segment = |text: &str| percent_encoding::utf8_percent_encode(text, SEGMENT).to_string();
-let scoped = |method: &str, skill, scope: &Scope, rest: &str| format!("{method} /v1/skills/{skill}/scopes/{}/{rest}", segment(&scope.to_string()));
-// An app's key may act on a user's own word, and only an admin's in any scope.
-let own = |method: &str, skill, scope: &Scope, rest: &str| {
-let (org, scope) = match scope {
-Scope::InOrg { org, scope, .. } => (format!("/orgs/{}", segment(org)), &**scope),
-scope => (String::new(), scope),
-};
-let Scope::User(user) = scope else { return None };
-Some(format!("{method} /v1{org}/users/{}/skills/{skill}/{rest}", segment(user)))
-};
-let route = match remedy {
+    let scoped = |method: &str, skill, scope: &Scope, rest: &str| {
+        format!("{method} /v1/skills/{skill}/scopes/{}/{rest}", segment(&scope.to_string()))
+    };
+    // An app's key may act on a user's own word, and only an admin's in any scope.
+    let own = |method: &str, skill, scope: &Scope, rest: &str| {
+        let (org, scope) = match scope {
+            Scope::InOrg { org, scope, .. } => (format!("/orgs/{}", segment(org)), &**scope),
+            scope => (String::new(), scope),
+        };
+        let Scope::User(user) = scope else { return None };
+        Some(format!("{method} /v1{org}/users/{}/skills/{skill}/{rest}", segment(user)))
+    };
+    let route = match remedy {
         Remedy::Give { field } => {
             let name = match field {
                 Field::Tool => "tool",
@@ -160,14 +164,16 @@ let route = match remedy {
             return Some("ask an admin to approve or delete some".into());
         }
         Remedy::Grant { skill, scope, permissions, in_groups } => {
-let consent = own("POST", skill, scope, "consent").filter(|_| !permissions.iter().any(Permission::needs_admin));
-consent.unwrap_or_else(|| scoped("POST", skill, scope, "grant")) + if *in_groups { " with `in_groups`" } else { "" }
-}
-Remedy::SetSecret { skill, name, scope, .. } => {
-let rest = format!("secrets/{name}");
-own("PUT", skill, scope, &rest).unwrap_or_else(|| scoped("PUT", skill, scope, &rest))
-}
-Remedy::Unbind { skill, scope } => scoped("DELETE", skill, scope, "binding"),
+            let consent = own("POST", skill, scope, "consent")
+                .filter(|_| !permissions.iter().any(Permission::needs_admin));
+            consent.unwrap_or_else(|| scoped("POST", skill, scope, "grant"))
+                + if *in_groups { " with `in_groups`" } else { "" }
+        }
+        Remedy::SetSecret { skill, name, scope, .. } => {
+            let rest = format!("secrets/{name}");
+            own("PUT", skill, scope, &rest).unwrap_or_else(|| scoped("PUT", skill, scope, &rest))
+        }
+        Remedy::Unbind { skill, scope } => scoped("DELETE", skill, scope, "binding"),
         Remedy::RemovePreference { skill, scope } => own("DELETE", skill, scope, "binding")?,
         Remedy::Bind { skill } | Remedy::Configure { skill } => {
             format!("PUT /v1/skills/{skill}/scopes/SCOPE/binding")

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-
 use super::operator::Operator;
 use crate::config::Settings;
 use crate::storage::{self, Storage};

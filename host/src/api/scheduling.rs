@@ -90,10 +90,10 @@ impl Host {
         caller: &Caller,
     ) -> Result<Fired> {
         let tenants = if caller.org.is_some() { Tenants::Own } else { Tenants::All };
-if tenants == Tenants::All && caller.user.is_some() {
-// It reaches the organizations that its user has been active in.
-self.parts.executor.activity.flush().await?;
-}
+        if tenants == Tenants::All && caller.user.is_some() {
+            // It reaches the organizations that its user has been active in.
+            self.parts.executor.activity.flush().await?;
+        }
         self.parts.triggers.emit(event, payload, caller, tenants, idempotency_key).await
     }
 

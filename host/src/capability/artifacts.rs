@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmtime::component::Resource;
 
-use crate::types::{Digest, MIB, Permission};
-use super::{Capabilities, Reply, bindings};
 use super::attachments::Attachment;
 use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::types::{Digest, MIB, Permission};
 
 const QUOTA: Quota = Quota { name: "artifacts", operations: 16, bytes: 32 * MIB };
 const MAX_ARTIFACT: usize = 8 * MIB;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use wasmtime::component::Resource;
 
-use crate::types::{MIB, Result, text};
-use super::{Capabilities, Reply, bindings};
 use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::types::{MIB, Result, text};
 
 const QUOTA: Quota = Quota { name: "attachments", operations: 10_000, bytes: 128 * MIB };
 const MAX_COUNT: usize = 16;

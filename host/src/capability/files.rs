@@ -3,20 +3,20 @@
 //! On disk, `files/USER/PUBLISHER/NAME/` holds a folder for each organization, which the guest sees through
 //! cap-std, and beside them a lock and the file being written.
 
-use std::io::{ErrorKind, Write, self};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt};
 use wasmtime::component::Resource;
 
-use crate::jobs::Effect;
-use crate::storage::{Home, private_folder};
-use crate::types::{Error, MIB, OrInternal, Permission, Result, Scope, text};
-use super::{Capabilities, Reply, bindings};
 use super::bindings::files::Entry;
 use super::invocation::Invocation;
 use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::jobs::Effect;
+use crate::storage::{Home, private_folder};
+use crate::types::{Error, MIB, OrInternal, Permission, Result, Scope, text};
 
 const QUOTA: Quota = Quota { name: "files", operations: 1000, bytes: 64 * MIB };
 const MAX_FILE: usize = 8 * MIB;

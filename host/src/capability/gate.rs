@@ -28,8 +28,8 @@ impl OutputGate {
             let _ = self.epoch.set(database.epoch().await?);
         }
         // Before it in case it is dropped halfway, and after it in case the gate is passed meanwhile.
-self.seen.fetch_add(1, SeqCst);
-let outcome = work.await;
+        self.seen.fetch_add(1, SeqCst);
+        let outcome = work.await;
         self.seen.fetch_add(1, SeqCst);
         outcome
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 use wasmtime::component::Resource;
 
-use crate::types::{Caller, Error, MIB, Permission, Result, SkillId, text};
-use super::{Capabilities, Reply, bindings};
 use super::invocation::Invocation;
 use super::quota::Quota;
+use super::{Capabilities, Reply, bindings};
+use crate::types::{Caller, Error, MIB, Permission, Result, SkillId, text};
 
 const QUOTA: Quota = Quota { name: "host-tools", operations: 100, bytes: 16 * MIB };
 

@@ -6,12 +6,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::catalog::Release;
-use crate::jobs::{Effect, Journal};
-use crate::package::Manifest;
-use crate::sandbox::{Meter, self};
-use crate::types::{Caller, Cause, Error, ErrorCode, Field, KIB, Origin, Result, RunId, When, text};
-use crate::types::json::{ARGUMENTS, Share, parse_in};
 use super::Failure;
 use super::artifacts::Artifact;
 use super::attachments::Attachment;
@@ -19,6 +13,14 @@ use super::gate::OutputGate;
 use super::quota::check_size;
 use super::services::Services;
 use super::skills::SkillCaller;
+use crate::catalog::Release;
+use crate::jobs::{Effect, Journal};
+use crate::package::Manifest;
+use crate::sandbox::{self, Meter};
+use crate::types::json::{ARGUMENTS, Share, parse_in};
+use crate::types::{
+    Caller, Cause, Error, ErrorCode, Field, KIB, Origin, Result, RunId, When, text,
+};
 
 /// What a call may do with the permissions that it has.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,15 +6,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasmtime::component::Resource;
 
-use crate::config::Quotas;
-use crate::jobs::{Effect, JournalEntry};
-use crate::storage::{Tx, self};
-use crate::storage::kv::{StoreKey, Usage};
-use crate::types::{Field, MIB, Permission, Result, Scene, Scope, When};
-use super::{Capabilities, Reply, bindings};
 use super::invocation::Invocation;
 use super::quota::{Quota, check_size};
 use super::services::Granted;
+use super::{Capabilities, Reply, bindings};
+use crate::config::Quotas;
+use crate::jobs::{Effect, JournalEntry};
+use crate::storage::kv::{StoreKey, Usage};
+use crate::storage::{self, Tx};
+use crate::types::{Field, MIB, Permission, Result, Scene, Scope, When};
 
 const QUOTA: Quota = Quota { name: "kv", operations: 1000, bytes: 32 * MIB };
 const MAX_KEY: usize = 512;

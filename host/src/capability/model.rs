@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use wasmtime::component::Resource;
 
-use crate::jobs::Effect;
-use crate::llm::{Message, Model, prompt_tokens};
-use crate::types::{MIB, Permission, Remedy, Result};
-use super::{Capabilities, Reply, bindings};
 use super::bindings::model::Completion;
 use super::invocation::Invocation;
 use super::quota::Quota;
+use super::{Capabilities, Reply, bindings};
+use crate::jobs::Effect;
+use crate::llm::{Message, Model, prompt_tokens};
+use crate::types::{MIB, Permission, Remedy, Result};
 
 const QUOTA: Quota = Quota { name: "model", operations: 20, bytes: 8 * MIB };
 const MAX_MESSAGES: usize = 200;

@@ -2,10 +2,10 @@
 
 use wasmtime::component::Resource;
 
+use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
 use crate::jobs::Effect;
 use crate::types::{MIB, Permission};
-use super::{Capabilities, Reply, bindings};
-use super::quota::{Quota, check_size};
 
 const QUOTA: Quota = Quota { name: "notify", operations: 10, bytes: MIB };
 const MAX_TEXT: usize = 4000;

@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use wasmtime::component::Resource;
 
-use crate::jobs::{Effect, JobSpec, JournalEntry, NewSchedule};
-use crate::package::MAX_JOB_INPUT;
-use crate::types::{MIB, Permission, Result, When, event_topic, json};
-use super::{Capabilities, Reply, bindings};
 use super::invocation::Invocation;
 use super::quota::{Quota, check_size};
 use super::services::Granted;
+use super::{Capabilities, Reply, bindings};
+use crate::jobs::{Effect, JobSpec, JournalEntry, NewSchedule};
+use crate::package::MAX_JOB_INPUT;
+use crate::types::{MIB, Permission, Result, When, event_topic, json};
 
 const QUOTA: Quota = Quota { name: "schedule", operations: 50, bytes: 4 * MIB };
 /// So that a job which schedules itself cannot keep a worker busy.

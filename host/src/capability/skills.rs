@@ -7,13 +7,13 @@ use semver::VersionReq;
 use serde_json::Value;
 use wasmtime::component::Resource;
 
-use crate::jobs::{Effect, Journal};
-use crate::types::{Digest, MIB, Permission, Result, SkillId, text};
-use crate::types::json::Share;
-use super::{Capabilities, Reply, bindings};
 use super::artifacts::Artifact;
 use super::invocation::Invocation;
 use super::quota::Quota;
+use super::{Capabilities, Reply, bindings};
+use crate::jobs::{Effect, Journal};
+use crate::types::json::Share;
+use crate::types::{Digest, MIB, Permission, Result, SkillId, text};
 
 const QUOTA: Quota = Quota { name: "skills", operations: 32, bytes: 16 * MIB };
 

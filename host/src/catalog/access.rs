@@ -46,8 +46,8 @@ pub(crate) struct Access {
 /// Whose data a permission opens.
 #[derive(Clone, Copy, PartialEq)]
 enum Data {
-Personal,
-Shared,
+    Personal,
+    Shared,
 }
 
 impl ScopeSettings {
@@ -133,13 +133,27 @@ impl Access {
     pub(super) fn weigh<'a>(
         &'a self,
         release: &Release,
-        permission: &Permission) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
-        self.weigh_as(release, permission, if is_personal(release, permission) { Data::Personal } else { Data::Shared })
-}
+        permission: &Permission,
+    ) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
+        self.weigh_as(
+            release,
+            permission,
+            if is_personal(release, permission) { Data::Personal } else { Data::Shared },
+        )
+    }
 
-fn weigh_as<'a>(&'a self, release: &Release, permission: &Permission, data: Data) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
-let grants = self.scopes.iter().flat_map(|settings| &settings.grants).filter(|grant| grant.permission.covers(permission));
-let asked_since = release.asked_since(permission);
+    fn weigh_as<'a>(
+        &'a self,
+        release: &Release,
+        permission: &Permission,
+        data: Data,
+    ) -> impl Iterator<Item = (&'a Grant, Option<&'static str>)> {
+        let grants = self
+            .scopes
+            .iter()
+            .flat_map(|settings| &settings.grants)
+            .filter(|grant| grant.permission.covers(permission));
+        let asked_since = release.asked_since(permission);
         grants.map(move |grant| {
             let objection = if grant.has_expired(self.now) {
                 Some("has expired")
@@ -155,8 +169,6 @@ let asked_since = release.asked_since(permission);
             (grant, objection)
         })
     }
-
-
 
     /// Whether a grant counts. Whether the permission is declared is the caller's to check.
     pub fn is_granted(&self, release: &Release, permission: &Permission) -> bool {
@@ -184,7 +196,9 @@ let asked_since = release.asked_since(permission);
         let stored = self.scopes.iter().flat_map(|settings| &settings.secrets);
         stored.filter(|secret| secret.name == name && secret.origin == declared.origin).find(
             |secret| match secret.scope.user() {
-                Some(_) => self.weigh_as(release, &Permission::Secret(name.into()), Data::Personal).any(|(_, objection)| objection.is_none()),
+                Some(_) => self
+                    .weigh_as(release, &Permission::Secret(name.into()), Data::Personal)
+                    .any(|(_, objection)| objection.is_none()),
                 None => !declared.personal,
             },
         )
@@ -216,9 +230,7 @@ let asked_since = release.asked_since(permission);
         missing: &[Permission],
         version: Option<&Version>,
     ) -> Error {
-        let weighed = missing.iter().flat_map(|permission| {
-            self.weigh(release, permission)
-        });
+        let weighed = missing.iter().flat_map(|permission| self.weigh(release, permission));
         let mut objections = weighed.filter_map(|(grant, objection)| {
             Some(format!(" (the grant for {} {})", grant.scope, objection?))
         });

@@ -6,23 +6,14 @@ use serde::Serialize;
 
 use super::access::Access;
 use super::allowances::Allowance;
-use super::bindings::Binding;
-use super::bindings::Preference;
+use super::bindings::{Binding, Preference};
 use super::grants::Grant;
 use super::listing::Scoped;
 use super::precedence::Switch;
-use super::resolve::Facts;
-use super::resolve::Resolver;
-use super::resolve::Upgrade;
-use super::resolve::Use;
+use super::resolve::{Facts, Resolver, Upgrade, Use};
 use super::skill::Release;
 use crate::types::text::list;
-use crate::types::Caller;
-use crate::types::Error;
-use crate::types::Permission;
-use crate::types::Result;
-use crate::types::Scope;
-use crate::types::SkillId;
+use crate::types::{Caller, Error, Permission, Result, Scope, SkillId};
 
 /// What decides whether a caller can use a skill.
 #[derive(Debug, Clone, Serialize, JsonSchema)]

@@ -1,6 +1,5 @@
 //! Guards and modifiers, which see or shape other skills' work and so apply only where they are bound.
 
-
 use super::precedence::Switch;
 use super::resolve::{Facts, Resolved, Resolver, Use};
 use crate::package::Manifest;

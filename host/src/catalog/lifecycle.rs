@@ -1,6 +1,5 @@
 //! Moving versions through review, and switching skills and publishers off and on.
 
-use crate::types::Cause;
 use jiff::Timestamp;
 use semver::Version;
 use serde_json::json;
@@ -15,7 +14,7 @@ use crate::storage::erasure::{self, Subject};
 use crate::storage::skills::{Depth, SkillRow, Standing};
 use crate::storage::triggers::TriggerRow;
 use crate::storage::{self, Storage, Tx};
-use crate::types::{Remedy, Result, SkillId, VersionState, check_name};
+use crate::types::{Cause, Remedy, Result, SkillId, VersionState, check_name};
 
 /// Who gets a version once it is approved.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -144,31 +143,39 @@ impl Lifecycle {
     }
 
     /// Deletes a draft or a rejected version. If that was the skill's last, the skill goes too.
-pub async fn delete_version(&self, actor: &Actor, id: &SkillId, version: &Version) -> Result<()> {
-let mut edit = self.editor.edit(actor).await?;
-// Only its state is read, so that a damaged one can go too.
-let (state, versions) = storage::skills::state_and_count(&mut edit.tx, id, version).await?;
-let state = state.ok_or_else(|| err!(NotFound, "there is no {id}@{version}"))?;
-ensure!(
-matches!(state.parse(), Ok(VersionState::Draft | VersionState::Rejected)),
-IllegalTransition,
-"{id}@{version} is {state}, and such a version goes only with its whole skill"
-);
-let subject = if versions == 1 { Subject::Skill(id) } else { Subject::Version(id, version) };
-erasure::erase(&mut edit.tx, subject).await?;
-let edit = if versions == 1 { edit.changed(Change::Users) } else { edit };
-edit.changed(Change::Skill(id.clone())).commit("delete", id, None, json!({"version": version})).await
-}
+    pub async fn delete_version(
+        &self,
+        actor: &Actor,
+        id: &SkillId,
+        version: &Version,
+    ) -> Result<()> {
+        let mut edit = self.editor.edit(actor).await?;
+        // Only its state is read, so that a damaged one can go too.
+        let (state, versions) = storage::skills::state_and_count(&mut edit.tx, id, version).await?;
+        let state = state.ok_or_else(|| err!(NotFound, "there is no {id}@{version}"))?;
+        ensure!(
+            matches!(state.parse(), Ok(VersionState::Draft | VersionState::Rejected)),
+            IllegalTransition,
+            "{id}@{version} is {state}, and such a version goes only with its whole skill"
+        );
+        let subject =
+            if versions == 1 { Subject::Skill(id) } else { Subject::Version(id, version) };
+        erasure::erase(&mut edit.tx, subject).await?;
+        let edit = if versions == 1 { edit.changed(Change::Users) } else { edit };
+        edit.changed(Change::Skill(id.clone()))
+            .commit("delete", id, None, json!({"version": version}))
+            .await
+    }
 
     /// Deletes a skill with all that is stored for it. Returns how many records that was.
     pub async fn delete(&self, actor: &Actor, id: &SkillId) -> Result<u64> {
         actor.check()?;
-let require_stopped = |skill: Result<Option<Skill>>| {
-let skill = match skill {
-// It serves nobody, and cannot be disabled.
-Err(error) if error.cause() == Some(&Cause::DamagedCatalog) => return Ok(()),
-skill => skill?.ok_or_else(|| no_such_skill(id))?,
-};
+        let require_stopped = |skill: Result<Option<Skill>>| {
+            let skill = match skill {
+                // It serves nobody, and cannot be disabled.
+                Err(error) if error.cause() == Some(&Cause::DamagedCatalog) => return Ok(()),
+                skill => skill?.ok_or_else(|| no_such_skill(id))?,
+            };
             let has_served =
                 skill.is_damaged || skill.releases.iter().any(|release| release.has_served());
             ensure!(

@@ -1,6 +1,5 @@
 //! Secrets that are OAuth refresh tokens: what is stored of them.
 
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

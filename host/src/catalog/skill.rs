@@ -1,6 +1,5 @@
 //! A skill and its versions, as held in memory.
 
-use crate::package::Workflow;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
@@ -8,13 +7,15 @@ use semver::Version;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::package::Manifest;
-use crate::package::Tool;
-use crate::schema::Schema;
-use crate::storage::skills::{Depth, SkillRow, VersionRow};
-use crate::types::{Caller, Cause, Digest, Error, ErrorCode, KIB, OrInternal, Permission, Remedy, Result, Scope, SkillId, VersionState};
 use super::actor::Actor;
 use super::schemas::{Schemas, ToolSchemas};
+use crate::package::{Manifest, Tool, Workflow};
+use crate::schema::Schema;
+use crate::storage::skills::{Depth, SkillRow, VersionRow};
+use crate::types::{
+    Caller, Cause, Digest, Error, ErrorCode, KIB, OrInternal, Permission, Remedy, Result, Scope,
+    SkillId, VersionState,
+};
 
 pub(super) const MAX_CONFIG: usize = 16 * KIB;
 

@@ -1,6 +1,5 @@
 //! Whose keys count for which publisher.
 
-
 use serde_json::json;
 
 use super::actor::Actor;

@@ -1,15 +1,11 @@
 //! The operator's settings, as read from `config.toml` in the home folder.
 
-use crate::types::MIB;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::types::{AddressRange, ErrorCode, Origin, QuietHours, Result, random, text};
-
-
-
+use crate::types::{AddressRange, ErrorCode, MIB, Origin, QuietHours, Result, random, text};
 
 /// Declares a section of the settings, with each field's default beside it.
 macro_rules! section {
@@ -182,7 +178,7 @@ section! {
     /// How jobs are run and retried.
     BackgroundSettings {
         /// Jobs that one worker runs at once.
-        jobs: u32 = 8,
+        jobs: u32 = 16,
         /// How long a job stays with a worker that has gone silent.
         lease_seconds: u32 = 30,
         /// Retryable failures after which a job is dead.

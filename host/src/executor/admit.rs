@@ -5,13 +5,6 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::storage;
-use crate::capability::{Attachment, Capabilities, Powers};
-use crate::catalog::{Release, Resolved, ToolSchemas, Use};
-use crate::jobs::Journal;
-use crate::package::{Approval, Idempotency, Tool};
-use crate::sandbox::{Budget, Permit, Program};
-use crate::types::{Caller, Digest, Error, ErrorCode, Field, KIB, OrInternal, Permission, Remedy, Result, When};
 use super::Executor;
 use super::hooks::PendingCall;
 use super::job_context::{JobContext, Purpose, Verifier};
@@ -20,6 +13,15 @@ use super::plans::CallPlan;
 use super::request::{Call, CallResult};
 use super::run_recorder::RunRecorder;
 use super::spending::Account;
+use crate::capability::{Attachment, Capabilities, Powers};
+use crate::catalog::{Release, Resolved, ToolSchemas, Use};
+use crate::jobs::Journal;
+use crate::package::{Approval, Idempotency, Tool};
+use crate::sandbox::{Budget, Permit, Program};
+use crate::storage;
+use crate::types::{
+    Caller, Digest, Error, ErrorCode, Field, KIB, OrInternal, Permission, Remedy, Result, When,
+};
 
 /// Admission that took longer than this has waited for something, and the catalog may have changed.
 const RECHECK_AFTER: Duration = Duration::from_millis(1);
@@ -146,7 +148,7 @@ impl Executor {
             calling_skill: outer.map(|outer| &outer.invocation.release.manifest.id),
         };
         let powers = if call.read_only { Powers::ReadOnly } else { Powers::Full };
-let fingerprint = || self.fingerprint(&pending, &request.json, powers);
+        let fingerprint = || self.fingerprint(&pending, &request.json, powers);
 
         // First, since a repeat must not need a second approval or spend the budget again.
         // A journal does what a key would.
@@ -158,11 +160,16 @@ let fingerprint = || self.fingerprint(&pending, &request.json, powers);
             let use_of_key =
                 self.keys.for_call(&pending, &key, fingerprint(), recorder.record().id)?;
             // Settling touches only a row that has this run's id, so it is safe to note a key that another gets.
-let before_taking = || recorder.holds_key(use_of_key.id.clone());
-let join_queue = || self.sandbox.permits.join_queue(&caller, &call.skill);
-            if let Some(first) =
-                Box::pin(self.keys.take(&use_of_key, request.idempotency, budget.time, join_queue, before_taking))
-                    .await?
+            let before_taking = || recorder.holds_key(use_of_key.id.clone());
+            let join_queue = || self.sandbox.permits.join_queue(&caller, &call.skill);
+            if let Some(first) = Box::pin(self.keys.take(
+                &use_of_key,
+                request.idempotency,
+                budget.time,
+                join_queue,
+                before_taking,
+            ))
+            .await?
             {
                 return Ok(Admission::Repeat(first));
             }
@@ -211,7 +218,7 @@ let join_queue = || self.sandbox.permits.join_queue(&caller, &call.skill);
             let (fuel, tokens) = Box::pin(self.spend(approval, account, &budget, recorder)).await?;
             (budget.fuel, budget.tokens) = (budget.fuel.min(fuel), budget.tokens.min(tokens));
         }
-        
+
         let (attachments, approvals) = (call.attachments, call.approvals);
         Ok(Admission::Run(Admitted {
             resolved: resolved.clone(),
@@ -405,7 +412,9 @@ let join_queue = || self.sandbox.permits.join_queue(&caller, &call.skill);
             scopes,
             call.caller.scene(),
             files,
-            call.calling_skill, powers == Powers::ReadOnly]);
+            call.calling_skill,
+            powers == Powers::ReadOnly
+        ]);
         self.storage.vault.hash("call", &[&rest.to_string(), input])
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::capability::{Artifact, Invocation};
 use crate::catalog::Actor;
 use crate::config::Settings;
-use crate::storage::{Storage, self};
 use crate::storage::artifacts::{ArtifactRow, Maker};
-use crate::types::{Digest, MIB, Result, RunId};
+use crate::storage::{self, Storage};
 use crate::types::time::days;
+use crate::types::{Digest, MIB, Result, RunId};
 
 impl From<ArtifactRow> for Artifact {
     fn from(ArtifactRow { name, media_type, digest, size }: ArtifactRow) -> Self {

@@ -1,6 +1,5 @@
 //! Reading run records.
 
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use semver::Version;

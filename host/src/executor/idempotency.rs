@@ -57,7 +57,7 @@ impl IdempotencyKeys {
         kind: Idempotency,
         time: Duration,
         join_queue: impl Fn() -> Q,
-mut before_taking: impl FnMut(),
+        mut before_taking: impl FnMut(),
     ) -> Result<Option<Result<CallResult>>> {
         let (Storage { clock, vault, .. }, settings) = (&self.storage, &self.settings);
         let longest = time
@@ -101,7 +101,7 @@ mut before_taking: impl FnMut(),
                 expires_at: clock.after(kept),
             };
             before_taking();
-if storage::idempotency::take(
+            if storage::idempotency::take(
                 &self.storage,
                 &key,
                 call.skill,

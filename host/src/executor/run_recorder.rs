@@ -278,8 +278,8 @@ impl RunEnding {
     /// Commits `tx` with the record. Fails instead if what the run wrote has been lost.
     pub async fn commit(&self, mut tx: Tx) -> Result<()> {
         let since = self.0.lock().as_ref().and_then(OpenRun::epoch);
-tx.require_epoch(since).await?;
-self.0.lock().iter().for_each(|run| storage::runs::insert(&mut tx, &run.record.row()));
+        tx.require_epoch(since).await?;
+        self.0.lock().iter().for_each(|run| storage::runs::insert(&mut tx, &run.record.row()));
         tx.commit().await?;
         if let Some(mut run) = self.0.lock().take() {
             run.record.is_stored = true;

@@ -48,11 +48,8 @@ impl RunWriter {
     pub(super) fn start(storage: Storage) -> Self {
         let ((messages, queued), (awaited, to_commit)) =
             (mpsc::channel(CAPACITY), mpsc::unbounded_channel());
-        let writer = Arc::new(Writer {
-            storage,
-            hurry: Notify::new(),
-            fault: watch::Sender::new(None),
-        });
+        let writer =
+            Arc::new(Writer { storage, hurry: Notify::new(), fault: watch::Sender::new(None) });
         let queue = Queue { messages, writer: writer.clone() };
         tokio::spawn(writer.run(queued));
         tokio::spawn(queue.clone().commit_in_groups(to_commit));

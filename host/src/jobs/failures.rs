@@ -14,10 +14,10 @@ use super::outbox::Outbox;
 use super::queue::Queue;
 use crate::catalog::{Actor, Awaited, Editor};
 use crate::config::Settings;
-use crate::storage::jobs::FailedJob;
 use crate::storage;
 use crate::storage::Storage;
 use crate::storage::Tx;
+use crate::storage::jobs::FailedJob;
 use crate::types::time::timestamp;
 use crate::types::{Caller, Cause, Error, ErrorCode, JobStatus, NotificationKind, Result, Scope};
 

@@ -1,11 +1,11 @@
 //! Turning schedules into jobs.
 
-use crate::package::DeclaredTrigger;
 use serde_json::{Map, json};
 
 use super::job::JobSpec;
 use super::queue::Overlap;
 use super::schedules::{Schedules, sound_spec};
+use crate::package::DeclaredTrigger;
 use crate::storage::schedules::ScheduleRow;
 use crate::storage::{self, Tx, work};
 use crate::types::{Caller, Result, STATE_TOPIC, SkillId, Tenants, When};

@@ -1,12 +1,12 @@
 //! A job: what it is to do, and how it is shown.
 
-use crate::package::DeclaredTrigger;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::package::DeclaredTrigger;
 use crate::storage::Vault;
 use crate::storage::jobs::JobRow;
 use crate::storage::work::Weight;

@@ -3,22 +3,21 @@
 //! An entry is matched by its position and by a hash of its request. Reads stay in memory until just
 //! before the next effect: if the process dies sooner, nothing outside has depended on them.
 
-use crate::storage::Epoch;
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use semver::Version;
-use serde::{Deserialize, Serialize};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::sandbox::Replay;
-use crate::storage::{Storage, Tx, self};
-use crate::storage::journal::JournalRow;
-use crate::types::{Cause, Digest, Error, MIB, OrInternal, Remedy, Result, random};
 use super::leases::{Lease, Leased};
+use crate::sandbox::Replay;
+use crate::storage::journal::JournalRow;
+use crate::storage::{self, Epoch, Storage, Tx};
+use crate::types::{Cause, Digest, Error, MIB, OrInternal, Remedy, Result, random};
 
 const MAX_ENTRIES: i64 = 50_000;
 const MAX_BYTES: usize = 64 * MIB;
@@ -133,7 +132,9 @@ impl Journal {
             (storage.clone(), lease.clone(), format!("{}/{step}", lease.job));
         let shared = Arc::new(Shared {
             storage,
-            lease, epoch, version: OnceLock::new(),
+            lease,
+            epoch,
+            version: OnceLock::new(),
             key,
             progress: progress.into(),
         });
@@ -354,7 +355,7 @@ impl Shared {
     async fn write(&self, tx: &mut Tx) -> Result<()> {
         let job = self.lease.job.as_str();
         self.lease.fence(tx).await?;
-tx.require_epoch(Some(self.epoch)).await?;
+        tx.require_epoch(Some(self.epoch)).await?;
         storage::jobs::pin_version(tx, job, self.version.get());
         let unwritten = std::mem::take(&mut self.progress.lock().unwritten);
         for (position, Recorded { seq, state, request, answer }) in unwritten {

@@ -12,7 +12,6 @@ use crate::config::Settings;
 use crate::storage::jobs::NewJob;
 use crate::storage::work::{self, Weight};
 use crate::storage::{self, Storage, Tx};
-use crate::types::time::days;
 use crate::types::Caller;
 use crate::types::Cause;
 use crate::types::Error;
@@ -23,6 +22,7 @@ use crate::types::Result;
 use crate::types::Scope;
 use crate::types::SkillId;
 use crate::types::new_id;
+use crate::types::time::days;
 
 /// What to do about an earlier job of the same origin.
 #[derive(Clone, Copy)]

@@ -77,9 +77,9 @@ pub struct Schedule {
 #[derive(Serialize, Deserialize)]
 struct Sealed {
     name: Option<String>,
-/// Stored schedules have it under this name.
-#[serde(rename = "order")]
-spec: JobSpec,
+    /// Stored schedules have it under this name.
+    #[serde(rename = "order")]
+    spec: JobSpec,
 }
 
 impl NewSchedule {

@@ -6,7 +6,6 @@
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-
 use crate::storage::jobs::{DueJob, Excluded};
 use crate::storage::{self, Storage};
 use crate::types::Result;

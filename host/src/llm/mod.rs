@@ -9,17 +9,17 @@ mod request;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use embedder::Embedder;
+#[cfg(feature = "embeddings")]
+pub use embeddings::EmbeddingModel;
 use parking_lot::Mutex;
+pub(crate) use reply::conclusion;
 use reply::{Refusal, Reply};
 use request::{Dialect, Endpoint};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::sync::OnceCell;
-pub use embedder::Embedder;
-pub(crate) use reply::conclusion;
-#[cfg(feature = "embeddings")]
-pub use embeddings::EmbeddingModel;
 
 use crate::types::{Error, MIB, OrInternal, Result, text, words};
 
@@ -139,8 +139,7 @@ impl Model {
         if let Some(script) = &self.script {
             let text = script.lock().next();
             let tokens = prompt + text.as_deref().map_or(0, words::tokens) as u64;
-            let text =
-                text.ok_or_else(|| failed("has no reply left under `model` in this case"));
+            let text = text.ok_or_else(|| failed("has no reply left under `model` in this case"));
             return Completion {
                 answer: text.map(|text| Answer { text, is_cut_off: false }),
                 tokens,
@@ -148,12 +147,12 @@ impl Model {
         }
         let exchange = self.exchange(messages, prompt, answer, thinking);
         let outcome = tokio::time::timeout(self.timeout, exchange).await;
-        outcome.unwrap_or_else(|_| Err(failed("did not answer in time").retryable())).unwrap_or_else(
-            |lost| {
+        outcome
+            .unwrap_or_else(|_| Err(failed("did not answer in time").retryable()))
+            .unwrap_or_else(|lost| {
                 tracing::warn!(error = %lost, "the model's reply was lost");
                 Completion { answer: Err(lost), tokens: prompt + answer + thinking }
-            },
-        )
+            })
     }
 
     /// Asks again as a refusal calls for, and once more if the server is busy. Fails if a reply is lost.

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use tar::{Archive, Builder, EntryType, Header};
 
-use crate::types::{Digest, MIB, Result, text};
-use super::{Files, Package};
 use super::keys::PublicKey;
+use super::{Files, Package};
+use crate::types::{Digest, MIB, Result, text};
 
 const SUMS: &str = "SHA256SUMS";
 const SIGNATURES: &str = "signatures/";

@@ -3,17 +3,15 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::schema::Schema;
-use crate::types::{ErrorCode, KIB, Permission, Result, Scene, When, time};
 use super::manifest::{DeclaredTrigger, Manifest};
 use super::size::ExpandedSize;
 use super::source::{Source, TriggerFields};
+use crate::schema::Schema;
+use crate::types::{ErrorCode, KIB, Permission, Result, Scene, When, time};
 
 const MAX_TRIGGERS: usize = 16;
 /// For the JSON text of what a trigger or a schedule passes to its tool, and of an event's payload.
 pub(crate) const MAX_JOB_INPUT: usize = 64 * KIB;
-
-
 
 pub(super) fn resolve(
     source: &Source,

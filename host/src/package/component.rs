@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use semver::Version;
-use wasmparser::{Parser, Payload, ValidPayload, Validator, WasmFeatures};
 use wasmparser::component_types::ComponentEntityType;
+use wasmparser::{Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
-use crate::types::{KIB, Permission, Remedy, Result, permission_for, text};
 use super::manifest::{Manifest, Tool, Workflow};
 use super::size::ExpandedSize;
-
+use crate::types::{KIB, Permission, Remedy, Result, permission_for, text};
 
 /// The version of `wit/` that this host implements.
 const INTERFACE: Version = Version::new(0, 1, 0);

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use walkdir::DirEntry;
 use super::front_matter::FILE;
 use crate::types::Error;
 

@@ -47,8 +47,6 @@ pub(super) fn collect(folder: &Path) -> Result<Files> {
     Ok(collector.files)
 }
 
-
-
 /// Gathers files from under one folder, within a package's limits.
 pub(super) struct Collector {
     root: PathBuf,

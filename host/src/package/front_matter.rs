@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::types::{KIB, Result, text};
 use super::manifest::Manifest;
+use crate::types::{KIB, Result, text};
 
 pub(crate) const FILE: &str = "SKILL.md";
 /// Where a bundle for Codex says what `disable-model-invocation` says to other agents.

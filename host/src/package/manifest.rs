@@ -1,19 +1,15 @@
 //! A manifest that has passed every check, as the host stores and shows it.
 
-use crate::types::When;
-use serde_json::Map;
-use serde_json::json;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
+use serde_json::{Map, Value, json};
 
 use super::contract::Contract;
-use crate::types::{Field, Origin, Permission, Remedy, Result, Role, Scene, SkillId, text};
+use crate::types::{Field, Origin, Permission, Remedy, Result, Role, Scene, SkillId, When, text};
 
 /// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -20,30 +20,29 @@ mod size;
 mod source;
 mod workflow;
 
-pub use manifest::DeclaredTrigger;
-pub use manifest::Workflow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use bytes::Bytes;
-use schemars::JsonSchema;
-use serde::Serialize;
-
-pub use component::DESCRIPTION_SECTION;
-pub use contract::{Contract, Criterion, TaskBudget};
-pub use keys::{PublicKey, SigningKey};
-pub use manifest::{Approval, Idempotency, Kind, Limits, Manifest, Reference, SecretUse, Tool};
-pub use rules::{CASES_FILE, TriggerCases};
-
 pub(crate) use background::MAX_JOB_INPUT;
 pub(crate) use bundle::{Bundle, Names, lenient_version};
+use bytes::Bytes;
+pub use component::DESCRIPTION_SECTION;
 pub(crate) use component::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered, supports_interface};
+pub use contract::{Contract, Criterion, TaskBudget};
 pub(crate) use discovery::find_bundles;
 pub(crate) use front_matter::{FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, instructions};
+pub use keys::{PublicKey, SigningKey};
 pub(crate) use manifest::GUARD_TOOL;
+pub use manifest::{
+    Approval, DeclaredTrigger, Idempotency, Kind, Limits, Manifest, Reference, SecretUse, Tool,
+    Workflow,
+};
 pub(crate) use naming::{name_key, suffixed};
 pub(crate) use resolve::is_host_header;
+pub use rules::{CASES_FILE, TriggerCases};
 pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::types::{Digest, MIB, Remedy, Result, SkillId, text};
 

@@ -1,6 +1,5 @@
 //! The checks that turn `skill.toml` and its files into a [`Manifest`].
 
-use crate::types::Remedy;
 use std::collections::{BTreeMap, HashMap};
 
 use reqwest::header::{HeaderName, HeaderValue};
@@ -8,15 +7,16 @@ use semver::Version;
 use serde_json::json;
 use toml::Spanned;
 
-use crate::schema::Schema;
-use crate::types::{ErrorCode, MAX_NAME, MIB, Permission, Result, Role, Scene, check_identifier, text};
 use super::Files;
 use super::component::Outline;
 use super::front_matter::{FILE, OPENAI_FILE};
 use super::manifest::{Kind, Limits, Manifest, Reference, SecretUse, Tool};
 use super::schemas::{Schemas, require_object};
-use super::source::Source;
-use super::source::path;
+use super::source::{Source, path};
+use crate::schema::Schema;
+use crate::types::{
+    ErrorCode, MAX_NAME, MIB, Permission, Remedy, Result, Role, Scene, check_identifier, text,
+};
 
 /// Folders whose files are references without being listed.
 pub(super) const REFERENCE_FOLDERS: [&str; 3] = ["references", "scripts", "assets"];
@@ -126,8 +126,6 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
     Ok((manifest, warnings))
 }
 
-
-
 fn values<T: Clone>(list: &[Spanned<T>]) -> Vec<T> {
     list.iter().map(|value| value.get_ref().clone()).collect()
 }
@@ -231,11 +229,11 @@ fn check_files(source: &Source, files: &Files) -> Result<()> {
             .as_ref()
             .is_some_and(|component| component.span() == file.span());
         if !files.contains_key(&path(file)) {
-let error = source.error(file, format!("there is no file {:?}", path(file)));
-return Err(if is_component { error.remedied_by(Remedy::Build) } else { error });
-}
-}
-if let Some(file) = &source.fields.instructions {
+            let error = source.error(file, format!("there is no file {:?}", path(file)));
+            return Err(if is_component { error.remedied_by(Remedy::Build) } else { error });
+        }
+    }
+    if let Some(file) = &source.fields.instructions {
         let bytes = &files[&path(file)];
         source.require(
             bytes.len() <= MAX_INSTRUCTIONS,
@@ -424,8 +422,6 @@ fn check_tool(tool: &mut Tool) -> Result<()> {
     );
     require_object(&mut tool.input_schema)
 }
-
-
 
 fn references(source: &Source, files: &Files) -> Vec<Reference> {
     let in_folder = |path: &&String| {

@@ -4,9 +4,9 @@ use regex::{RegexSet, RegexSetBuilder};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::types::{Error, ErrorCode, MIB, Result, json, words};
 use super::Files;
 use super::source::Source;
+use crate::types::{Error, ErrorCode, MIB, Result, json, words};
 
 /// Where a package keeps its [`TriggerCases`].
 pub const CASES_FILE: &str = "evaluations/trigger-cases.json";

@@ -1,13 +1,11 @@
 //! The schema files that a manifest names.
 
-use serde_json::json;
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use toml::Spanned;
 
 use super::Files;
-
 use super::size::ExpandedSize;
 use super::source::{FilePath, Source, path};
 use crate::schema::Schema;

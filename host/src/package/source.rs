@@ -5,13 +5,13 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer};
 use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use crate::types::{Error, ErrorCode, MIB, Permission, Result, Role, Scene, SkillId, text, time};
-use super::{MANIFEST, archive};
 use super::manifest::{Approval, Idempotency, Kind, Limits, SecretUse};
+use super::{MANIFEST, archive};
+use crate::types::{Error, ErrorCode, MIB, Permission, Result, Role, Scene, SkillId, text, time};
 
 const FORMAT: u32 = 1;
 pub(super) const MAX_MANIFEST: usize = MIB;

@@ -1,20 +1,14 @@
 //! The manifest's `[workflow]`, laid over what `build` derived.
 
-
 use super::Files;
 use super::component::{Outline, WORKFLOW_INTERFACE};
 use super::contract::Contract;
 use super::manifest::{Kind, Workflow};
-
 use super::schemas::{Schemas, require_object};
 use super::source::{Source, path};
 use crate::schema::Schema;
 use crate::types::time::parse_duration;
 use crate::types::{ErrorCode, Result, json};
-
-
-
-
 
 pub(super) fn resolve(
     source: &Source,

@@ -2,9 +2,9 @@
 
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
+use super::MAX_NESTING;
 use crate::config::Settings;
 use crate::types::{KIB, MIB, OrInternal, Result};
-use super::MAX_NESTING;
 
 pub(super) const MAX_INSTANCES: u32 = 100;
 pub(super) const MAX_MEMORIES: u32 = 8;

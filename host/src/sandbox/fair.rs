@@ -55,9 +55,9 @@ pub(super) struct Shares {
 
 #[derive(PartialEq)]
 enum Wants {
-Permit,
-/// Only room in the queue, while it waits for something else.
-Room,
+    Permit,
+    /// Only room in the queue, while it waits for something else.
+    Room,
 }
 
 struct Waiter {
@@ -117,8 +117,8 @@ impl State {
 
     fn next_in_turn(&self) -> Option<usize> {
         let ready = self.waiters.iter().enumerate();
-        let ready =
-            ready.filter(|(_, waiter)| waiter.wants == Wants::Permit && self.may_take(&waiter.parties));
+        let ready = ready
+            .filter(|(_, waiter)| waiter.wants == Wants::Permit && self.may_take(&waiter.parties));
         // Among equals, a user who has just been served goes to the back.
         let first = ready.min_by_key(|(_, Waiter { parties, arrival, .. })| {
             (parties.load(&self.held), self.served[parties.0[USER] % BUCKETS].max(*arrival))

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use futures_util::FutureExt;
-use wasmtime::{CallHook, CallHookHandler, ResourceLimiter, Store, StoreContextMut, Trap};
 use wasmtime::component::{ComponentType, Lift, ResourceTable, ResourceTableError};
+use wasmtime::{CallHook, CallHookHandler, ResourceLimiter, Store, StoreContextMut, Trap};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
-use crate::types::{Error, KIB, MIB, Result, text};
 use super::Execution;
-use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES, MAX_TABLE_ELEMENTS};
+use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::lanes::{MAX_SLICE, YIELD_FUEL};
 use super::log::LogStream;
 use super::meter::Meter;
-use super::replay::{Replay, self};
+use super::replay::{self, Replay};
+use crate::types::{Error, KIB, MIB, Result, text};
 
 pub(crate) const MAX_HANDLES: usize = 1000;
 /// Room for the largest body that a capability takes, and its other arguments.

@@ -5,8 +5,8 @@
 //! cannot hold up the embedder's runtime, and where skills take turns.
 
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
@@ -14,8 +14,8 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::types::{MIB, OrInternal, Result};
 use super::meter::Meter;
+use crate::types::{MIB, OrInternal, Result};
 
 /// A guest gives up its thread each time it has spent this much fuel,
 pub(super) const YIELD_FUEL: u64 = 100_000;

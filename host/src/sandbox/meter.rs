@@ -6,10 +6,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::log::Log;
 use crate::config::Ceilings;
 use crate::package::Limits;
 use crate::types::{Error, KIB, MIB};
-use super::log::Log;
 
 /// What one call may use.
 #[derive(Clone, Copy)]

@@ -10,19 +10,19 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use rustix::process::{Resource, getrlimit};
-use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
-use crate::config::{CompilerLimits, Settings};
-use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered};
-use crate::types::{Caller, Digest, Error, MIB, OrInternal, Result, SkillId, text};
 use super::compiler::Compiler;
 use super::disk_cache::DiskCache;
-use super::engine::{MAX_MEMORIES, MAX_TABLES, MAX_TABLE_ELEMENTS};
+use super::engine::{MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::fair::{FairSemaphore, Shares};
 use super::instance::{CallParams, CallResults, Guest};
 use super::lanes::Behavior;
 use super::permits::busy;
+use crate::config::{CompilerLimits, Settings};
+use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered};
+use crate::types::{Caller, Digest, Error, MIB, OrInternal, Result, SkillId, text};
 
 /// No publisher and no user gets more than two of the three turns.
 const COMPILES: Shares = Shares {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::types::{Error, KIB, OrInternal, Result};
-use crate::types::json::{Share, TEXTS, check_json_size, from_json};
-use super::{BASE_STEPS, QUICK_STEPS};
 use super::cost::{listed, target};
 use super::draft::Draft;
+use super::{BASE_STEPS, QUICK_STEPS};
+use crate::types::json::{Share, TEXTS, check_json_size, from_json};
+use crate::types::{Error, KIB, OrInternal, Result};
 
 const MAX_DEPTH: usize = 128;
 /// Decoded text that weighs less needs no share of memory.

@@ -7,14 +7,14 @@ mod portable;
 
 use std::sync::Arc;
 
-use jsonschema::{PatternOptions, Validator};
-use serde_json::Value;
 pub(crate) use cost::pattern_states;
+use jsonschema::{PatternOptions, Validator};
 pub(crate) use lenient::as_meant;
 pub(crate) use portable::{portable_input, portable_output};
+use serde_json::Value;
 
+use crate::types::json::{self, Share};
 use crate::types::{Error, ErrorCode, KIB, OrInternal, Result, text};
-use crate::types::json::{Share, self};
 
 const MAX_SCHEMA: usize = 256 * KIB;
 /// Steps allowed for any value, and for each byte of it beyond that.

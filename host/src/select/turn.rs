@@ -1,6 +1,5 @@
 //! All that a chat server needs for one message.
 
-use crate::package::Workflow;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -9,9 +8,7 @@ use super::Selector;
 use super::names::tool_name;
 use super::request::{Query, Selection, Suggestion, Waiting};
 use crate::catalog::Resolved;
-use crate::package::Approval;
-use crate::package::Idempotency;
-use crate::package::Manifest;
+use crate::package::{Approval, Idempotency, Manifest, Workflow};
 use crate::schema::{as_meant, portable_input, portable_output};
 use crate::sessions::Session;
 use crate::types::{Caller, Result, Role, SkillId, text, words};

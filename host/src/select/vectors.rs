@@ -1,6 +1,5 @@
 //! Embeddings of skills and messages. A skill's is kept in the database, so it is computed once.
 
-
 use super::index::{Index, Probe};
 use super::{Selector, features};
 use crate::llm::Embedder;

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Sessions;
+use super::question::Question;
+use super::session::{Pending, PendingClaim, Progress, SessionStatus};
 use crate::catalog::Use;
 use crate::executor::{Call, JobContext, Purpose, RunEnding};
 use crate::jobs::{Journal, Leased};
 use crate::tasks::{Evidence, Stage};
-use crate::types::{Cause, Error, ErrorCode, KIB, Remedy, Result, check_identifier, json, text};
 use crate::types::time::timestamp;
-use super::Sessions;
-use super::question::Question;
-use super::session::{Pending, PendingClaim, Progress, SessionStatus};
+use crate::types::{Cause, Error, ErrorCode, KIB, Remedy, Result, check_identifier, json, text};
 
 const MAX_ARTIFACTS: usize = 100;
 

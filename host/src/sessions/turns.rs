@@ -6,16 +6,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Sessions;
+use super::session::{Pending, Progress, Reply, Session, SessionStatus};
 use crate::catalog::Use;
 use crate::executor::Account;
 use crate::jobs::{Delivered, Leased, RequestKey};
-use crate::storage::{Tx, self};
 use crate::storage::sessions::SessionRow;
-use crate::storage::work::{Reach, Record, Stored, self};
-use crate::types::{Caller, Error, ErrorCode, KIB, Result, SkillId, json, new_id};
+use crate::storage::work::{self, Reach, Record, Stored};
+use crate::storage::{self, Tx};
 use crate::types::time::{days, timestamp};
-use super::Sessions;
-use super::session::{Pending, Progress, Reply, Session, SessionStatus};
+use crate::types::{Caller, Error, ErrorCode, KIB, Result, SkillId, json, new_id};
 
 /// What came of a message, as its idempotency key remembers it.
 #[derive(Default, Serialize, Deserialize)]

@@ -5,9 +5,7 @@ use semver::Version;
 use super::columns::{Param, Value};
 use super::database::Database;
 use super::query::Query;
-use super::registry::OwnedBy;
-use super::registry::TABLES;
-use super::registry::Table;
+use super::registry::{OwnedBy, TABLES, Table};
 use super::transaction::Tx;
 use crate::types::{Result, Scope, SkillId};
 
@@ -60,19 +58,19 @@ impl Subject<'_> {
         columns.map(redaction).collect()
     }
 
-pub(super) fn batches(self) -> Vec<Vec<Query>> {
-let batch = |table: &Table| {
-let (test, values) = self.test(table)?;
-let statement = |text: String| Query { text: text.into(), values: values.clone() };
-Some(table.batch(test, "").into_iter().map(statement).collect())
-};
-TABLES.iter().filter(|table| table.is_large()).filter_map(batch).collect()
-}
+    pub(super) fn batches(self) -> Vec<Vec<Query>> {
+        let batch = |table: &Table| {
+            let (test, values) = self.test(table)?;
+            let statement = |text: String| Query { text: text.into(), values: values.clone() };
+            Some(table.batch(test, "").into_iter().map(statement).collect())
+        };
+        TABLES.iter().filter(|table| table.is_large()).filter_map(batch).collect()
+    }
 }
 
 /// Deletes what the subject has in the large tables, a little at a time, so that [`erase`] holds up nobody.
 pub(crate) async fn erase_bulk(database: &Database, subject: Subject<'_>) -> Result<u64> {
-super::retention::delete_in_batches(database, subject.batches()).await
+    super::retention::delete_in_batches(database, subject.batches()).await
 }
 
 /// Returns how many rows it has deleted.

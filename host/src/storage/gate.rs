@@ -76,8 +76,8 @@ impl Database {
         let mut tx = self.write().await?;
         let epoch = tx.epoch().await?;
         tx.commit_unsynced().await?;
-*self.0.gate.epoch.lock() = Some(epoch);
-Ok(epoch)
+        *self.0.gate.epoch.lock() = Some(epoch);
+        Ok(epoch)
     }
 
     /// Returns once all that has been committed `since` that epoch was taken is on disk.

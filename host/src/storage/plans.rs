@@ -1,6 +1,5 @@
 //! Checks of the registry against the tables, and of every statement's plan.
 
-use super::registry::OwnedBy;
 use std::path::Path;
 
 use regex::Regex;
@@ -10,7 +9,7 @@ use sqlx::Row as _;
 use super::erasure::Subject;
 use super::home::Home;
 use super::query::Query;
-use super::registry::{Expiry, TABLES, Table};
+use super::registry::{Expiry, OwnedBy, TABLES, Table};
 use super::work::{self, Reach, RowFilter};
 use super::{Storage, retention};
 use crate::storage::{jobs, skills};
@@ -61,7 +60,9 @@ fn built() -> Vec<(Query, Option<&'static str>)> {
         Subject::Skill(&skill),
         Subject::Version(&skill, &version),
     ] {
-        queries.extend([subject.deletions(), subject.redactions(), subject.batches().concat()].concat());
+        queries.extend(
+            [subject.deletions(), subject.redactions(), subject.batches().concat()].concat(),
+        );
     }
     queries.extend(retention::batches(1, 1).concat());
     let reach = Reach { user: Some("ann"), org: Some("a"), ..Reach::default() };
@@ -72,8 +73,12 @@ fn built() -> Vec<(Query, Option<&'static str>)> {
             work::set_aside(table, "x", 1),
         ]);
     }
-    queries.extend([work::due_query("events", 1), work::set_aside("events", "x", 1), work::by_id("runs", Reach::default(), "x")]);
-let depths = [
+    queries.extend([
+        work::due_query("events", 1),
+        work::set_aside("events", "x", 1),
+        work::by_id("runs", Reach::default(), "x"),
+    ]);
+    let depths = [
         skills::Depth::Listed,
         skills::Depth::Approved,
         skills::Depth::Served,

@@ -59,7 +59,6 @@ impl Table {
     }
 }
 
-
 pub(super) static TABLES: &[Table] = &[
     table("counters", "name", &[]),
     table("installation", "name", &[]),
@@ -125,7 +124,8 @@ impl Table {
     pub fn batch(&self, test: &str, first: &str) -> Vec<String> {
         let Self { name, key, .. } = self;
         // Each statement must mean the same rows.
-        let order = if self.has_parts() { format!("ORDER BY {first} {key}") } else { String::new() };
+        let order =
+            if self.has_parts() { format!("ORDER BY {first} {key}") } else { String::new() };
         let size = if self.expiry == WithRuns { 1000 } else { 100 };
         let rows = format!("SELECT {key} FROM {name} WHERE {test} {order} LIMIT {size}");
         // Otherwise PostgreSQL would delete a row that was renewed while the statement waited for it.

@@ -11,10 +11,9 @@ use serde::de::DeserializeOwned;
 use sha2::Sha256;
 
 use super::database::{Database, Reader};
-use super::fault;
 use super::home::{Home, create_private};
-use super::upgrade;
 use super::work::Weight;
+use super::{fault, upgrade};
 use crate::storage::installation;
 use crate::types::{Cause, Digest, Error, OrInternal, Result, random, text};
 

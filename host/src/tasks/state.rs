@@ -1,6 +1,5 @@
 //! All that is stored of one task, and what each event does to it. Nothing here touches the outside.
 
-use crate::types::Remedy;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use super::stage::{Move, Ruling, Stage};
 use crate::capability::{Artifact, Attachment};
 use crate::executor::{Spent, TaskLimits, Verifier};
 use crate::package::{Contract, TaskBudget};
-use crate::types::{Caller, Digest, ErrorCode, Result, RunId, SkillId, new_id};
+use crate::types::{Caller, Digest, ErrorCode, Remedy, Result, RunId, SkillId, new_id};
 
 const MAX_ARTIFACTS: usize = 16;
 const MAX_RUNS: usize = 1000;
@@ -108,9 +107,11 @@ impl TaskState {
             self.reasons.join("; ")
         );
         self.stage.after(step).map_err(|error| match self.stage {
-Stage::Escalated => error.remedied_by(Remedy::DecideTask { task: Some(self.id.clone()) }),
-_ => error,
-})
+            Stage::Escalated => {
+                error.remedied_by(Remedy::DecideTask { task: Some(self.id.clone()) })
+            }
+            _ => error,
+        })
     }
 
     fn go(&mut self, step: Move, reasons: Vec<String>) -> Result<()> {

@@ -3,7 +3,6 @@
 //! A manifest's trigger fires for a caller only if that version is the one they get and `schedule` is
 //! granted. Otherwise nothing happens and nobody is told, since nobody asked for it.
 
-use crate::package::DeclaredTrigger;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::catalog::{Release, Resolver, Use};
 use crate::jobs::{Event, Events, Fired, JobSpec, Jobs, Overlap, Queue, RequestKeys, Schedules};
-use crate::package::MAX_JOB_INPUT;
+use crate::package::{DeclaredTrigger, MAX_JOB_INPUT};
 use crate::storage::triggers::TriggerRow;
 use crate::storage::{self, Storage};
 use crate::types::{

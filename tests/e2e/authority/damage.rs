@@ -99,7 +99,11 @@ async fn a_damaged_row_refuses_what_it_would_have_decided() {
     assert!(host.authenticate(&key).await.is_err());
 
     let operator = host.operator("root");
-    remedied(operator.bind(&id, &parse("user:bound"), &Binding::on()).await, Unavailable, json!({"action": "unbind"}));
+    remedied(
+        operator.bind(&id, &parse("user:bound"), &Binding::on()).await,
+        Unavailable,
+        json!({"action": "unbind"}),
+    );
     operator.unbind(&id, &parse("user:bound")).await.unwrap();
     host.load(&id, None, &member("bound", "o")).await.unwrap();
     operator.disable(&parse("acme/newer"), "").await.unwrap();

@@ -69,9 +69,9 @@ async fn each_stored_binding_becomes_the_admins_or_the_users_as_the_audit_log_sa
     operator.unbind(&id, &parse("org: zeta")).await.unwrap();
 
     // Nothing says under which organization these were given. They count in the first that used them.
-let elsewhere = host.explain(&id, &member("ann", "p")).await.unwrap();
-assert!(elsewhere.permissions.iter().all(|check| check.grant.is_none()));
-refused(host.user("ann").in_org("p").revoke(&id, &[parse("kv")]).await, NotFound, "no grant");
+    let elsewhere = host.explain(&id, &member("ann", "p")).await.unwrap();
+    assert!(elsewhere.permissions.iter().all(|check| check.grant.is_none()));
+    refused(host.user("ann").in_org("p").revoke(&id, &[parse("kv")]).await, NotFound, "no grant");
     let in_org = |user: &str| host.user(user).in_org("o");
     in_org("dee").unbind(&id).await.unwrap();
     major("dee").await.unwrap();

@@ -85,7 +85,11 @@ async fn a_consent_in_an_organization_is_for_groups_only_if_it_says_so() {
     user.consent(&id, &[parse("kv")], &GrantTerms::default()).await.unwrap();
     let in_group = caller(json!({"user": "ann", "org": "a", "group": "g"}));
     world.grant(ID, "kv", "group@a:g").await;
-    remedied(world.version_for(ID, &in_group).await, PermissionRequired, json!({"action": "grant", "in_groups": true}));
+    remedied(
+        world.version_for(ID, &in_group).await,
+        PermissionRequired,
+        json!({"action": "grant", "in_groups": true}),
+    );
 }
 
 #[tokio::test]

@@ -1,10 +1,8 @@
 //! The server restarts, or a node freezes.
 
-use skillhost::JobStatus;
-use skillhost::Filter;
 use futures_util::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
-use skillhost::KeyRole;
+use skillhost::{Filter, JobStatus, KeyRole};
 
 use super::{connect, execute, node, restart};
 use crate::support::*;
@@ -190,26 +188,33 @@ async fn every_acknowledged_write_outlasts_a_crash_of_the_server() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a PostgreSQL of its own"]
 async fn a_job_that_outlives_a_crash_makes_its_writes_in_order_and_holds_up_no_other() {
-let world = World::new().await;
-world.install(&Skill::background().needs(&["kv"]).timeout(60_000)).await;
-let url = world.database.clone().unwrap();
-world.queue(json!([["kv.set", "k", "first"], ["spin", 1_000_000_000], ["kv.set", "k", "second"]])).await;
-let (node, mut connection) = (node(&world, &url), connect(&url).await);
-let signal = |signal| kill_process(Pid::from_child(&node.process), signal).unwrap();
-eventually("the write is visible", async || {
-sqlx::query("SELECT 1 FROM kv").fetch_optional(&mut connection).await.unwrap().is_some()
-}).await;
-signal(Signal::STOP);
-// A crash loses the write only sometimes, so this takes it back as one would.
-execute(&mut connection, "DELETE FROM kv; DELETE FROM kv_totals; DELETE FROM journal").await;
-tokio::task::spawn_blocking(restart).await.unwrap();
-signal(Signal::CONT);
+    let world = World::new().await;
+    world.install(&Skill::background().needs(&["kv"]).timeout(60_000)).await;
+    let url = world.database.clone().unwrap();
+    world
+        .queue(json!([
+            ["kv.set", "k", "first"],
+            ["spin", 1_000_000_000],
+            ["kv.set", "k", "second"]
+        ]))
+        .await;
+    let (node, mut connection) = (node(&world, &url), connect(&url).await);
+    let signal = |signal| kill_process(Pid::from_child(&node.process), signal).unwrap();
+    eventually("the write is visible", async || {
+        sqlx::query("SELECT 1 FROM kv").fetch_optional(&mut connection).await.unwrap().is_some()
+    })
+    .await;
+    signal(Signal::STOP);
+    // A crash loses the write only sometimes, so this takes it back as one would.
+    execute(&mut connection, "DELETE FROM kv; DELETE FROM kv_totals; DELETE FROM journal").await;
+    tokio::task::spawn_blocking(restart).await.unwrap();
+    signal(Signal::CONT);
 
-let mut connection = connect(&url).await;
-eventually("the job completes", async || {
+    let mut connection = connect(&url).await;
+    eventually("the job completes", async || {
 // It would wait for its lease to end.
 execute(&mut connection, "UPDATE jobs SET due_at = 0 WHERE failures = 0 AND due_at IS NOT NULL AND EXISTS (SELECT 1 FROM runs)").await;
 world.work().jobs(&Filter::default()).await.is_ok_and(|jobs| jobs[0].status == JobStatus::Completed)
 }).await;
-assert_eq!(world.step(json!(["kv.get", "k"])).await.unwrap(), "second");
+    assert_eq!(world.step(json!(["kv.get", "k"])).await.unwrap(), "second");
 }

@@ -84,10 +84,13 @@ pub fn refused<T: std::fmt::Debug>(outcome: Result<T>, code: ErrorCode, words: &
 /// Asserts that `outcome` is an error with this code, and a remedy that has these fields.
 #[track_caller]
 pub fn remedied<T: std::fmt::Debug>(outcome: Result<T>, code: ErrorCode, fields: Value) -> Error {
-let error = refused(outcome, code, "");
-let remedy = json!(error.remedy());
-assert!(fields.as_object().unwrap().iter().all(|(name, value)| remedy[name] == *value), "{remedy}");
-error
+    let error = refused(outcome, code, "");
+    let remedy = json!(error.remedy());
+    assert!(
+        fields.as_object().unwrap().iter().all(|(name, value)| remedy[name] == *value),
+        "{remedy}"
+    );
+    error
 }
 
 /// Waits for something that another task or process does.

@@ -28,8 +28,9 @@ pub async fn examine(context: &Context) -> Output {
         }),
     ));
 
-    let words =
-        |finding: &Result<String>| finding.clone().unwrap_or_else(|error| crate::remedy::for_terminal(error).to_string());
+    let words = |finding: &Result<String>| {
+        finding.clone().unwrap_or_else(|error| crate::remedy::for_terminal(error).to_string())
+    };
     let checks: Vec<_> = findings.iter().map(|(name, finding)| json!({"name": name, "ok": finding.is_ok(), "detail": words(finding)})).collect();
     let rows = findings.iter().map(|(name, finding)| {
         [if finding.is_ok() { "ok" } else { "missing" }.into(), name.to_string(), words(finding)]

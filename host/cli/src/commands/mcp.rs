@@ -19,7 +19,7 @@ pub async fn serve(
     caller.user.get_or_insert_with(|| "local".into());
     with_host(embeddings.builder(context).await?.open().await?, async |host| {
         host.ready().await?;
-host.offers(&caller, None, 0).await?;
+        host.offers(&caller, None, 0).await?;
         let (skills, stop) =
             (Skills::new(host.clone(), caller, mode, Default::default()), stop_signal()?);
         tokio::select! { () = skills.serve_stdio() => {}, () = stop => {} }

@@ -57,9 +57,12 @@ impl Command {
             Self::Apikey(command) => {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
-            Self::Mcp { print_config: true, search, embeddings, caller } => {
-                client_config(context, if search { crate::mcp::Mode::Search } else { crate::mcp::Mode::All }, &embeddings, &caller)
-            }
+            Self::Mcp { print_config: true, search, embeddings, caller } => client_config(
+                context,
+                if search { crate::mcp::Mode::Search } else { crate::mcp::Mode::All },
+                &embeddings,
+                &caller,
+            ),
             Self::Mcp { search, embeddings, caller, .. } => {
                 let mut caller = caller.caller()?;
                 caller.user.get_or_insert_with(|| "local".into());
@@ -157,7 +160,8 @@ async fn serve(
 
 fn client_config(
     context: &Context,
-    mode: crate::mcp::Mode, embeddings: &Embeddings,
+    mode: crate::mcp::Mode,
+    embeddings: &Embeddings,
     caller: &CallerArgs,
 ) -> Result<Output> {
     let absolute = |path: std::io::Result<std::path::PathBuf>| {

@@ -119,7 +119,8 @@ impl InstallArgs {
         );
         eprintln!("{}", escape_lines(&summary(&plan, &scope)));
         if !self.yes
-            && !["y", "yes"].contains(&ask("Install it? [y/N] ", Echo::Shown)?.to_lowercase().as_str())
+            && !["y", "yes"]
+                .contains(&ask("Install it? [y/N] ", Echo::Shown)?.to_lowercase().as_str())
         {
             return Err(Error::new(
                 ErrorCode::Cancelled,
@@ -175,8 +176,8 @@ fn summary(plan: &Installation, scope: &Scope) -> String {
 
 #[derive(PartialEq)]
 enum Echo {
-Shown,
-Hidden,
+    Shown,
+    Hidden,
 }
 
 /// Asks on standard error, and reads one line.

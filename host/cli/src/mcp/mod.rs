@@ -8,7 +8,6 @@ mod own_tools;
 mod stdio;
 mod tools;
 
-use tokio_util::task::TaskTracker;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -25,6 +24,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use skillhost::select::Offer;
 use skillhost::{Caller, Error, ErrorCode, Host};
+use tokio_util::task::TaskTracker;
 
 type Context = RequestContext<RoleServer>;
 type Answer<T> = Result<T, ErrorData>;

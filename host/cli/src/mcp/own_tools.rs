@@ -111,8 +111,8 @@ fn schema_for<T: JsonSchema>() -> schemars::Schema {
 
 #[derive(PartialEq)]
 enum Effect {
-None,
-Changes,
+    None,
+    Changes,
 }
 
 fn describe<T: JsonSchema>(name: &str, effect: Effect, more: &str) -> Value {
@@ -133,7 +133,11 @@ fn workflow_tools(cards: Vec<Value>) -> Vec<Value> {
         return cards;
     }
     vec![
-        describe::<Start>("start_workflow", Effect::Changes, &format!(" The workflows: {}", json!(cards))),
+        describe::<Start>(
+            "start_workflow",
+            Effect::Changes,
+            &format!(" The workflows: {}", json!(cards)),
+        ),
         describe::<Answer>("reply_workflow", Effect::Changes, ""),
     ]
 }
@@ -292,7 +296,7 @@ fn progress(session: Session) -> Given {
     let Session { id, status, ask, output, failure, problem, wakes_at, task, artifacts, .. } =
         session;
     let [failure, problem] = [failure, problem].map(|error| error.map(crate::remedy::for_mcp));
-let next = (status == skillhost::SessionStatus::WaitingUser && ask.is_none())
+    let next = (status == skillhost::SessionStatus::WaitingUser && ask.is_none())
         .then_some("Call reply_workflow with no answer, and the user is asked.");
     let mut output = json!({"session": id, "status": status, "ask": ask, "output": output, "failure": failure, "problem": problem, "wakes_at": wakes_at, "task": task, "next": next});
     output

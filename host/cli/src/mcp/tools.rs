@@ -1,6 +1,5 @@
 //! Skills' tools: how they are listed, and what a call of one returns.
 
-use super::content::Given;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, Tool};
 use serde_json::{Value, json};
 use skillhost::select::Offer;
@@ -8,14 +7,11 @@ use skillhost::types::Cause;
 use skillhost::{Call, Error, Idempotency, Permission, Result};
 
 use super::asking::Asked;
-use super::{Answer, Context, Skills, content, own_tools, protocol_error, typed};
+use super::content::{self, Given};
+use super::{Answer, Context, Skills, own_tools, protocol_error, typed};
 
 /// A client that retries can pass its own key in `_meta` under this name.
 const KEY_META: &str = "skillhost/idempotencyKey";
-
-
-
-
 
 /// The hints come from the permissions, which the host enforces, and not from the author's word.
 pub fn list(offer: &Offer) -> Vec<Tool> {

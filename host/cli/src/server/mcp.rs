@@ -1,6 +1,5 @@
 //! MCP over streamable HTTP.
 
-use tokio_util::task::TaskTracker;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,6 +16,7 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use serde::de::IgnoredAny;
 use skillhost::config::ServerSettings;
 use skillhost::{Error, ErrorCode, Host, Principal, Result};
+use tokio_util::task::TaskTracker;
 
 use super::auth::credential;
 use super::cors::{self, host_of};
@@ -47,7 +47,9 @@ impl Endpoints {
             .with_max_request_body_bytes(settings.body_kb as usize * 1024);
         match settings.public_url.as_ref().and_then(|url| host_of(&url.to_string())) {
             Some(host) => config.allowed_hosts.push(host),
-            None if !address.is_some_and(|address| address.ip().is_loopback()) => config = config.disable_allowed_hosts(),
+            None if !address.is_some_and(|address| address.ip().is_loopback()) => {
+                config = config.disable_allowed_hosts()
+            }
             None => {}
         }
         Self { config, by_key: Arc::default(), calls: TaskTracker::new() }
@@ -85,7 +87,7 @@ impl Endpoints {
     /// Lets the calls in hand be answered, and then ends the streams that would stay open for ever.
     pub async fn close(&self) {
         self.calls.close();
-self.calls.wait().await;
+        self.calls.wait().await;
         tokio::time::sleep(Duration::from_millis(100)).await;
         self.config.cancellation_token.cancel();
     }

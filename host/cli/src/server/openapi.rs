@@ -60,8 +60,8 @@ fn file() -> Value {
 /// What a route answers with.
 #[derive(PartialEq)]
 pub enum Body {
-Json,
-File,
+    Json,
+    File,
 }
 
 impl Document {

@@ -9,22 +9,22 @@ pub(super) mod wasi;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub(crate) use network::Network;
+pub use network::StandIn;
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, self};
 use secrecy::ExposeSecret;
 use secrets::Scrubber;
 use url::Url;
 use wasmtime::component::Resource;
-pub use network::StandIn;
-pub(crate) use network::Network;
 
-use crate::jobs::{Effect, JournalEntry};
-use crate::package::is_host_header;
-use crate::types::{Error, KIB, MIB, OrInternal, Origin, Permission, Result, text};
-use super::{Capabilities, Reply, bindings};
 use super::bindings::http::{Request, Response};
 use super::invocation::Invocation;
 use super::quota::{Quota, check_size};
+use super::{Capabilities, Reply, bindings};
+use crate::jobs::{Effect, JournalEntry};
+use crate::package::is_host_header;
+use crate::types::{Error, KIB, MIB, OrInternal, Origin, Permission, Result, text};
 
 const QUOTA: Quota = Quota { name: "http", operations: 50, bytes: 32 * MIB };
 const MAX_BODY: usize = 8 * MIB;

@@ -8,12 +8,12 @@ use secrecy::SecretString;
 use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
+use super::encoding;
 use crate::capability::services::Granted;
 use crate::catalog::{OAuth, Renewal, SecretValue, Tokens};
 use crate::storage::secrets::SecretRow;
-use crate::types::{Cause, Error, KIB, Result, Shutdown};
 use crate::types::time::retry_after;
-use super::encoding;
+use crate::types::{Cause, Error, KIB, Result, Shutdown};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// After a refresh that failed, unless the provider asks for longer.

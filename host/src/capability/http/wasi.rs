@@ -5,9 +5,12 @@ use std::sync::Arc;
 use http_body_util::{BodyExt, Full};
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
-use wasmtime_wasi_http::{Error as WasiError, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 use wasmtime_wasi_http::p2::bindings::http::types::{HostOutgoingRequest, Method, OutgoingRequest};
+use wasmtime_wasi_http::{
+    Error as WasiError, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
+};
 
+use super::{MAX_BODY, MAX_URL, QUOTA, Request, Response, exchange};
 use crate::capability::Capabilities;
 use crate::capability::invocation::Invocation;
 use crate::capability::quota::{Quota, check_size};
@@ -15,7 +18,6 @@ use crate::jobs::JournalEntry;
 use crate::package::is_host_header;
 use crate::sandbox::{Guest, spawn};
 use crate::types::{ErrorCode, KIB, Result};
-use super::{MAX_BODY, MAX_URL, QUOTA, Request, Response, exchange};
 
 /// Bodies are held before anything counts them as sent.
 const GATHERING: Quota = Quota { name: "wasi:http", ..QUOTA };

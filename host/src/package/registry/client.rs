@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use docker_credential::DockerCredential;
 use oci_spec::distribution::Reference;
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use url::Url;
 

@@ -13,8 +13,8 @@ use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::types::{Digest, ErrorCode, MIB, Result};
 use super::Package;
+use crate::types::{Digest, ErrorCode, MIB, Result};
 
 const CONFIG_TYPE: &str = "application/vnd.skillhost.config.v1+json";
 const LAYER_TYPE: &str = "application/vnd.skillhost.package.v1.tar";

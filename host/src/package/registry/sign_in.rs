@@ -21,8 +21,6 @@ struct Token {
     access_token: Option<String>,
 }
 
-
-
 impl Registry {
     /// The `Authorization` that answers the challenge among these headers, if there is any to give.
     pub(super) async fn sign_in(&self, headers: &HeaderMap) -> Result<Option<HeaderValue>> {

@@ -6,8 +6,8 @@ use std::path::Path;
 use openssl::error::ErrorStack;
 use openssl::pkey::PKey;
 use openssl::ssl::{Ssl, SslContext, SslMethod, SslMode, SslVerifyMode, SslVersion};
-use openssl::x509::{X509, X509StoreContextRef};
 use openssl::x509::verify::X509CheckFlags;
+use openssl::x509::{X509, X509StoreContextRef};
 use url::Url;
 
 use crate::types::{MIB, OrInternal, Result, text};

@@ -152,7 +152,7 @@ impl Tally {
                 add(&mut tx, key, totals).await?;
             }
             // After a failed sync they would be in the table and here too.
-tx.commit_unsynced().await?;
+            tx.commit_unsynced().await?;
             (0..BATCH).for_each(|_| drop(self.rows.pop_first()));
         }
         Ok(())
@@ -163,11 +163,7 @@ fn decode_totals(bytes: &[u8]) -> Totals {
     postcard::from_bytes(bytes).unwrap_or_default()
 }
 
-async fn add(
-    tx: &mut Tx,
-    (skill, span, start, version): &Key,
-    more: &Totals,
-) -> Result<()> {
+async fn add(tx: &mut Tx, (skill, span, start, version): &Key, more: &Totals) -> Result<()> {
     let lock = sql!(
         "INSERT INTO run_totals (skill, span, start, version, totals) VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (skill, span, start, version) DO UPDATE SET totals = run_totals.totals RETURNING totals",

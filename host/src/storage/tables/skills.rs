@@ -163,9 +163,16 @@ pub(crate) async fn owned_by(from: Reader<'_>, owner: &Scope) -> Result<Vec<Skil
 }
 
 /// A version's state as it is stored, and how many versions its skill has.
-pub(crate) async fn state_and_count(tx: &mut Tx, skill: &SkillId, version: &Version) -> Result<(Option<String>, u64)> {
-let state = sql!("SELECT state FROM versions WHERE skill = $1 AND version = $2", skill, version).value(&mut *tx).await?;
-Ok((state, sql!("SELECT COUNT(*) FROM versions WHERE skill = $1", skill).count(tx).await?))
+pub(crate) async fn state_and_count(
+    tx: &mut Tx,
+    skill: &SkillId,
+    version: &Version,
+) -> Result<(Option<String>, u64)> {
+    let state =
+        sql!("SELECT state FROM versions WHERE skill = $1 AND version = $2", skill, version)
+            .value(&mut *tx)
+            .await?;
+    Ok((state, sql!("SELECT COUNT(*) FROM versions WHERE skill = $1", skill).count(tx).await?))
 }
 
 pub(crate) async fn is_disabled(tx: &mut Tx, skill: &SkillId) -> Result<bool> {

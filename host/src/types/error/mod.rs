@@ -287,8 +287,8 @@ impl Error {
     }
 
     /// Says that the same request may succeed after this long.
-#[must_use]
-pub fn retry_in(mut self, wait: Duration) -> Self {
+    #[must_use]
+    pub fn retry_in(mut self, wait: Duration) -> Self {
         self.0.retry_after = Some(wait);
         self.with("retry_after_ms", time::millis(wait)).retryable()
     }

@@ -6,14 +6,16 @@ mod size;
 use std::collections::HashSet;
 
 use room::Room;
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+pub(crate) use room::{ARGUMENTS, OUTPUTS, Share, TEXTS};
+use serde::de::{
+    Deserialize, DeserializeOwned, Deserializer, Error as _, MapAccess, SeqAccess, Visitor,
+};
 use serde_json::Value;
 pub use size::check_json_size;
-pub(crate) use room::{ARGUMENTS, OUTPUTS, Share, TEXTS};
 
-use crate::types::MIB;
 use super::error::{Error, ErrorCode, OrInternal, Result};
 use super::text::{clip, decode};
+use crate::types::MIB;
 
 /// Reads JSON from a file's bytes, as the host does: a byte order mark is ignored.
 ///
