@@ -78,6 +78,11 @@ fn command(remedy: &Remedy) -> Option<String> {
             "undo that with",
             format!("unbind {skill} --scope {} --preference", shell_word(scope)),
         ),
+        Remedy::OptIn { skill, scope } => run(
+            "do that for them with",
+            format!("bind {skill} --scope {} --preference", shell_word(scope)),
+        ),
+        Remedy::Undeprecate { skill } => run("see", format!("undeprecate {skill}")),
         Remedy::Enable { target } => run("see", format!("enable {target}")),
         Remedy::Disable { skill } => run("see", format!("disable {skill}")),
         Remedy::ApproveVersion { skill, version } => {
@@ -182,6 +187,8 @@ fn request(remedy: &Remedy) -> Option<String> {
             format!("POST /v1/skills/{target}/enable")
         }
         Remedy::Enable { target } => format!("POST /v1/publishers/{target}/enable"),
+        Remedy::OptIn { skill, scope } => own("PUT", skill, scope, "binding")?,
+        Remedy::Undeprecate { skill } => format!("POST /v1/skills/{skill}/undeprecate"),
         Remedy::Disable { skill } => format!("POST /v1/skills/{skill}/disable"),
         Remedy::ApproveVersion { skill, version } => {
             format!("POST /v1/skills/{skill}/versions/{version}/approve")
@@ -206,7 +213,17 @@ fn request(remedy: &Remedy) -> Option<String> {
         }
         _ => return None,
     };
-    Some(format!("see {route}"))
+    let is_for_apps = route.contains("/users/")
+        || matches!(
+            remedy,
+            Remedy::Explain { .. }
+                | Remedy::StartSession { .. }
+                | Remedy::Load { .. }
+                | Remedy::CancelSession { .. }
+                | Remedy::RetryJob { .. }
+                | Remedy::DecideTask { .. }
+        );
+    Some(format!("{}see {route}", if is_for_apps { "" } else { "with an admin's key, " }))
 }
 
 /// What must be escaped in one part of a path.

@@ -170,10 +170,7 @@ impl Principal {
         match user.or(self.key.caller.user.as_deref()) {
             Some(user) => Ok(self.user(user, org.map(String::from))?.work()),
             None if org.is_some() => Err(err!(InvalidInput, "with an `org`, name the `user` too")),
-            None => Ok(self
-                .operator()
-                .map_err(|error| error.about("name the `user`, for otherwise"))?
-                .work()),
+            None => Ok(self.operator().map_err(|error| error.about("without a `user`"))?.work()),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::storage::scopes::ScopeRows;
 use crate::storage::secrets::SecretRow;
 use crate::storage::{self, Reader, Tx};
 use crate::types::text::list;
-use crate::types::{Caller, Cause, Error, Permission, Remedy, Result, Role, Scope, SkillId};
+use crate::types::{Caller, Cause, Error, Field, Permission, Remedy, Result, Role, Scope, SkillId};
 
 /// All that one scope has set for one skill.
 pub(super) struct ScopeSettings {
@@ -236,8 +236,16 @@ impl Access {
         });
         let (skill, scope) = (self.skill.clone(), self.own_scope().clone());
         let in_groups = self.in_group && scope.user().is_some();
-        let remedy =
-            Remedy::Grant { skill: skill.clone(), permissions: missing.into(), scope, in_groups };
+        // A grant for everyone would open every user's data, and not help this call.
+        let remedy = match scope.user().is_none() && missing.iter().any(Permission::is_personal) {
+            true => Remedy::Give { field: Field::User },
+            false => Remedy::Grant {
+                skill: skill.clone(),
+                permissions: missing.into(),
+                scope,
+                in_groups,
+            },
+        };
         let objection = objections.next().unwrap_or_default();
         err!(PermissionRequired => remedy, "{skill} needs a grant of {}{objection}", list(missing))
             .because(Cause::MissingPermissions {
@@ -249,7 +257,7 @@ impl Access {
     }
 
     /// The scope to suggest in a fix: the user's, within their organization if they have one.
-    fn own_scope(&self) -> &Scope {
+    pub(super) fn own_scope(&self) -> &Scope {
         self.scopes
             .iter()
             .map(|settings| &settings.scope)

@@ -15,7 +15,8 @@ use crate::storage::api_keys::ApiKeyRow;
 use crate::storage::{self, Storage};
 use crate::types::time::timestamp;
 use crate::types::{
-    Caller, Digest, KeyRole, Page, Paged, Remedy, Result, Scope, check_name, new_id, random, text,
+    Caller, Digest, Field, KeyRole, Page, Paged, Remedy, Result, Scope, check_name, new_id, random,
+    text,
 };
 
 /// What a key is for.
@@ -133,8 +134,8 @@ impl ApiKeys {
         // The host does not know who belongs to an organization or a group.
         ensure!(
             caller.user.is_some() || caller.scopes().count() == 1,
-            InvalidInput,
-            "a key for one caller needs a user too"
+            InvalidInput => Remedy::Give { field: Field::User },
+        "a key for one caller needs a user too"
         );
         let (id, key) = (new_id("key"), self.key_from(&hex::encode(random::<24>())));
         let mut edit = self.editor.edit(actor).await?;

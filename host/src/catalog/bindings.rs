@@ -106,7 +106,7 @@ impl From<&PreferenceRow> for Preference {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BindingChange {
-    /// On or off. If neither this nor `opt_in` is given, an opt-in binding stays so, and any other is on.
+    /// On or off. Without this and `opt_in`, what is new is on, and so is what was off if nothing else is given either.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
     /// Off for each user until they turn it on, whatever `enabled` says. Only for an admin.
@@ -164,10 +164,18 @@ impl BindingChange {
         Ok(())
     }
 
-    fn applied_to(&self, old: Binding) -> Binding {
+    /// Whether it is on afterwards. Changing a setting turns on nothing that was turned off.
+    pub(super) fn enables(&self, was_enabled: Option<bool>) -> bool {
+        let only_settings = self.opt_in.is_none() && *self != Self::default();
+        self.enabled.or(was_enabled.filter(|_| only_settings)).unwrap_or(true)
+    }
+
+    fn applied_to(&self, old: Option<Binding>) -> Binding {
+        let enabled = self.enables(old.as_ref().map(|old| old.enabled));
+        let old = old.unwrap_or(Binding { version: VersionChoice::Latest, ..Binding::off() });
         let opt_in = self.opt_in.unwrap_or(old.opt_in && self.enabled.is_none());
         Binding {
-            enabled: !opt_in && self.enabled.unwrap_or(true),
+            enabled: enabled && !opt_in,
             opt_in,
             version: self.chosen_version().cloned().unwrap_or(old.version),
             priority: self.priority.unwrap_or(old.priority),
@@ -204,9 +212,9 @@ impl Bindings {
                 _ => error,
             })?
             .as_ref()
-            .map(Binding::from)
-            .unwrap_or(Binding { version: VersionChoice::Latest, ..Binding::off() });
-        let (was, binding) = (old.state(), change.applied_to(old));
+            .map(Binding::from);
+        let (was, binding) =
+            (old.as_ref().map_or(State::Off, Binding::state), change.applied_to(old));
         let mut role = None;
         if binding.state() != State::Off {
             if binding.state() > was {
@@ -265,7 +273,7 @@ impl Skill {
     pub(super) fn check_takes_bindings(&self) -> Result<()> {
         ensure!(
             self.deprecated.is_none(),
-            Unavailable,
+            Unavailable => Remedy::Undeprecate { skill: self.id.clone() },
             "{} is deprecated, and takes no new bindings",
             self.id
         );

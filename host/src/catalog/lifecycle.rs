@@ -153,11 +153,18 @@ impl Lifecycle {
         // Only its state is read, so that a damaged one can go too.
         let (state, versions) = storage::skills::state_and_count(&mut edit.tx, id, version).await?;
         let state = state.ok_or_else(|| err!(NotFound, "there is no {id}@{version}"))?;
-        ensure!(
-            matches!(state.parse(), Ok(VersionState::Draft | VersionState::Rejected)),
+        let refusal = err!(
             IllegalTransition,
             "{id}@{version} is {state}, and such a version goes only with its whole skill"
         );
+        match state.parse() {
+            Ok(VersionState::Draft | VersionState::Rejected) => {}
+            Ok(VersionState::Approved) => {
+                return Err(refusal
+                    .remedied_by(Remedy::Withdraw { skill: id.clone(), version: version.clone() }));
+            }
+            _ => return Err(refusal),
+        }
         let subject =
             if versions == 1 { Subject::Skill(id) } else { Subject::Version(id, version) };
         erasure::erase(&mut edit.tx, subject).await?;

@@ -44,9 +44,10 @@ impl Bindings {
         }
 
         // The first preference in an organization starts from the one that has counted there.
-        let old = access.preference().map(|(_, old)| old.clone()).unwrap_or_default();
-        let (enabled, new_config) =
-            (change.enabled.unwrap_or(true), change.config.as_ref().and_then(Option::as_ref));
+        let old = access.preference().map(|(_, old)| old.clone());
+        let enabled = change.enables(old.as_ref().map(|old| old.enabled));
+        let (old, new_config) =
+            (old.unwrap_or_default(), change.config.as_ref().and_then(Option::as_ref));
         let mut approved = skill.open_to(actor).filter(|it| it.state == VersionState::Approved);
         let release = approved
             .find(|release| access.binding().is_none_or(|it| it.version.admits(release.version())))

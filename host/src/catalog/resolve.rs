@@ -15,7 +15,9 @@ use super::skill::{Release, Skill, no_such_skill};
 use crate::package::supports_interface;
 use crate::storage::damaged_catalog;
 use crate::types::text::list;
-use crate::types::{Caller, Permission, Remedy, Result, SkillId, VersionChoice, VersionState};
+use crate::types::{
+    Caller, Field, Permission, Remedy, Result, Scope, SkillId, VersionChoice, VersionState,
+};
 
 /// A newer version that the caller would get by granting more.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -186,11 +188,17 @@ impl Facts<'_> {
                 Unavailable => Remedy::RemovePreference { skill: skill(), scope: scope.clone() },
                 "{id} is turned off for {scope} by their own preference"
             )),
-            Switch::AwaitsOptIn(scope) => Err(err!(
-                Unavailable,
-                "{id} is opt-in for {scope}, and is off until the user turns it on"
-            )
-            .with("opt_in", true)),
+            Switch::AwaitsOptIn(scope) => {
+                let error = err!(
+                    Unavailable,
+                    "{id} is opt-in for {scope}, and is off until the user turns it on"
+                )
+                .with("opt_in", true);
+                Err(match self.access.own_scope() {
+                    Scope::System => error.needs(Field::User),
+                    own => error.remedied_by(Remedy::OptIn { skill: skill(), scope: own.clone() }),
+                })
+            }
         }
     }
 

@@ -31,6 +31,8 @@ async fn bind_keeps_what_it_is_not_given_and_clears_what_it_is_told_to() {
     let cli = world.cli();
     cli.ok("bind acme/words --scope system --off --version ^1");
     assert_eq!(stored().await, kept(false));
+    cli.ok("bind acme/words --scope system --priority 2");
+    assert_eq!(stored().await, kept(false));
     cli.ok("bind acme/words --scope system");
     assert_eq!(stored().await, kept(true));
     refused(
@@ -47,7 +49,15 @@ async fn bind_keeps_what_it_is_not_given_and_clears_what_it_is_told_to() {
     assert_eq!(node.ok(&admin, route, json!({"enabled": false})).await["priority"], 2);
     assert_eq!(stored().await, kept(false));
     node.ok(&admin, route, json!({"config": null, "version": null})).await;
-    assert_eq!(stored().await, json!([true, "latest", 2, null]));
+    assert_eq!(stored().await, json!([false, "latest", 2, null]));
+    node.ok(&admin, route, json!({"opt_in": true})).await;
+    let refusal = refused(cli.json("load acme/words --user ann"), Unavailable, "--preference");
+    let command = refusal.message().split('`').nth(1).unwrap();
+    cli.ok(command.strip_prefix("skillhost ").unwrap());
+    cli.ok("load acme/words --user ann");
+    let own = "PUT /v1/users/ann/skills/acme/words/binding";
+    node.ok(&admin, own, json!({"enabled": false})).await;
+    assert_eq!(node.ok(&admin, own, json!({"priority": 1})).await["enabled"], false);
 
     let route = "/v1/skills/acme/words/scopes/user:ann/preference";
     node.ok(&admin, &format!("PUT {route}"), json!({"enabled": false})).await;

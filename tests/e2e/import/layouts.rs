@@ -313,3 +313,19 @@ async fn what_the_last_release_imported_gains_its_name_and_explicit_only_when_th
     }
     assert_eq!(outcome(&import(&world, &root).await), ["purge@1.0.0", "tea@1.0.0"]);
 }
+
+#[tokio::test]
+async fn bundles_of_one_name_keep_their_ids_whichever_folder_is_imported() {
+    for description in ["One.", "Another."] {
+        let world = World::new().await;
+        let root = world.folder.path().join("in");
+        bundle(root.join("a/dup"), "name: dup\ndescription: One.", "A.");
+        bundle(root.join("b/dup"), &format!("name: dup\ndescription: {description}"), "B.");
+        let ids: Vec<_> =
+            outcome(&import(&world, &root).await).iter().map(|it| it.replace('+', "")).collect();
+        assert_eq!(outcome(&import(&world, &root.join("b")).await), ids[1..]);
+        assert_eq!(outcome(&import(&world, &root.join("a")).await), ids[..1]);
+        assert_eq!(outcome(&import(&world, &root).await), ids);
+        assert_eq!(load(&world, "local/dup", None).await.unwrap(), "A.\n");
+    }
+}

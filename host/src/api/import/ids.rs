@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::Import;
 use crate::catalog::Skill;
 use crate::package::{Bundle, Names, name_key, suffixed};
+use crate::storage;
 use crate::types::{Error, OrInternal, Result, text};
 
 /// A bundle to publish.
@@ -95,6 +96,48 @@ impl Import<'_> {
         })
     }
 
+    /// The skill with a suffixed id that is more like `bundle` than the one called `name` is. An import of another folder
+    /// saw it by another path.
+    async fn imported_from_elsewhere(
+        &self,
+        name: &str,
+        bundle: &Candidate,
+    ) -> Result<Option<Skill>> {
+        let ids = storage::skills::suffixed_ids(&self.operator.host.parts.storage, &self.id(name)?)
+            .await?;
+        let mut namesakes = Vec::new();
+        for id in ids {
+            if let Some(skill) = self.stored(id.name()).await?
+                && self
+                    .stored_title(&skill)
+                    .await?
+                    .is_none_or(|stored| name_key(&stored) == name_key(&bundle.names.title))
+            {
+                namesakes.push(skill);
+            }
+        }
+        if namesakes.is_empty() {
+            return Ok(None);
+        }
+        let file = bundle.files[0].clone();
+        let read = tokio::task::spawn_blocking(move || Bundle::read(&file)?.with_files())
+            .await
+            .or_internal("reading")?;
+        let likeness = |skill: &Skill| {
+            let release = skill.releases.first()?;
+            let package = read.as_ref().ok()?.package(&skill.id, release.version()).ok()?;
+            Some((
+                package.digest() == release.digest,
+                release.manifest.description == bundle.description,
+            ))
+        };
+        let plain = self.stored(name).await?.as_ref().and_then(likeness).or(Some((false, false)));
+        Ok(namesakes
+            .into_iter()
+            .filter(|skill| skill.disabled.is_none() && likeness(skill) > plain)
+            .max_by_key(likeness))
+    }
+
     /// Where bundles share a name, all but one get a suffix made from their path. An id that is in use
     /// stays with the bundle that has it, or with none if that cannot be told.
     async fn settle(&self, name: &str, namesakes: Vec<Candidate>) -> Result<Vec<Placed>> {
@@ -102,7 +145,7 @@ impl Import<'_> {
             let folder = file.strip_prefix(self.root).unwrap_or(file).with_file_name("");
             suffixed(name, &folder.to_string_lossy())
         };
-        // For each bundle, the suffixed ids that its paths have from earlier imports.
+        // For each bundle, the suffixed ids that its paths have from earlier imports, and whether each needs no warning.
         let mut earlier = Vec::new();
         for bundle in &namesakes {
             let mut ids = Vec::new();
@@ -120,6 +163,11 @@ impl Import<'_> {
                         break;
                     }
                 }
+            }
+            if ids.is_empty()
+                && let Some(skill) = self.imported_from_elsewhere(name, bundle).await?
+            {
+                ids = vec![(skill.id.name().to_owned(), true); bundle.files.len()];
             }
             earlier.push(ids);
         }

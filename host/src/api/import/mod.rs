@@ -81,7 +81,12 @@ impl Operator {
         mut progress: impl FnMut(usize, usize) + Send,
     ) -> Result<ImportReport> {
         check_name(publisher)?;
-        ensure!(folder.is_dir(), NotFound, "{} is not a folder", folder.display());
+        ensure!(
+            folder.is_dir(),
+            NotFound,
+            "{} is not a folder; give the one that holds SKILL.md, or any above it",
+            folder.display()
+        );
         let root = folder.to_owned();
         let found = tokio::task::spawn_blocking(move || find_bundles(&root))
             .await

@@ -152,6 +152,16 @@ pub(crate) async fn ids(database: &Database, page: &Page) -> Result<Paged<SkillI
     Ok(query.page(database, page, &["skill"]).await?.map(|IdRow { skill }| skill))
 }
 
+/// Those that are `id`, a dash and six more characters.
+pub(crate) async fn suffixed_ids(database: &Database, id: &SkillId) -> Result<Vec<SkillId>> {
+    let query = sql!(
+        "SELECT skill FROM skills WHERE skill > $1 AND skill < $2 AND LENGTH(skill) = LENGTH($1) + 6",
+        format!("{id}-"),
+        format!("{id}.")
+    );
+    Ok(query.sound(database).await?.into_iter().map(|IdRow { skill }| skill).collect())
+}
+
 /// The range that holds `ids`, which are in order.
 pub(crate) fn range_of(ids: &[SkillId]) -> Option<Range> {
     Some(Range(ids.first()?.to_string(), ids.last()?.to_string()))

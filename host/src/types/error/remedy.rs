@@ -31,6 +31,10 @@ pub enum Remedy {
     RemovePreference { skill: SkillId, scope: Scope },
     /// Enable a skill or a publisher.
     Enable { target: String },
+    /// Have this user turn on a skill that is opt-in.
+    OptIn { skill: SkillId, scope: Scope },
+    /// End a skill's deprecation.
+    Undeprecate { skill: SkillId },
     /// Disable a skill.
     Disable { skill: SkillId },
     /// Approve a draft.
