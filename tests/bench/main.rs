@@ -19,6 +19,10 @@ mod serving;
 mod support;
 mod workloads;
 
+/// As in the binary. The baselines in this process use it too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() {
     let chosen: Vec<_> =

@@ -132,6 +132,9 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::InvalidInput, message)
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let (started_at, compiler) = (std::time::Instant::now(), Compiler::this_program());
     let Cli { command, global } = help::command()

@@ -48,9 +48,9 @@ impl bindings::artifacts::HostWriter for Capabilities {
         content: Vec<u8>,
     ) -> Reply<String> {
         self.attempt(|call| async move {
-            call.authorize(&Permission::Artifacts).await?;
+            let granted = call.authorize(&Permission::Artifacts).await?;
             check_size("an artifact", content.len(), MAX_ARTIFACT)?;
-            QUOTA.operation(&call, content.len())?;
+            QUOTA.operation(&granted, &call, content.len())?;
             let digest = Digest::of(&content);
             let file = Attachment::new(&name, &media_type, content)?;
             call.trace.lock().artifacts.insert(name, file);

@@ -105,7 +105,7 @@ impl bindings::attachments::HostAttachment for Capabilities {
         self.attempt(|call| async move {
             let rest = file.content.get(offset as usize..).unwrap_or_default();
             let part = &rest[..rest.len().min(count as usize)];
-            QUOTA.operation(&call, part.len())?;
+            QUOTA.local_operation(&call, part.len())?;
             Ok(part.to_vec())
         })
         .await

@@ -62,8 +62,7 @@ impl Folder {
         T: Send + 'static,
         W: FnOnce(&Opened, &Invocation) -> Result<T> + Send + 'static,
     {
-        self.call.authorize(&permission).await?;
-        QUOTA.operation(&self.call, 0)?;
+        QUOTA.operation(&self.call.authorize(&permission).await?, &self.call, 0)?;
         if permission == Permission::FilesWrite {
             self.call.begin_effect("write to `files`")?;
         }

@@ -73,8 +73,7 @@ impl Function {
     }
 
     async fn call(self, call: Arc<Invocation>, input: String) -> Result<String> {
-        call.authorize(&self.permission).await?;
-        QUOTA.operation(&call, input.len())?;
+        QUOTA.operation(&call.authorize(&self.permission).await?, &call, input.len())?;
         let (input, _share) = call.parse_argument(input).await?;
         call.begin_effect("call the server's functions")?;
         let (skill, caller) = (call.manifest().id.clone(), (*call.caller).clone());

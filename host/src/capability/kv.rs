@@ -54,7 +54,7 @@ impl KvStore {
     async fn admit(&self, key: &str) -> Result<Granted> {
         let granted = self.call.authorize(&self.permission).await?;
         check_size("a key", key.len(), MAX_KEY)?;
-        QUOTA.operation(&self.call, key.len()).map(|()| granted)
+        QUOTA.operation(&granted, &self.call, key.len()).map(|()| granted)
     }
 
     async fn get(self, key: String) -> Result<Option<Vec<u8>>> {

@@ -1,8 +1,8 @@
-//! What a guest can reach: one module for each interface in `wit/`.
+//! What a guest can reach: one module for each imported interface in `wit/`.
 //!
 //! Each has one shape. `open` checks the permission and gives a handle. Every use of the handle runs as a task, where it
-//! checks the grant again and spends from its quota. That check returns a `Granted`, the only way to the database, the
-//! disk and the network. In a step or a job it first takes an entry of the journal, which may hold its answer already.
+//! checks the grant again and spends from its quota. That check returns a `Granted`, which the quota and the host's
+//! resources take. In a step or a job it first takes an entry of the journal, which may hold its answer already.
 
 mod artifacts;
 mod attachments;

@@ -25,7 +25,7 @@ impl Chat {
         messages: Vec<(String, String)>,
         max_tokens: u32,
     ) -> Result<Completion> {
-        call.authorize(&Permission::Model).await?;
+        let granted = call.authorize(&Permission::Model).await?;
         let known = messages
             .iter()
             .all(|(role, _)| ["system", "user", "assistant"].contains(&role.as_str()));
@@ -35,7 +35,11 @@ impl Chat {
             "send 1 to {MAX_MESSAGES} messages, each from system, user or assistant"
         );
         ensure!(max_tokens > 0, InvalidInput, "allow the reply at least one token");
-        QUOTA.operation(&call, messages.iter().map(|(_, content)| content.len()).sum())?;
+        QUOTA.operation(
+            &granted,
+            &call,
+            messages.iter().map(|(_, content)| content.len()).sum(),
+        )?;
         let messages: Vec<_> =
             messages.into_iter().map(|(role, content)| Message { role, content }).collect();
 

@@ -40,7 +40,7 @@ impl bindings::notify::HostOutbox for Capabilities {
                 "a notification may have {MAX_TEXT} characters at most"
             );
             check_size("a dedup key", key.as_ref().map_or(0, String::len), 200)?;
-            QUOTA.operation(&call, text.len())?;
+            QUOTA.operation(&granted, &call, text.len())?;
             call.begin_effect("notify")?;
             let mut tx = granted.storage.write().await?;
             let sent = granted

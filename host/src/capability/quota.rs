@@ -1,6 +1,7 @@
 //! How much one call may use of one capability.
 
 use super::invocation::Invocation;
+use super::services::Granted;
 use crate::types::Result;
 
 pub(super) struct Quota {
@@ -11,8 +12,13 @@ pub(super) struct Quota {
 }
 
 impl Quota {
-    /// Counts one operation that moves `bytes`.
-    pub fn operation(&self, call: &Invocation, bytes: usize) -> Result<()> {
+    /// Counts one operation that moves `bytes`. It takes a [`Granted`], so that none is made without the permission check.
+    pub fn operation(&self, _: &Granted, call: &Invocation, bytes: usize) -> Result<()> {
+        self.spend(call, 1, bytes)
+    }
+
+    /// The same for one that only copies within the call's own memory, which needs no permission.
+    pub fn local_operation(&self, call: &Invocation, bytes: usize) -> Result<()> {
         self.spend(call, 1, bytes)
     }
 

@@ -33,7 +33,7 @@ struct Written {
 async fn admit(call: &Invocation, name: &str, bytes: usize) -> Result<Granted> {
     let granted = call.authorize(&Permission::Schedule).await?;
     check_size("a schedule's name", name.len(), 200)?;
-    QUOTA.operation(call, bytes).map(|()| granted)
+    QUOTA.operation(&granted, call, bytes).map(|()| granted)
 }
 
 async fn set(call: Arc<Invocation>, entry: JournalEntry, name: String, json: String) -> Result<()> {

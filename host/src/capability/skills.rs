@@ -10,6 +10,7 @@ use wasmtime::component::Resource;
 use super::artifacts::Artifact;
 use super::invocation::Invocation;
 use super::quota::Quota;
+use super::services::Granted;
 use super::{Capabilities, Reply, bindings};
 use crate::jobs::{Effect, Journal};
 use crate::types::json::Share;
@@ -37,8 +38,8 @@ type Made = (String, String, Digest, u64);
 pub struct Skill(SkillId);
 
 impl Skill {
-    async fn authorize(&self, call: &Invocation) -> Result<()> {
-        call.authorize(&Permission::Skill(self.0.clone(), None)).await.map(drop)
+    async fn authorize(&self, call: &Invocation) -> Result<Granted> {
+        call.authorize(&Permission::Skill(self.0.clone(), None)).await
     }
 
     async fn call(
@@ -48,8 +49,7 @@ impl Skill {
         input: String,
         journal: Option<Journal>,
     ) -> Result<(String, Vec<Made>)> {
-        self.authorize(&call).await?;
-        QUOTA.operation(&call, input.len())?;
+        QUOTA.operation(&self.authorize(&call).await?, &call, input.len())?;
         let range = call.manifest().declared().find_map(|permission| match permission {
             Permission::Skill(id, range) if *id == self.0 => range.clone(),
             _ => None,

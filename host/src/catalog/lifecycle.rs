@@ -160,8 +160,10 @@ impl Lifecycle {
         match state.parse() {
             Ok(VersionState::Draft | VersionState::Rejected) => {}
             Ok(VersionState::Approved) => {
-                return Err(refusal
-                    .remedied_by(Remedy::Withdraw { skill: id.clone(), version: version.clone() }));
+                return Err(refusal.remedied_by(Remedy::Withdraw {
+                    skill: id.clone(),
+                    version: version.clone(),
+                }));
             }
             _ => return Err(refusal),
         }

@@ -79,6 +79,8 @@ impl Compiler {
             .args([ARGUMENT, &limits.memory_mb.to_string(), &cpu_seconds.to_string()])
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            // Otherwise that allocator takes a gigabyte at once, before the child has set its limit.
+            .env("MIMALLOC_ARENA_EAGER_COMMIT", "0")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -1,5 +1,8 @@
 //! The connections to the database, and reading through them.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +15,12 @@ use super::fault::{self, failed};
 use super::gate::Gate;
 use super::home::Home;
 use super::query::Query;
-use super::transaction::{Tx, Writers};
+use super::transaction::Tx;
+use super::writers::{Origin, Writers};
 use crate::types::{OrInternal, Result};
 
 /// `secure_delete` makes erased data leave the file. A writer sets `synchronous` for each transaction.
-const PRAGMAS: &str =
+pub(super) const PRAGMAS: &str =
     "PRAGMA busy_timeout = 20000; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;
     PRAGMA wal_autocheckpoint = 4000";
 const READERS: u32 = 4;
@@ -53,6 +57,8 @@ pub(super) struct Endpoint {
     /// What each new connection runs first.
     pub setup: Option<String>,
     pub gate: Gate,
+    /// SQLite's.
+    pub file: Option<Arc<Path>>,
     #[cfg(feature = "postgres")]
     pub tunnel: Option<Arc<super::postgres::Tunnel>>,
 }
@@ -69,6 +75,7 @@ impl Endpoint {
         Ok(Self {
             url,
             setup: Some(PRAGMAS.into()),
+            file: Some(Path::new(OsStr::from_bytes(&file)).into()),
             gate: Gate::for_sqlite(file),
             #[cfg(feature = "postgres")]
             tunnel: None,
@@ -125,7 +132,10 @@ impl Database {
             dialect,
             readers: endpoint.pool(options().max_connections(READERS))?,
             watch: endpoint.pool(watch)?,
-            writers: Writers::new(endpoint.pool(options())?, dialect),
+            writers: Writers::new(match &endpoint.file {
+                Some(file) => Origin::File(file.clone()),
+                None => Origin::Server(endpoint.pool(options())?),
+            }),
             gate: endpoint.gate,
             reports: Semaphore::new(REPORTS),
             in_use,

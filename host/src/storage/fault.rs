@@ -17,38 +17,52 @@ pub(super) fn failed(error: sqlx::Error) -> Error {
         sqlx::Error::Database(error) => error.code().unwrap_or_default().into_owned(),
         _ => String::new(),
     };
-    // PostgreSQL's codes have five characters. SQLite's are shorter, with their kind in the low byte.
-    let sqlite = code.parse::<u16>().ok().filter(|_| code.len() < 5).map(|code| code & 0xff);
-    match (sqlite, code.as_str()) {
-        // BUSY and LOCKED; a lock timeout, a deadlock and a serialization failure.
-        (Some(5 | 6), _) | (_, "55P03" | "40P01" | "40001") => passing(LOCKED, error),
-        // IOERR and FULL.
-        (Some(10 | 13), _) | (_, "53100" | "58030") => passing(FULL, error),
-        // CORRUPT and NOTADB.
-        (Some(11 | 26), _) => damaged(error),
-        (Some(_), _) => err!(Internal, "database: {error:#}"),
+    // PostgreSQL's codes have five characters. SQLite's are shorter.
+    if let Some(code) = code.parse().ok().filter(|_| code.len() < 5) {
+        return of_sqlite(code, error);
+    }
+    match code.as_str() {
+        // A lock timeout, a deadlock and a serialization failure.
+        "55P03" | "40P01" | "40001" => passing(LOCKED, error),
+        "53100" | "58030" => passing(FULL, error),
         // A standby, as during a failover.
-        (_, "25006") => passing(READ_ONLY, error),
+        "25006" => passing(READ_ONLY, error),
         // The server has ended a transaction that stood idle.
-        (_, "25P03") => passing(CROWDED, error),
+        "25P03" => passing(CROWDED, error),
         // The classes of a lost connection, of lacking resources, and of a shutdown or a cancellation.
-        (_, code) if ["08", "53", "57"].iter().any(|class| code.starts_with(class)) => {
+        code if ["08", "53", "57"].iter().any(|class| code.starts_with(class)) => {
             passing(AWAY, error)
         }
         // PostgreSQL's text cannot hold this one character.
-        (_, "22021") => err!(InvalidInput, "a name or an id holds a NUL character"),
+        "22021" => err!(InvalidInput, "a name or an id holds a NUL character"),
         // No privilege; or none for the schema, which then counts as missing.
-        (_, "42501" | "3F000") => err!(
+        "42501" | "3F000" => err!(
             Internal,
             "the database role lacks a right ({error}). To serve, it needs USAGE on skillhost's schema, and SELECT, INSERT, UPDATE and DELETE on its tables; to make or upgrade the tables, run `skillhost doctor` as their owner"
         ),
         // A prepared statement is missing, or another client's has its name.
-        (_, "26000" | "42P05") => {
+        "26000" | "42P05" => {
             err!(
                 Internal,
                 "{SHARED_SESSIONS} or, from PgBouncer 1.21 on, `max_prepared_statements`"
             )
         }
+        _ => err!(Internal, "database: {error:#}"),
+    }
+}
+
+pub(super) fn failed_to_write(error: rusqlite::Error) -> Error {
+    of_sqlite(error.sqlite_error().map_or(0, |error| error.extended_code), error)
+}
+
+fn of_sqlite(code: i32, error: impl std::fmt::Display) -> Error {
+    match code & 0xff {
+        // BUSY and LOCKED.
+        5 | 6 => passing(LOCKED, error),
+        // IOERR and FULL.
+        10 | 13 => passing(FULL, error),
+        // CORRUPT and NOTADB.
+        11 | 26 => damaged(error),
         _ => err!(Internal, "database: {error:#}"),
     }
 }

@@ -22,11 +22,13 @@ mod postgres;
 mod registry;
 pub(crate) mod retention;
 mod schema;
+mod sqlite_writer;
 mod tables;
 mod transaction;
 mod upgrade;
 mod vault;
 pub(crate) mod work;
+mod writers;
 
 use std::ops::Deref;
 use std::path::Path;

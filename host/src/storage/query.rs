@@ -62,20 +62,6 @@ impl Query {
         self
     }
 
-    /// Appends a statement, and renumbers its values to follow this one's. Only SQLite takes two at once.
-    pub fn chain(mut self, next: Self) -> Self {
-        let (offset, text) = (self.values.len(), self.text.to_mut());
-        let mut parts = next.text.split('$');
-        text.extend([";"].into_iter().chain(parts.next()));
-        for part in parts {
-            let rest = part.trim_start_matches(|c: char| c.is_ascii_digit());
-            let number: usize = part[..part.len() - rest.len()].parse().unwrap_or_default();
-            text.extend(["$", &(offset + number).to_string(), rest]);
-        }
-        self.values.extend(next.values);
-        self
-    }
-
     pub fn text_for(&self, dialect: Dialect) -> String {
         let (lock, skip_locked) = match dialect {
             _ if !self.text.contains('{') => return self.text.to_string(),

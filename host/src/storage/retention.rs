@@ -60,7 +60,7 @@ pub(super) async fn delete_in_batches(
     let mut deleted = 0;
     for batch in batches {
         loop {
-            let (mut tx, mut rows) = (database.write().await?, 0);
+            let (mut tx, mut rows) = (database.write_in_bulk().await?, 0);
             for statement in &batch {
                 rows = tx.run(statement.clone()).await?;
             }

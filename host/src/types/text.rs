@@ -21,18 +21,24 @@ pub fn read_limited(source: impl Read, name: &Path, limit: usize) -> Result<Vec<
         .take(limit as u64 + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| Error::file(name, error))?;
-    ensure!(
-        bytes.len() <= limit,
-        TooLarge,
-        "{} is over the limit of {limit} bytes",
-        name.display()
-    );
-    Ok(bytes)
+    check_length(bytes.len() as u64, name, limit).map(|()| bytes)
 }
 
 /// [`read_limited`] for the file at `path`.
 pub fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    read_limited(std::fs::File::open(path).map_err(|error| Error::file(path, error))?, path, limit)
+    let file = std::fs::File::open(path).map_err(|error| Error::file(path, error))?;
+    check_length(file.metadata().map_err(|error| Error::file(path, error))?.len(), path, limit)?;
+    read_limited(file, path, limit)
+}
+
+fn check_length(length: u64, name: &Path, limit: usize) -> Result<()> {
+    ensure!(
+        length <= limit as u64,
+        TooLarge,
+        "{} is over the limit of {limit} bytes",
+        name.display()
+    );
+    Ok(())
 }
 
 /// At most `limit` characters, the last being an ellipsis if some were cut.

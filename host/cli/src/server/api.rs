@@ -11,6 +11,7 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::{MethodFilter, on};
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -114,6 +115,10 @@ where
     }
 }
 
+/// A handler with its types erased. It takes the JSON body, if the route has one.
+type AnyHandler =
+    Arc<dyn Fn(Call, Parts, Option<Bytes>) -> BoxFuture<'static, Result<Response>> + Send + Sync>;
+
 /// What a handler takes.
 pub trait Input: DeserializeOwned + JsonSchema + Send + 'static {}
 
@@ -149,6 +154,17 @@ impl Route<'_> {
     }
 
     fn mount<I: Input, O: 'static>(self, handler: impl Handler<I, O>, respond: fn(O) -> Response) {
+        self.serve(Arc::new(move |call, request, json| {
+            let handler = handler.clone();
+            Box::pin(async move {
+                let (input, _share) = input(&call.server, &request, json).await?;
+                handler.handle(call, input).await.map(respond)
+            })
+        }));
+    }
+
+    /// Not generic, or it would be compiled once for each route.
+    fn serve(self, handler: AnyHandler) {
         let (path, filter) = (
             self.operation.path,
             MethodFilter::try_from(self.operation.method.clone())
@@ -159,10 +175,9 @@ impl Route<'_> {
             let (started, (mut request, body)) = (Instant::now(), request.into_parts());
             let answer = async {
                 let (call, json) = receive(&server, &operation, &mut request, body).await?;
-                let (input, _share) = input(&server, &request, json).await?;
-                handler.handle(call, input).await
+                handler(call, request, json).await
             };
-            let response = answer.await.map_or_else(reply::failure, respond);
+            let response = answer.await.unwrap_or_else(reply::failure);
             server.metrics.count_request(operation.line, &response, started);
             response
         };

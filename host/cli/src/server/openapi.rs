@@ -66,13 +66,23 @@ pub enum Body {
 
 impl Document {
     pub fn add<I: JsonSchema, O: JsonSchema>(&mut self, operation: &Operation, answer: Body) {
+        let input = json!(I::json_schema(&mut self.inputs));
+        let answer = if answer == Body::File {
+            file()
+        } else {
+            content("application/json", self.outputs.subschema_for::<O>())
+        };
+        self.describe(operation, &input, answer);
+    }
+
+    /// Not generic, or it would be compiled once for each route.
+    fn describe(&mut self, operation: &Operation, input: &Value, answer: Value) {
         let in_path =
             operation.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let mut parameters: Vec<_> = in_path.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})).collect();
-        let input = json!(I::json_schema(&mut self.inputs));
         let body = if operation.takes_json() {
             Some(
-                json!({"required": input.get("required").is_some(), "content": content("application/json", &input)}),
+                json!({"required": input.get("required").is_some(), "content": content("application/json", input)}),
             )
         } else {
             let is_required = |name: &str| {
@@ -85,11 +95,6 @@ impl Document {
                 .filter(|(_, schema)| schema["type"] != "null");
             parameters.extend(fields.map(|(name, schema)| json!({"name": name, "in": "query", "required": is_required(name), "schema": schema})));
             operation.upload.map(|_| json!({"required": true, "content": file()}))
-        };
-        let answer = if answer == Body::File {
-            file()
-        } else {
-            content("application/json", self.outputs.subschema_for::<O>())
         };
         let words = operation
             .line

@@ -186,7 +186,7 @@ async fn send_once(
 ) -> Result<reqwest::Response> {
     let origin = Origin::of(&outgoing.url)?;
     let granted = call.authorize(&Permission::Http(origin.clone())).await?;
-    QUOTA.operation(call, outgoing.body.len())?;
+    QUOTA.operation(&granted, call, outgoing.body.len())?;
     let mut request = reqwest::Request::new(outgoing.method.clone(), outgoing.url.clone());
     *request.headers_mut() = outgoing.headers.clone();
     if !outgoing.body.is_empty() || !outgoing.method.is_safe() {

@@ -109,7 +109,7 @@ async fn forward(
     head: http::request::Parts,
     frames: &mut WasiBody,
 ) -> Result<Response> {
-    GATHERING.operation(&call, 0)?;
+    GATHERING.local_operation(&call, 0)?;
     let mut body = Vec::new();
     while let Some(frame) = frames.frame().await {
         let data = frame

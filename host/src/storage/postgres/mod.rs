@@ -26,7 +26,7 @@ pub(super) async fn endpoint(url: &str) -> Result<Endpoint> {
     let pool = pool.map_err(cannot_connect)?;
     let setup = session_setup(&pool).await;
     pool.close().await;
-    Ok(Endpoint { url: url.into(), setup: setup?, gate: Gate::default(), tunnel })
+    Ok(Endpoint { url: url.into(), setup: setup?, gate: Gate::default(), file: None, tunnel })
 }
 
 fn cannot_connect(error: sqlx::Error) -> Error {
