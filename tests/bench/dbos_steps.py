@@ -7,25 +7,26 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from dbos import DBOS
+from dbos import DBOS, SQLAlchemyDatasource
 from sqlalchemy import text
 
 URL = sys.argv[1].replace("postgres://", "postgresql://")
 CLIENTS, STEPS = int(sys.argv[2]), int(sys.argv[3])
 SECONDS = 6
 
-DBOS(config={"name": "bench", "system_database_url": URL, "application_database_url": URL, "log_level": "ERROR"})
+DBOS(config={"name": "bench", "system_database_url": URL, "log_level": "ERROR"})
+database = SQLAlchemyDatasource.create(URL)
 
 
-@DBOS.transaction(isolation_level="READ COMMITTED")
+@database.transaction(isolation_level="READ COMMITTED")
 def create_table() -> None:
-    DBOS.sql_session.execute(text("CREATE TABLE counters (owner BIGINT PRIMARY KEY, n BIGINT NOT NULL)"))
+    database.sql_session().execute(text("CREATE TABLE counters (owner BIGINT PRIMARY KEY, n BIGINT NOT NULL)"))
 
 
-@DBOS.transaction(isolation_level="READ COMMITTED")
+@database.transaction(isolation_level="READ COMMITTED")
 def increment(owner: int) -> None:
     upsert = "INSERT INTO counters VALUES (:owner, 1) ON CONFLICT (owner) DO UPDATE SET n = counters.n + 1"
-    DBOS.sql_session.execute(text(upsert), {"owner": owner})
+    database.sql_session().execute(text(upsert), {"owner": owner})
 
 
 @DBOS.workflow()

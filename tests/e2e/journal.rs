@@ -219,10 +219,11 @@ async fn wasi_random_bytes_are_the_same_in_a_second_run() {
 
 #[tokio::test]
 async fn a_journal_is_bounded() {
-    let (world, server) =
-        (World::new().await, Server::start(|_, _| Answer::ok("x".repeat(1 << 20))).await);
+    // A debug build takes a minute to encrypt a full journal.
+    let world = World::with("ceilings.timeout_ms = 300_000", |builder| builder).await;
+    let server = Server::start(|_, _| Answer::ok("x".repeat(1 << 20))).await;
     let probe = Skill::probe().needs(&["files:read", "files:write", &server.permission()]);
-    world.install(&probe.timeout(60_000)).await;
+    world.install(&probe.timeout(300_000)).await;
     let step = async |steps| world.start(steps).await.failure.map_or(Ok(()), Err);
     step(json!([["repeat", 49_990, "now"]])).await.unwrap();
     refused(step(json!([["repeat", 50_001, "now"]])).await, TooLarge, "50000 host calls");

@@ -153,7 +153,7 @@ impl Publishing {
                 id,
                 version,
                 key_id,
-                &signature.to_vec(),
+                signature.as_ref(),
             )
             .await?;
         }

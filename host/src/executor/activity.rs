@@ -17,13 +17,15 @@ const INTERVAL_MS: i64 = 10_000;
 const MAX_PENDING: usize = 32_768;
 const PAUSE: Duration = Duration::from_millis(100);
 
+type UserInOrg = [Option<String>; 2];
+
 pub(crate) struct Activity {
     storage: Storage,
     /// When each organization's user was last noted, by a hash that spares a call two copies.
     noted: quick_cache::sync::Cache<u64, i64>,
     hasher: RandomState,
     /// By user and organization, so that two nodes lock their rows in the same order.
-    pending: Mutex<BTreeMap<[Option<String>; 2], (Caller, i64)>>,
+    pending: Mutex<BTreeMap<UserInOrg, (Caller, i64)>>,
     has_pending: Notify,
 }
 

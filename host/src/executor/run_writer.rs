@@ -270,7 +270,7 @@ impl Writer {
         if records.is_empty() {
             return Ok(());
         }
-        let mut tx = self.storage.write().await?;
+        let mut tx = self.storage.write_in_bulk().await?;
         storage::runs::insert_all(&mut tx, &records.iter().map(RunRecord::row).collect::<Vec<_>>())
             .await?;
         tx.commit().await

@@ -135,7 +135,7 @@ fn empty_row(statement: &Statement) -> AnyRow {
         name: name.to_owned().into(),
         type_info: AnyTypeInfo { kind: AnyTypeInfoKind::Null },
     };
-    let columns: Vec<_> = statement.column_names().into_iter().enumerate().map(column).collect();
+    let columns: Vec<_> = statement.column_names().enumerate().map(column).collect();
     let names = columns.iter().map(|column| (column.name.clone(), column.ordinal)).collect();
     AnyRow { column_names: Arc::new(names), columns, values: Vec::new() }
 }

@@ -18,7 +18,7 @@ impl Database {
     }
 
     /// As [`write`](Self::write), for statements that touch many rows each.
-    pub(super) async fn write_in_bulk(&self) -> Result<Tx> {
+    pub async fn write_in_bulk(&self) -> Result<Tx> {
         self.begin(Kind::Bulk).await
     }
 

@@ -26,7 +26,7 @@ const POSTGRES_WRITERS: u32 = 8;
 /// How long a write waits behind those of its own process.
 const TURN_TIMEOUT: Duration = Duration::from_secs(20);
 const IDLE_TIMEOUT: Duration = Duration::from_mins(10);
-/// A transaction on SQLite leaves its caller's thread once it has used that for so long, or sends so much at once.
+/// A transaction on SQLite lets other tasks run after so long, and leaves its caller's thread to send more than so much.
 const BRIEF_TIME: Duration = Duration::from_millis(1);
 const BRIEF_BYTES: usize = 64 * KIB;
 
@@ -62,8 +62,9 @@ pub(super) struct Writers {
 /// A connection with an open transaction. Dropping it closes the connection, which rolls back.
 pub(super) struct Turn {
     writer: Box<Writer>,
-    /// How much longer it may run on its caller's thread.
-    time_left: Duration,
+    thread: Thread,
+    /// How long it has run on its caller's thread since it last let others run.
+    used: Duration,
     permit: OwnedSemaphorePermit,
 }
 
@@ -94,15 +95,11 @@ impl Writers {
             None => false,
         };
         match (idle, &self.origin) {
-            (Some(writer), _) if begun => Ok(Turn { writer, time_left: BRIEF_TIME, permit }),
+            (Some(writer), _) if begun => Ok(Turn::new(writer, Thread::Shared, permit)),
             (_, Origin::Server(pool)) => {
                 let mut connection = pool.acquire().await.map_err(failed)?.detach();
                 begin_on_server(&mut connection, kind).await.map_err(failed)?;
-                Ok(Turn {
-                    writer: Writer::Postgres(connection).into(),
-                    time_left: Duration::ZERO,
-                    permit,
-                })
+                Ok(Turn::new(Writer::Postgres(connection).into(), Thread::Blocking, permit))
             }
             (idle, Origin::File(file)) => {
                 let file = file.clone();
@@ -113,11 +110,7 @@ impl Writers {
                     };
                     writer.set_syncs(matches!(kind, Kind::Synced | Kind::Lengthy))?;
                     writer.begin(Thread::Blocking)?;
-                    Ok(Turn {
-                        writer: Writer::Sqlite(writer).into(),
-                        time_left: Duration::ZERO,
-                        permit,
-                    })
+                    Ok(Turn::new(Writer::Sqlite(writer).into(), Thread::Blocking, permit))
                 };
                 self.runtime
                     .spawn_blocking(begin)
@@ -139,14 +132,18 @@ impl Writers {
         match &mut *turn.writer {
             Writer::Postgres(connection) => return run_on_server(connection, statements).await,
             Writer::Sqlite(writer)
-                if !turn.time_left.is_zero() && size(&statements) <= BRIEF_BYTES =>
+                if turn.thread == Thread::Shared && size(&statements) <= BRIEF_BYTES =>
             {
+                if turn.used > BRIEF_TIME {
+                    turn.used = Duration::ZERO;
+                    tokio::task::yield_now().await;
+                }
                 let started = Instant::now();
                 let outcome = writer.run(Thread::Shared, statements);
-                turn.time_left = turn.time_left.saturating_sub(started.elapsed());
+                turn.used += started.elapsed();
                 return outcome.map_err(failed_to_write);
             }
-            Writer::Sqlite(_) => turn.time_left = Duration::ZERO,
+            Writer::Sqlite(_) => turn.thread = Thread::Blocking,
         }
         let mut turn = held.take().ok_or_else(gone)?;
         let run = move || {
@@ -185,6 +182,10 @@ impl Writers {
 }
 
 impl Turn {
+    fn new(writer: Box<Writer>, thread: Thread, permit: OwnedSemaphorePermit) -> Self {
+        Self { writer, thread, used: Duration::ZERO, permit }
+    }
+
     /// Whether a commit is on disk when it returns, even on SQLite.
     pub fn syncs(&self) -> bool {
         !matches!(&*self.writer, Writer::Sqlite(writer) if !writer.syncs())

@@ -92,7 +92,10 @@ impl Skills {
     ) -> Answer<(Vec<T>, Option<String>)> {
         let (mut items, mut listed, mut last) = (Vec::new(), 0, None);
         let mut after = crate::arguments::optional(cursor).map_err(protocol_error)?;
-        while self.mode == Mode::All {
+        if self.mode != Mode::All {
+            return Ok((items, None));
+        }
+        loop {
             let offers = self.host.offers(&self.caller, after.as_ref(), PAGE).await;
             let offers = offers.map_err(protocol_error)?;
             for offer in &offers {
