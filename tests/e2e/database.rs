@@ -281,3 +281,16 @@ async fn a_newer_skillhosts_database_is_told_from_another_programs() {
     world.sql("DELETE FROM _sqlx_migrations WHERE version < 999").await;
     refused(world.second_host().open().await, Internal, "another program");
 }
+
+#[test]
+fn a_sqlite_database_must_be_a_file_that_can_be_written() {
+    let folder = tempfile::tempdir().unwrap();
+    Cli::new(folder.path()).with("SKILLHOST_DATABASE", "sqlite:x.db").ok("list");
+    for url in ["sqlite::memory:?cache=shared", "sqlite:x.db?mode=ro"] {
+        refused(
+            Cli::new(folder.path()).with("SKILLHOST_DATABASE", url).json("list"),
+            InvalidInput,
+            "must be a file",
+        );
+    }
+}

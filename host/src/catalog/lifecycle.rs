@@ -178,7 +178,6 @@ impl Lifecycle {
 
     /// Deletes a skill with all that is stored for it. Returns how many records that was.
     pub async fn delete(&self, actor: &Actor, id: &SkillId) -> Result<u64> {
-        actor.check()?;
         let require_stopped = |skill: Result<Option<Skill>>| {
             let skill = match skill {
                 // It serves nobody, and cannot be disabled.
@@ -194,7 +193,10 @@ impl Lifecycle {
             );
             Ok(())
         };
-        require_stopped(Skill::load(self.storage.reader(), id, Depth::Listed).await)?;
+        // What goes in batches is gone even if this is cut off, so the audit log hears of it first.
+        let mut edit = self.editor.edit(actor).await?;
+        require_stopped(Skill::load(edit.tx.reader(), id, Depth::Listed).await)?;
+        edit.commit("delete.begin", id, None, json!({})).await?;
         let mut deleted = erasure::erase_bulk(&self.storage, Subject::Skill(id)).await?;
         let mut edit = self.editor.edit(actor).await?;
         require_stopped(Skill::load(edit.tx.reader(), id, Depth::Listed).await)?;

@@ -14,6 +14,7 @@ use super::record::RunRecord;
 use super::request::CallResult;
 use super::spending::Account;
 use crate::capability::Invocation;
+use crate::jobs::Journal;
 use crate::storage::{self, Epoch, Storage, Tx};
 use crate::types::json::Share;
 use crate::types::{
@@ -275,6 +276,14 @@ async fn pass_gate_alone(
 pub(crate) struct RunEnding(Mutex<Option<OpenRun>>);
 
 impl RunEnding {
+    /// Starts the transaction that ends the step or the job, and deletes its journal.
+    pub async fn begin(&self, storage: &Storage) -> Result<Tx> {
+        let has_large_journal =
+            |run: &OpenRun| run.invocation.iter().flat_map(|it| &it.journal).any(Journal::is_large);
+        let is_large = self.0.lock().as_ref().is_some_and(has_large_journal);
+        if is_large { storage.write_in_bulk().await } else { storage.write().await }
+    }
+
     /// Commits `tx` with the record. Fails instead if what the run wrote has been lost.
     pub async fn commit(&self, mut tx: Tx) -> Result<()> {
         let since = self.0.lock().as_ref().and_then(OpenRun::epoch);

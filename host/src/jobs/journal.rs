@@ -151,6 +151,12 @@ impl Journal {
         format!("{}/{}", self.shared.key, self.prefix)
     }
 
+    /// Whether deleting it takes more than a moment.
+    pub fn is_large(&self) -> bool {
+        let progress = self.shared.progress.lock();
+        progress.last_seq > 500 || progress.bytes > MIB / 4
+    }
+
     /// Fails once the run must end.
     pub fn check(&self) -> Result<()> {
         self.shared.progress.lock().halt.clone().map_or(Ok(()), Err)

@@ -90,7 +90,7 @@ impl Sessions {
         ending: &RunEnding,
         runner: Runner,
     ) -> Result<bool> {
-        let mut tx = self.storage.write().await?;
+        let mut tx = ending.begin(&self.storage).await?;
         let stored = self.lock(&mut tx, None, &leased.job.id).await?;
         leased.lease.fence(&mut tx).await?;
         let was_active = stored.session.status == SessionStatus::Active;
@@ -130,7 +130,7 @@ impl Sessions {
         runner: Runner,
     ) -> Result<()> {
         let (failure, error) = (self.failures.classify(leased, &error), error.logged());
-        let mut tx = self.storage.write().await?;
+        let mut tx = ending.begin(&self.storage).await?;
         storage::audit::hold_edits(&mut tx).await?;
         let mut progress = self.lock(&mut tx, None, &leased.job.id).await?;
         if matches!(failure, JobFailure::Fatal) && !progress.session.status.has_ended() {

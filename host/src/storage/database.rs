@@ -72,6 +72,11 @@ impl Endpoint {
         let file = sqlx::query_scalar("SELECT CAST(file AS BLOB) FROM pragma_database_list");
         let file: Vec<u8> = file.fetch_one(&mut first).await.map_err(failed)?;
         first.close().await.map_err(failed)?;
+        ensure!(
+            !file.is_empty() && !url.contains("mode=ro"),
+            InvalidInput,
+            "a SQLite database must be a file that skillhost may write"
+        );
         Ok(Self {
             url,
             setup: Some(PRAGMAS.into()),

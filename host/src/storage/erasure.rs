@@ -2,6 +2,7 @@
 
 use semver::Version;
 
+use super::batches::{self, Batches};
 use super::columns::{Param, Value};
 use super::database::Database;
 use super::query::Query;
@@ -58,19 +59,17 @@ impl Subject<'_> {
         columns.map(redaction).collect()
     }
 
-    pub(super) fn batches(self) -> Vec<Vec<Query>> {
-        let batch = |table: &Table| {
-            let (test, values) = self.test(table)?;
-            let statement = |text: String| Query { text: text.into(), values: values.clone() };
-            Some(table.batch(test, "").into_iter().map(statement).collect())
+    pub(super) fn batches(self) -> Vec<Batches> {
+        let of_table = |table: &Table| {
+            self.test(table).map(|(test, values)| Batches::new(table, test, values))
         };
-        TABLES.iter().filter(|table| table.is_large()).filter_map(batch).collect()
+        TABLES.iter().filter(|table| table.is_large()).filter_map(of_table).collect()
     }
 }
 
 /// Deletes what the subject has in the large tables, a little at a time, so that [`erase`] holds up nobody.
 pub(crate) async fn erase_bulk(database: &Database, subject: Subject<'_>) -> Result<u64> {
-    super::retention::delete_in_batches(database, subject.batches()).await
+    batches::delete(database, subject.batches()).await
 }
 
 /// Returns how many rows it has deleted.

@@ -6,6 +6,7 @@
 #[macro_use]
 mod query;
 
+mod batches;
 mod clock;
 mod columns;
 mod database;

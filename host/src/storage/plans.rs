@@ -6,6 +6,7 @@ use regex::Regex;
 use semver::Version;
 use sqlx::Row as _;
 
+use super::batches::Batches;
 use super::erasure::Subject;
 use super::home::Home;
 use super::query::Query;
@@ -60,11 +61,10 @@ fn built() -> Vec<(Query, Option<&'static str>)> {
         Subject::Skill(&skill),
         Subject::Version(&skill, &version),
     ] {
-        queries.extend(
-            [subject.deletions(), subject.redactions(), subject.batches().concat()].concat(),
-        );
+        queries.extend([subject.deletions(), subject.redactions()].concat());
+        queries.extend(subject.batches().into_iter().flat_map(Batches::statements));
     }
-    queries.extend(retention::batches(1, 1).concat());
+    queries.extend(retention::expired(1, 1).into_iter().flat_map(Batches::statements));
     let reach = Reach { user: Some("ann"), org: Some("a"), ..Reach::default() };
     for table in ["sessions", "tasks", "jobs", "schedules", "outbox"] {
         queries.extend([

@@ -108,7 +108,7 @@ impl Table {
         TABLES.iter().find(|table| table.name == name)
     }
 
-    fn has_parts(&self) -> bool {
+    pub fn has_parts(&self) -> bool {
         let mut owners = TABLES.iter().flat_map(|part| part.owners);
         owners.any(|owner| matches!(owner, Row(name, _) if *name == self.name))
     }
@@ -116,24 +116,6 @@ impl Table {
     /// Whether it grows with use. No node caches its rows.
     pub fn is_large(&self) -> bool {
         self.expiry != Expiry::Never || self.has_parts()
-    }
-
-    /// The statements that delete the first few rows that pass `test`. The last counts them.
-    ///
-    /// `first` names the columns that the index for `test` is sorted by before the key.
-    pub fn batch(&self, test: &str, first: &str) -> Vec<String> {
-        let Self { name, key, .. } = self;
-        // Each statement must mean the same rows.
-        let order =
-            if self.has_parts() { format!("ORDER BY {first} {key}") } else { String::new() };
-        let size = if self.expiry == WithRuns { 1000 } else { 100 };
-        let rows = format!("SELECT {key} FROM {name} WHERE {test} {order} LIMIT {size}");
-        // Otherwise PostgreSQL would delete a row that was renewed while the statement waited for it.
-        let locked = format!("{rows} {{lock}}");
-        match self.has_parts() {
-            true => [vec![locked], self.deletions(&format!("({key}) IN ({rows})"))].concat(),
-            false => self.deletions(&format!("({key}) IN ({locked})")),
-        }
     }
 
     /// The statements that delete its rows that pass `test`, after what belongs to those. Its own comes last.

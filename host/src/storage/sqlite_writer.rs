@@ -24,7 +24,7 @@ const CHECKPOINT_CHANCE: u32 = 100;
 /// What the thread that runs a statement can afford.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Thread {
-    /// It has other tasks, so it waits neither for another process nor for a checkpoint.
+    /// It has other tasks, so it waits neither for another process nor for a checkpoint. After one, it may sync the log's new header.
     Shared,
     Blocking,
 }

@@ -47,7 +47,7 @@ impl JobRunner {
         };
         let outcome = self.leases.while_leased(lease, attempt).await;
         let store = async {
-            let mut tx = self.storage.write().await?;
+            let mut tx = ending.begin(&self.storage).await?;
             if let Err(error) = &outcome {
                 let (failure, error) =
                     (self.failures.classify(leased, error), error.clone().logged());
