@@ -16,7 +16,7 @@ CREATE TABLE run_totals (
     PRIMARY KEY (skill, span, start, version)
 );
 CREATE INDEX run_totals_by_age ON run_totals (span, start);
-CREATE INDEX run_totals_by_day ON run_totals (skill, start) WHERE span = 86400000;
+CREATE INDEX run_totals_by_day ON run_totals (span, skill, start) WHERE span = 86400000;
 INSERT INTO installation (name, value) SELECT 'untotalled runs', CAST(id || '~' AS BLOB) FROM runs ORDER BY id DESC LIMIT 1;
 
 CREATE INDEX runs_by_user ON runs (user_id, id) WHERE user_id IS NOT NULL;

@@ -98,7 +98,7 @@ impl Host {
         self.parts.selector.offer(skill, caller).await
     }
 
-    /// The call that a model means by a [`TurnTool`](crate::TurnTool)'s name. Add a key or an approval
+    /// The call that a model means by a [`TurnTool`](crate::select::TurnTool)'s name. Add a key or an approval
     /// if need be, and pass it to [`call`](Self::call), which reads its input [as meant](Call::from_model).
     /// Fails with `not_found`.
     pub async fn named_call(&self, name: &str, input: Value, caller: Caller) -> Result<Call> {
