@@ -220,7 +220,8 @@ async fn wasi_random_bytes_are_the_same_in_a_second_run() {
 #[tokio::test]
 async fn a_journal_is_bounded() {
     // A debug build takes a minute to encrypt a full journal.
-    let world = World::with("ceilings.timeout_ms = 300_000", |builder| builder).await;
+    let settings = "ceilings.timeout_ms = 300_000\nbackground.lease_seconds = 300";
+    let world = World::with(settings, |builder| builder).await;
     let server = Server::start(|_, _| Answer::ok("x".repeat(1 << 20))).await;
     let probe = Skill::probe().needs(&["files:read", "files:write", &server.permission()]);
     world.install(&probe.timeout(300_000)).await;

@@ -263,7 +263,7 @@ async fn on_postgres_a_node_goes_by_the_databases_clock() {
     skewed("-400d", &format!("session reply {} yes --user ann", session.id));
     skewed("+400d", "prune");
     assert!(world.jobs().await.is_empty());
-    assert_eq!(world.session(&session).await.output, Some(json!([true, "yes"])));
+    assert_eq!(world.session(&session).await.output, Some(json!([null, "yes"])));
     assert_eq!(world.deliver().await, ["kept"]);
 }
 

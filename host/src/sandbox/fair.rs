@@ -15,7 +15,7 @@ use crate::types::{Caller, SkillId};
 
 /// Parties are counted by hash, as in stochastic fair queueing, so that taking a permit allocates
 /// nothing. Two that collide share one share.
-const BUCKETS: usize = 1 << 14;
+const BUCKETS: usize = 1 << 18;
 /// The kinds of party, in the order of [`Parties`].
 const KINDS: usize = 6;
 const USER: usize = 1;
