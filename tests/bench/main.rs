@@ -1,7 +1,7 @@
 //! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
 //!
 //! Arguments choose among `call`, `cores`, `neighbours`, `workloads`, `grants`, `memory`, `import`, `durable`, `growth`, `waiting`,
-//! `serving`, `catalog` and `routing`. With `lexical`, `routing` downloads and runs no embedding model.
+//! `serving`, `scripts`, `catalog` and `routing`. With `lexical`, `routing` downloads and runs no embedding model.
 
 mod background;
 mod bare;
@@ -12,6 +12,7 @@ mod growth;
 mod import;
 mod routing;
 mod scale;
+mod scripts;
 mod serving;
 #[allow(dead_code, reason = "shared with the tests, which use all of it")]
 #[path = "../e2e/support/mod.rs"]
@@ -63,6 +64,9 @@ async fn main() {
         serving::mcp().await;
         serving::http().await;
         serving::start_up().await;
+    }
+    if wanted("scripts") {
+        scripts::compare().await;
     }
     if wanted("catalog") {
         catalog::scaling().await;

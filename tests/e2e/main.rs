@@ -57,6 +57,7 @@ mod remedies;
 mod repeats;
 mod rivals;
 mod roles;
+mod scripts;
 mod secrets;
 mod selection;
 mod sessions;

@@ -19,6 +19,7 @@ mod component;
 mod fixtures;
 mod matching;
 pub mod project;
+pub mod runtime;
 mod steps;
 mod suite;
 mod trial;

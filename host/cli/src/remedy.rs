@@ -47,6 +47,7 @@ fn command(remedy: &Remedy) -> Option<String> {
                 Field::Group => "group",
                 Field::Conversation => "conversation",
                 Field::Key => "key",
+                Field::Origin => "origin",
                 Field::Database => "database",
                 Field::Home => "home with a new folder",
                 _ => return None,
@@ -120,6 +121,7 @@ fn command(remedy: &Remedy) -> Option<String> {
         }
         Remedy::DecideTask { task: None } => run("stop some with", "task decide TASK stop".into()),
         Remedy::ConfigureModel => "configure one with --model-url and --model".into(),
+        Remedy::InstallRuntime => run("get them with", "runtime install".into()),
         Remedy::NewSkill => "`skillhost new` starts a skill".into(),
         Remedy::Build => "`skillhost build` makes a component".into(),
         Remedy::Pack => run("make a package of it with", "pack".into()),
@@ -148,6 +150,7 @@ fn request(remedy: &Remedy) -> Option<String> {
             let name = match field {
                 Field::Tool => "tool",
                 Field::IdempotencyKey => "idempotency_key",
+                Field::Origin => "origin",
                 Field::User => "caller.user",
                 Field::Group => "caller.group",
                 Field::Conversation => "caller.conversation",

@@ -10,6 +10,7 @@ mod operator;
 mod principal;
 mod records;
 mod retention;
+mod runtime;
 mod scheduling;
 mod selecting;
 mod testing;

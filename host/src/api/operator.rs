@@ -6,14 +6,16 @@ use semver::Version;
 use super::work::Work;
 use super::{Host, Parts};
 use crate::catalog::{
-    Actor, Allowance, ApiKey, Binding, BindingChange, GrantTerms, KeyTerms, NewApiKey, OAuth,
-    Preference, PublishOptions, Published, Review, Rollout, SecretInfo, SecretValue, SkillDetails,
-    SkillSummary, Transition, TrustedKey, Uploader, VersionSummary,
+    Actor, Allowance, ApiKey, Binding, BindingChange, Destination, GrantTerms, KeyTerms, NewApiKey,
+    OAuth, Preference, PublishOptions, Published, Review, Rollout, SecretInfo, SecretValue,
+    SkillDetails, SkillSummary, Transition, TrustedKey, Uploader, VersionSummary,
 };
 use crate::package::{Package, PublicKey};
 use crate::select::Evaluation;
 use crate::storage::approvals::ApprovalAnswer;
-use crate::types::{ApprovalRequest, OrInternal, Page, Paged, Permission, Result, Scope, SkillId};
+use crate::types::{
+    ApprovalRequest, OrInternal, Origin, Page, Paged, Permission, Result, Scope, SkillId,
+};
 
 /// An admin's actions, made by [`Host::operator`]. Each change is audited, and is in force on this
 /// host when it returns and on all others within a second.
@@ -144,10 +146,8 @@ impl Operator {
     /// What a version changes against the approved one before it.
     pub async fn review(&self, skill: &SkillId, version: &Version) -> Result<Review> {
         let Parts { catalog, selector, .. } = &*self.host.parts;
-        catalog
-            .listings
-            .review(&catalog.contents, skill, version, selector.takes(skill, version).await?)
-            .await
+        let (takes, wheels) = (selector.takes(skill, version).await?, self.runtime().await?.wheels);
+        catalog.listings.review(&catalog.contents, skill, version, takes, &wheels).await
     }
 
     /// Tries every skill's trigger cases against the whole catalog. It asks no chat model, and records nothing.
@@ -316,8 +316,29 @@ impl Operator {
             .parts
             .catalog
             .secrets
-            .set(&self.actor, skill, version, name, scope, SecretValue::plain(value)?)
+            .set(
+                &self.actor,
+                skill,
+                Destination::Declared(version),
+                name,
+                scope,
+                SecretValue::plain(value)?,
+            )
             .await
+    }
+
+    /// Stores a secret that scripts read from a variable. They get a placeholder, which the host swaps for `value` in
+    /// requests to `origin` alone. For a key that several origins take, call it once for each.
+    pub async fn set_secret_for(
+        &self,
+        skill: &SkillId,
+        origin: &Origin,
+        name: &str,
+        scope: &Scope,
+        value: &str,
+    ) -> Result<SecretInfo> {
+        let (secrets, value) = (&self.host.parts.catalog.secrets, SecretValue::plain(value)?);
+        secrets.set(&self.actor, skill, Destination::Origin(origin), name, scope, value).await
     }
 
     /// Stores a user's refresh token as a secret. The skill's requests then carry an access token, and
@@ -334,7 +355,14 @@ impl Operator {
             .parts
             .catalog
             .secrets
-            .set(&self.actor, skill, version, name, scope, SecretValue::oauth(grant)?)
+            .set(
+                &self.actor,
+                skill,
+                Destination::Declared(version),
+                name,
+                scope,
+                SecretValue::oauth(grant)?,
+            )
             .await
     }
 

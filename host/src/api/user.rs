@@ -5,11 +5,13 @@ use semver::Version;
 use super::Host;
 use super::work::Work;
 use crate::catalog::{
-    Actor, Binding, BindingChange, GrantTerms, OAuth, Preference, SecretInfo, SecretValue,
+    Actor, Binding, BindingChange, Destination, GrantTerms, OAuth, Preference, SecretInfo,
+    SecretValue,
 };
 use crate::storage::approvals::ApprovalAnswer;
 use crate::types::{
-    ApprovalRequest, Caller, Page, Paged, Permission, QuietHours, Result, Scope, SkillId, Tenants,
+    ApprovalRequest, Caller, Origin, Page, Paged, Permission, QuietHours, Result, Scope, SkillId,
+    Tenants,
 };
 
 /// One user's actions, made by [`Host::user`]. None of them takes a scope, so none can reach further
@@ -125,8 +127,27 @@ impl User {
             .parts
             .catalog
             .secrets
-            .set(&self.actor, skill, version, name, &self.scope, SecretValue::plain(value)?)
+            .set(
+                &self.actor,
+                skill,
+                Destination::Declared(version),
+                name,
+                &self.scope,
+                SecretValue::plain(value)?,
+            )
             .await
+    }
+
+    /// The same for a secret that scripts read from a variable, as [`Operator::set_secret_for`](crate::Operator::set_secret_for) does.
+    pub async fn set_secret_for(
+        &self,
+        skill: &SkillId,
+        origin: &Origin,
+        name: &str,
+        value: &str,
+    ) -> Result<SecretInfo> {
+        let (secrets, value) = (&self.host.parts.catalog.secrets, SecretValue::plain(value)?);
+        secrets.set(&self.actor, skill, Destination::Origin(origin), name, &self.scope, value).await
     }
 
     /// Stores the user's refresh token for a secret, as [`Operator::set_oauth`](crate::Operator::set_oauth) does.
@@ -142,7 +163,14 @@ impl User {
             .parts
             .catalog
             .secrets
-            .set(&self.actor, skill, version, name, &self.scope, SecretValue::oauth(grant)?)
+            .set(
+                &self.actor,
+                skill,
+                Destination::Declared(version),
+                name,
+                &self.scope,
+                SecretValue::oauth(grant)?,
+            )
             .await
     }
 

@@ -11,7 +11,7 @@ use crate::types::{MIB, Result, text};
 const QUOTA: Quota = Quota { name: "attachments", operations: 10_000, bytes: 128 * MIB };
 const MAX_COUNT: usize = 16;
 
-/// A file that a call takes in. It is never stored.
+/// A file that a call takes in. It is stored only in the workspace of a script that is given it.
 #[derive(Debug, Clone)]
 pub struct Attachment {
     name: String,
@@ -60,6 +60,10 @@ impl Attachment {
     /// The file's bytes.
     pub fn content(&self) -> &[u8] {
         &self.content
+    }
+
+    pub(super) fn bytes(&self) -> bytes::Bytes {
+        bytes::Bytes::from_owner(self.content.clone())
     }
 
     pub(crate) fn check_all(attachments: &[Self]) -> Result<()> {

@@ -16,7 +16,7 @@ use super::skills::SkillCaller;
 use crate::catalog::Release;
 use crate::jobs::{Effect, Journal};
 use crate::package::Manifest;
-use crate::sandbox::{self, Meter};
+use crate::sandbox::{self, Meter, Replay};
 use crate::types::json::{ARGUMENTS, Share, parse_in};
 use crate::types::{
     Caller, Cause, Error, ErrorCode, Field, KIB, Origin, Result, RunId, When, text,
@@ -51,6 +51,8 @@ pub(crate) struct Invocation {
     pub cause: Option<When>,
     /// Whether the tool says that it may be retried freely.
     pub is_safe: bool,
+    /// Whether the tool is `run`, and the guests are the host's interpreters.
+    pub is_script: bool,
     pub gate: OutputGate,
     pub trace: Mutex<Trace>,
 }
@@ -67,6 +69,8 @@ pub(crate) struct Trace {
     pub artifacts: BTreeMap<String, Attachment>,
     /// Those that the skills it called have stored.
     pub nested_artifacts: Vec<Artifact>,
+    /// What the caller should know beside the result.
+    pub warnings: Vec<String>,
     /// Operations and bytes, by quota.
     pub(super) spent: BTreeMap<&'static str, (usize, usize)>,
     /// The latest refusals, each with the message that the guest was given.
@@ -83,6 +87,20 @@ impl Invocation {
     /// That of the outermost call.
     pub fn gate(&self) -> &OutputGate {
         self.outer.as_ref().map_or(&self.gate, |outer| outer.gate())
+    }
+
+    /// The clocks and random bytes of its instances, if those are not the real ones.
+    pub fn replay(&self) -> Option<Arc<dyn Replay>> {
+        let journal = self.journal.clone().map(|journal| Arc::new(journal) as _);
+        journal
+            .or_else(|| self.services.is_test.then(|| Arc::new(self.services.clock.clone()) as _))
+    }
+
+    pub fn warn(&self, warning: String) {
+        let warnings = &mut self.trace.lock().warnings;
+        if warnings.len() < 8 && !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 
     /// The user whose data the call may reach.

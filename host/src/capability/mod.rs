@@ -18,6 +18,7 @@ mod model;
 mod notify;
 mod quota;
 mod schedule;
+mod scripts;
 mod services;
 mod skills;
 mod system;
@@ -32,6 +33,7 @@ pub use host_tools::{HostTool, HostToolCall};
 pub(crate) use http::Network;
 pub use http::StandIn;
 pub(crate) use invocation::{Invocation, Powers};
+pub(crate) use scripts::{Interpreters, ScriptRun};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub(crate) use services::{Resources, Services};
@@ -67,6 +69,7 @@ mod bindings {
 
 pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
     http::wasi::link(linker)?;
+    scripts::link(linker)?;
     bindings::Skill::add_to_linker::<_, HasSelf<Capabilities>>(linker, |guest| &mut guest.host)
 }
 
@@ -74,6 +77,8 @@ pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result
 pub(crate) struct Capabilities {
     call: Arc<Invocation>,
     handles: ResourceTable,
+    /// Set if the instance is one of a script's processes.
+    process: Option<Arc<scripts::Process>>,
 }
 
 /// The outer error ends the call; the inner one is the guest's to handle.
@@ -85,7 +90,7 @@ impl Capabilities {
     pub fn new(call: Arc<Invocation>) -> Self {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        Self { call, handles }
+        Self { call, handles, process: None }
     }
 
     /// Does the work of a host function as a task on the embedder's runtime. In the slow lane it

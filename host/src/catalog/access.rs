@@ -154,9 +154,12 @@ impl Access {
             .flat_map(|settings| &settings.grants)
             .filter(|grant| grant.permission.covers(permission));
         let asked_since = release.asked_since(permission);
+        let is_declared = release.manifest.declares(permission);
         grants.map(move |grant| {
             let objection = if grant.has_expired(self.now) {
                 Some("has expired")
+            } else if !is_declared && !grant.is_admins() {
+                Some("is not an admin's, and this version does not declare it")
             } else if asked_since.is_some_and(|since| grant.granted_at < since) {
                 Some("is older than this version's asking for it")
             } else if data == Data::Personal && !grant.scope.speaks_for_user() {
@@ -196,12 +199,29 @@ impl Access {
         let stored = self.scopes.iter().flat_map(|settings| &settings.secrets);
         stored.filter(|secret| secret.name == name && secret.origin == declared.origin).find(
             |secret| match secret.scope.user() {
-                Some(_) => self
-                    .weigh_as(release, &Permission::Secret(name.into()), Data::Personal)
-                    .any(|(_, objection)| objection.is_none()),
+                Some(_) => self.opens(release, secret),
                 None => !declared.personal,
             },
         )
+    }
+
+    /// Whether a grant of the secret counts for this value, which may be a user's own.
+    fn opens(&self, release: &Release, secret: &SecretRow) -> bool {
+        let data = if secret.scope.user().is_some() { Data::Personal } else { Data::Shared };
+        self.weigh_as(release, &Permission::Secret(secret.name.clone()), data)
+            .any(|(_, objection)| objection.is_none())
+    }
+
+    /// The granted values of the secrets that scripts read from a variable, narrowest first.
+    pub fn variable_secrets<'a>(
+        &'a self,
+        release: &'a Release,
+    ) -> impl Iterator<Item = &'a SecretRow> {
+        let stored = self.scopes.iter().flat_map(|settings| &settings.secrets);
+        stored.filter(|secret| {
+            release.manifest.variable_secrets().any(|name| name == secret.name)
+                && self.opens(release, secret)
+        })
     }
 
     /// Fails if a required secret has no value.

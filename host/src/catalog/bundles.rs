@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use crate::package::{Manifest, OPENAI_FILE, SKILL_FILE};
+use crate::package::{Files, Manifest, OPENAI_FILE, SKILL_FILE, is_scanned};
 use crate::storage::{self, Database};
 use crate::types::Result;
 
-/// A manifest that 0.1.0 stored lacks what its `SKILL.md` says of its name and of being picked.
+/// A manifest that 0.1.0 stored lacks what its `SKILL.md` says of its name and of being picked, and what its scripts need.
 /// This reads that from the stored files. Content, digests and signatures stay as they are.
 pub(super) async fn upgrade(database: &Database) -> Result<()> {
     let mut upgraded = Vec::new();
@@ -14,15 +14,16 @@ pub(super) async fn upgrade(database: &Database) -> Result<()> {
         // A damaged row is reported when it is used, and must not keep the host from opening.
         let Ok(mut manifest) = serde_json::from_str::<Manifest>(&text) else { continue };
         if manifest.instructions.as_deref() == Some(SKILL_FILE) {
-            let file = |path| {
-                storage::package_files::read(database, &manifest.id, &manifest.version, path)
-            };
-            let unless_damaged = |read: Result<_>| {
-                read.or_else(|error| if error.is_outage() { Err(error) } else { Ok(None) })
-            };
-            let (skill, openai) =
-                (unless_damaged(file(SKILL_FILE).await)?, unless_damaged(file(OPENAI_FILE).await)?);
-            manifest.take_from_bundle(&skill.unwrap_or_default(), openai.as_deref());
+            match scanned_files(database, &manifest).await {
+                Ok(files) => {
+                    let file = |path: &str| files.get(path).map(|bytes| &bytes[..]);
+                    manifest.take_scripts(&files);
+                    manifest
+                        .take_from_bundle(file(SKILL_FILE).unwrap_or_default(), file(OPENAI_FILE));
+                }
+                Err(error) if error.is_outage() => return Err(error),
+                Err(_) => {}
+            }
         }
         upgraded.push(manifest);
     }
@@ -40,4 +41,17 @@ pub(super) async fn upgrade(database: &Database) -> Result<()> {
         .await?;
     }
     tx.commit().await
+}
+
+/// All of a version's paths, with the content of those that matter.
+async fn scanned_files(database: &Database, manifest: &Manifest) -> Result<Files> {
+    let mut files = Files::new();
+    for file in storage::package_files::list(database, &manifest.id, &manifest.version).await? {
+        let content = match is_scanned(&file.path) || file.path == OPENAI_FILE {
+            true => storage::package_files::blob(database, file.digest).await?,
+            false => Vec::new(),
+        };
+        files.insert(file.path, content.into());
+    }
+    Ok(files)
 }

@@ -24,6 +24,8 @@ pub(crate) enum Change {
     ApiKey(Digest),
     /// What is set in some user's scopes, and their API keys. It does not say whose, since they have been erased.
     Users,
+    /// The interpreters, or the wheels that were added.
+    Runtime,
     Everything,
 }
 
@@ -35,6 +37,7 @@ impl Change {
             Self::ApiKey(hash) => ("api key", Some(hash.to_string()), None),
             Self::Scope(id, scope) => ("terms", Some(id.to_string()), Some(scope)),
             Self::Users => ("users", None, None),
+            Self::Runtime => ("runtime", None, None),
             Self::Everything => ("everything", None, None),
         };
         storage::changes::append(tx, kind, subject, scope).await
@@ -47,6 +50,7 @@ impl Change {
             "terms" => Self::Scope(subject?.parse().ok()?, scope?.parse().ok()?),
             "api key" => Self::ApiKey(subject?.parse().ok()?),
             "users" => Self::Users,
+            "runtime" => Self::Runtime,
             _ => return None,
         })
     }

@@ -9,6 +9,7 @@ use super::actor::Actor;
 use super::changes::Change;
 use super::editor::Editor;
 use super::skill::Skill;
+use crate::package::Manifest;
 use crate::storage::grants::GrantRow;
 use crate::storage::{self, Storage};
 use crate::types::{Permission, Remedy, Result, Scope, SkillId, text};
@@ -58,6 +59,10 @@ impl From<&GrantRow> for Grant {
 }
 
 impl Grant {
+    pub(super) fn is_admins(&self) -> bool {
+        self.granted_by.starts_with("admin:")
+    }
+
     pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|end| end <= now)
     }
@@ -123,8 +128,13 @@ impl Grants {
                 "a grant has no version range; grant {}",
                 permission.grantable()
             );
+            // Only a scan has told which origins a skill's scripts use, so an admin can add one.
+            let adds_origin = matches!((actor, permission), (Actor::Admin(_), Permission::Http(_)));
+            let fits = |manifest: &Manifest| {
+                manifest.declares(permission) || (adds_origin && manifest.has_scripts())
+            };
             // A grant that waited for some later version to ask would give that version more, unseen.
-            if !skill.open_to(actor).any(|release| release.manifest.declares(permission)) {
+            if !skill.open_to(actor).any(|release| fits(&release.manifest)) {
                 let declared = skill
                     .open_to(actor)
                     .next()

@@ -28,6 +28,7 @@ mod publisher;
 mod renewal;
 mod resolve;
 mod review;
+mod runtime;
 mod schemas;
 mod secrets;
 mod sign_ins;
@@ -68,10 +69,12 @@ pub(crate) use renewal::{Renewal, Renewals};
 pub use resolve::Upgrade;
 pub(crate) use resolve::{Resolved, Resolver, Use};
 pub use review::{Difference, Review, Taken};
+pub use runtime::RuntimeStatus;
+pub(crate) use runtime::Runtimes;
 pub(crate) use schemas::ToolSchemas;
 pub use secrets::SecretInfo;
-pub(crate) use secrets::SecretValue;
 use secrets::Secrets;
+pub(crate) use secrets::{Destination, SecretValue};
 use sign_ins::SignIns;
 pub(crate) use skill::{Release, Skill, is_owned_by};
 use trust::Trust;
@@ -97,6 +100,7 @@ pub(crate) struct Catalog {
     pub secrets: Secrets,
     pub listings: Listings,
     pub contents: Contents,
+    pub runtimes: Arc<Runtimes>,
 }
 
 impl Catalog {
@@ -127,6 +131,7 @@ impl Catalog {
             secrets: Secrets { storage: storage(), editor: editing(), settings: settings() },
             listings: Listings { storage: storage(), cache: cache.clone() },
             contents: Contents { storage: storage(), resolver: resolver.clone() },
+            runtimes: Runtimes::new(editing()),
             changes,
             editor,
             cache,

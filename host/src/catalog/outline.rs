@@ -20,8 +20,13 @@ pub(super) enum Words {
 
 const WORDS: [&str; 6] =
     ["trigger_examples", "keywords", "patterns", "intents", "events", "not_for"];
-const LARGE: [(&str, &str); 4] =
-    [("config_schema", "null"), ("workflow", "null"), ("imports", "{}"), ("references", "[]")];
+const LARGE: [(&str, &str); 5] = [
+    ("config_schema", "null"),
+    ("workflow", "null"),
+    ("imports", "{}"),
+    ("references", "[]"),
+    ("cannot_run", "[]"),
+];
 
 type Fields<'a> = BTreeMap<&'a str, &'a RawValue>;
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::content::Contents;
 use super::listing::{Listings, VersionSummary};
 use super::skill::Release;
+use crate::package::{Manifest, Obstacle, Wheel};
 use crate::storage::skills::Depth;
 use crate::types::{Result, SkillId, VersionState};
 
@@ -30,6 +31,8 @@ pub struct Review {
     pub instructions: String,
     /// The other skills' trigger cases and examples that it would win.
     pub takes: Vec<Taken>,
+    /// Its scripts that need more than this host has.
+    pub cannot_run: Vec<Obstacle>,
 }
 
 /// A message that is meant for one skill, and that another would be picked for.
@@ -72,12 +75,19 @@ const SECTIONS: [&str; 9] = [
 type Fields = BTreeMap<(usize, String), Value>;
 
 impl Listings {
+    /// That of any version, whole.
+    pub async fn manifest(&self, id: &SkillId, version: &Version) -> Result<Manifest> {
+        let skill = self.existing_skill(id, Depth::Listed).await?;
+        Ok(skill.release(version)?.whole(self.storage.reader()).await?.manifest.clone())
+    }
+
     pub async fn review(
         &self,
         contents: &Contents,
         id: &SkillId,
         version: &Version,
         takes: Vec<Taken>,
+        wheels: &[Wheel],
     ) -> Result<Review> {
         let skill = self.existing_skill(id, Depth::Served).await?;
         let release = &skill.release(version)?.whole(self.storage.reader()).await?;
@@ -115,6 +125,7 @@ impl Listings {
             against: previous.map(|previous| previous.version().clone()),
             changes: changes.collect(),
             takes,
+            cannot_run: Obstacle::despite(&release.manifest.cannot_run, wheels),
             instructions: diff.unified_diff().to_string(),
         })
     }
@@ -135,7 +146,7 @@ impl Contents {
         // Working from the serialized manifest, a field added later cannot escape review.
         for (field, value) in fields(json!(manifest)) {
             match field.as_str() {
-                "id" | "version" => {}
+                "id" | "version" | "cannot_run" => {}
                 "permissions" => manifest
                     .permissions
                     .iter()

@@ -15,9 +15,11 @@ use super::skill::Skill;
 use crate::config::Settings;
 use crate::storage::secrets::SecretRow;
 use crate::storage::{self, Storage};
-use crate::types::{Origin, Page, Paged, Remedy, Result, Scope, SkillId, text};
+use crate::types::{Field, Origin, Page, Paged, Permission, Remedy, Result, Scope, SkillId, text};
 
 const MAX_SECRET: usize = 8192;
+/// For one variable in one scope.
+const MAX_ORIGINS: usize = 10;
 
 /// A stored secret, without its value.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -76,6 +78,14 @@ impl SecretValue {
     }
 }
 
+/// Where a value may be sent.
+#[derive(Clone, Copy)]
+pub(crate) enum Destination<'a> {
+    /// To the origin that this version declares, or else the current one.
+    Declared(Option<&'a semver::Version>),
+    Origin(&'a Origin),
+}
+
 pub(crate) struct Secrets {
     pub(super) storage: Storage,
     pub(super) editor: Editor,
@@ -83,12 +93,11 @@ pub(crate) struct Secrets {
 }
 
 impl Secrets {
-    /// Stores a value for the origin that `version`, or else the current version, declares.
     pub async fn set(
         &self,
         actor: &Actor,
         id: &SkillId,
-        version: Option<&semver::Version>,
+        destination: Destination<'_>,
         name: &str,
         scope: &Scope,
         value: SecretValue,
@@ -104,25 +113,24 @@ impl Secrets {
         }
         let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let mut releases = skill
-            .open_to(actor)
-            .filter(|release| version.is_none_or(|version| version == release.version()));
-        let declared = releases.find_map(|release| release.manifest.secrets.get(name));
-        let declared = declared.ok_or_else(|| {
-            let name = text::clip(name, 80);
-            err!(NotFound => Remedy::Show { skill: id.clone() }, "{id} declares no secret named {name:?}")
-        })?;
+        let origin = origin_of(&skill, actor, destination, name, scope)?;
+        let stored = storage::scopes::load(edit.tx.reader(), id, scope).await?.secrets;
         ensure!(
-            !declared.personal || scope.user().is_some(),
-            InvalidInput,
-            "{name} is personal: each user sets their own, with the scope user:ID"
+            matches!(destination, Destination::Declared(_))
+                || stored
+                    .iter()
+                    .filter(|other| other.name == name && other.origin != origin)
+                    .count()
+                    < MAX_ORIGINS,
+            TooLarge,
+            "{name} may have values for {MAX_ORIGINS} origins at most; remove it first"
         );
 
         let mut row = SecretRow {
             skill: id.clone(),
             name: name.into(),
             scope: scope.clone(),
-            origin: declared.origin.clone(),
+            origin,
             updated_at: self.storage.clock.now(),
             sealed: Vec::new(),
             org_unknown: false,
@@ -162,5 +170,44 @@ impl Secrets {
         page: &Page,
     ) -> Result<Paged<SecretInfo>> {
         Ok(storage::secrets::page(&self.storage, id, scope, page).await?.map(SecretInfo::from))
+    }
+}
+
+fn origin_of(
+    skill: &Skill,
+    actor: &Actor,
+    destination: Destination,
+    name: &str,
+    scope: &Scope,
+) -> Result<Origin> {
+    let (id, permission) = (&skill.id, Permission::Secret(name.into()));
+    let mut declaring = skill.open_to(actor).filter(|release| match destination {
+        Destination::Declared(Some(version)) => version == release.version(),
+        _ => true,
+    });
+    let release = declaring.find(|release| release.manifest.declares(&permission)).ok_or_else(|| {
+        let name = text::clip(name, 80);
+        err!(NotFound => Remedy::Show { skill: id.clone() }, "{id} declares no secret named {name:?}")
+    })?;
+    match (release.manifest.secrets.get(name), destination) {
+        (Some(declared), Destination::Origin(other)) if *other != declared.origin => Err(err!(
+            InvalidInput,
+            "{id} declares {name} for {}, so it cannot go to {other}",
+            declared.origin
+        )),
+        (Some(declared), _) if declared.personal && scope.user().is_none() => Err(err!(
+            InvalidInput,
+            "{name} is personal: each user sets their own, with the scope user:ID"
+        )),
+        (Some(declared), _) => Ok(declared.origin.clone()),
+        (None, Destination::Origin(origin)) if origin.is_wildcard() => {
+            Err(err!(InvalidInput, "a secret goes to one exact origin; remove the `*.`"))
+        }
+        (None, Destination::Origin(origin)) => Ok(origin.clone()),
+        (None, Destination::Declared(_)) => Err(err!(
+            InvalidInput,
+            "scripts read {name} from a variable, so you must say which origin may receive it"
+        )
+        .needs(Field::Origin)),
     }
 }

@@ -11,6 +11,8 @@ use super::actor::Actor;
 use super::schemas::{Schemas, ToolSchemas};
 use crate::package::{Manifest, Tool, Workflow};
 use crate::schema::Schema;
+use crate::storage::Database;
+use crate::storage::package_files::{self, FileRow};
 use crate::storage::skills::{Depth, SkillRow, VersionRow};
 use crate::types::{
     Caller, Cause, Digest, Error, ErrorCode, KIB, OrInternal, Permission, Remedy, Result, Scope,
@@ -52,6 +54,7 @@ pub(crate) struct Release {
     workflow_schemas: OnceCell<Arc<ToolSchemas>>,
     compiled: Arc<Schemas>,
     config_schema: OnceLock<Result<Schema>>,
+    files: OnceCell<Vec<FileRow>>,
 }
 
 impl Release {
@@ -71,6 +74,7 @@ impl Release {
             workflow_schemas: OnceCell::new(),
             compiled: Arc::default(),
             config_schema: OnceLock::new(),
+            files: OnceCell::new(),
             manifest,
         }
     }
@@ -86,6 +90,7 @@ impl Release {
             workflow_schemas: OnceCell::new(),
             compiled: Arc::default(),
             config_schema: OnceLock::new(),
+            files: OnceCell::new(),
             manifest,
             ..*self
         }
@@ -110,6 +115,12 @@ impl Release {
 
     pub fn version(&self) -> &Version {
         &self.manifest.version
+    }
+
+    /// Listed on first use.
+    pub async fn files(&self, database: &Database) -> Result<&[FileRow]> {
+        let list = || package_files::list(database, &self.manifest.id, self.version());
+        self.files.get_or_try_init(list).await.map(Vec::as_slice)
     }
 
     /// Whether it has ever been approved.

@@ -97,6 +97,8 @@ section! {
         files_mb: u32 = 64,
         /// The number of files and folders.
         files_entries: u32 = 1000,
+        /// Scripts' files, in all the user's conversations together.
+        workspaces_mb: u32 = 256,
         /// All artifacts that have not expired.
         artifacts_mb: u32 = 256,
         /// Sessions that have not ended.
@@ -129,6 +131,8 @@ section! {
         runs_days: u32 = 90,
         /// Artifacts.
         artifacts_days: u32 = 30,
+        /// Scripts' workspaces, counted from their last run.
+        workspaces_days: u32 = 7,
         /// Results under an idempotency key.
         idempotency_hours: u32 = 24,
         /// Debug samples.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::Executor;
+use super::code::Code;
 use super::hooks::PendingCall;
 use super::job_context::{JobContext, Purpose, Verifier};
 use super::nested::Outer;
@@ -13,12 +14,11 @@ use super::plans::CallPlan;
 use super::request::{Call, CallResult};
 use super::run_recorder::RunRecorder;
 use super::spending::Account;
-use crate::capability::{Attachment, Capabilities, Powers};
+use crate::capability::{Attachment, Powers};
 use crate::catalog::{Release, Resolved, ToolSchemas, Use};
 use crate::jobs::Journal;
 use crate::package::{Approval, Idempotency, Tool};
-use crate::sandbox::{Budget, Permit, Program};
-use crate::storage;
+use crate::sandbox::{Budget, Permit};
 use crate::types::{
     Caller, Digest, Error, ErrorCode, Field, KIB, OrInternal, Permission, Remedy, Result, When,
 };
@@ -61,7 +61,7 @@ pub(super) struct Checked {
     pub schemas: Option<Arc<ToolSchemas>>,
     /// The text of the value that was checked, so the guest cannot read it differently.
     pub json: String,
-    pub program: Arc<Program<Capabilities>>,
+    pub code: Code,
 }
 
 impl Executor {
@@ -128,7 +128,7 @@ impl Executor {
                 ))
                 .await?
             }
-            _ => self.check_input(release, call.tool.as_deref(), call.input, recorder).await?,
+            _ => self.check_input(resolved, call.tool.as_deref(), call.input, recorder).await?,
         };
         let budget = self.budget(release, outer);
         let mut budget = context.map_or(budget, |context| context.limit(budget));
@@ -250,9 +250,8 @@ impl Executor {
         recorder: &mut RunRecorder,
     ) -> Result<Admitted> {
         recorder.record().release = Some(resolved.release.clone());
-        let (request, _) = self
-            .check_input(&resolved.release, Some(crate::package::GUARD_TOOL), input, recorder)
-            .await?;
+        let (request, _) =
+            self.check_input(&resolved, Some(crate::package::GUARD_TOOL), input, recorder).await?;
         let (permit, budget) = (
             self.permit(&resolved.release, &caller, outer).await?,
             self.budget(&resolved.release, outer),
@@ -276,11 +275,12 @@ impl Executor {
 
     async fn check_input(
         &self,
-        release: &Release,
+        resolved: &Resolved,
         tool: Option<&str>,
         input: Value,
         recorder: &mut RunRecorder,
     ) -> Result<(Checked, Value)> {
+        let release = &*resolved.release;
         let tool = release.manifest.find_tool(tool)?;
         recorder.record().tool = Some(tool);
         let schemas = release.schemas(tool).await?;
@@ -293,8 +293,12 @@ impl Executor {
         })?;
 
         let Tool { name, idempotency, approval, .. } = &release.manifest.tools[tool];
-        let (name, program) =
-            (name.clone(), self.program(release, &recorder.record().caller).await?);
+        let caller = &recorder.record().caller;
+        let code = match release.manifest.runs_scripts(name) {
+            true => Box::pin(self.interpreters(resolved, caller)).await?,
+            false => self.component(release, caller).await?,
+        };
+        let name = name.clone();
         Ok((
             Checked {
                 name,
@@ -302,7 +306,7 @@ impl Executor {
                 approval: *approval,
                 schemas: Some(schemas),
                 json,
-                program,
+                code,
             },
             input,
         ))
@@ -316,8 +320,8 @@ impl Executor {
         recorder: &mut RunRecorder,
     ) -> Result<(Checked, Value)> {
         recorder.record().step = Some(name.clone());
-        let (json, program) =
-            (turn.to_string(), self.program(release, &recorder.record().caller).await?);
+        let (json, code) =
+            (turn.to_string(), self.component(release, &recorder.record().caller).await?);
         Ok((
             Checked {
                 name,
@@ -325,7 +329,7 @@ impl Executor {
                 approval: Approval::Never,
                 schemas: None,
                 json,
-                program,
+                code,
             },
             turn,
         ))
@@ -334,21 +338,6 @@ impl Executor {
     fn budget(&self, release: &Release, outer: Option<&Outer>) -> Budget {
         let own = Budget::new(&release.manifest.limits, &self.settings.ceilings);
         outer.map_or(own, |outer| own.within(&outer.invocation.meter))
-    }
-
-    async fn program(
-        &self,
-        release: &Release,
-        caller: &Caller,
-    ) -> Result<Arc<Program<Capabilities>>> {
-        let component = release
-            .component
-            .ok_or_else(|| err!(Internal, "{} has no component", release.label()))?;
-        let source = || {
-            let storage = self.storage.clone();
-            async move { storage::package_files::blob(&storage, component).await }
-        };
-        self.sandbox.programs.get(component, caller, &release.manifest.id, source).await
     }
 
     /// A called skill shares its caller's permit: if it waited for one, a full host would deadlock.

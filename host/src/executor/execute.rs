@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use super::Executor;
 use super::admit::Admitted;
+use super::code::Code;
 use super::nested::{Nested, Outer};
 use super::request::CallResult;
 use super::run_recorder::RunRecorder;
-use crate::capability::{Capabilities, Invocation, OutputGate};
+use crate::capability::{Capabilities, Invocation, OutputGate, ScriptRun};
 use crate::catalog::ToolSchemas;
 use crate::package::Idempotency;
 use crate::sandbox::{Execution, Meter};
@@ -55,6 +56,7 @@ impl Executor {
             journal,
             cause,
             is_safe: request.idempotency == Idempotency::Safe,
+            is_script: matches!(request.code, Code::Scripts(_)),
             gate: OutputGate::default(),
             trace: Default::default(),
         });
@@ -65,39 +67,60 @@ impl Executor {
             // Its lease, and the change that set it off, may not be on disk yet.
             Box::pin(invocation.gate().unsynced(&self.storage, async { Ok(()) })).await?;
         }
-        let execution = Execution {
-            program: request.program,
-            permit: permit.clone(),
-            meter,
-            host: Capabilities::new(invocation.clone()),
-            is_step: request.schemas.is_none(),
-            name: request.name,
-            replay: invocation
-                .journal
-                .clone()
-                .map(|journal| Arc::new(journal) as _)
-                .or_else(|| self.services.is_test.then(|| Arc::new(clock.clone()) as _)),
-            input: request.json,
-        };
         let disabled =
             async { Box::pin(self.services.catalog.until_disabled(&resolved.skill.id)).await };
-        let text = self
-            .sandbox
-            .run(execution, disabled)
-            .await
-            .and_then(|own| own.map_err(|failure| invocation.failed(&failure)))
-            .map_err(|error| invocation.explain(error))?;
+        let text = match request.code {
+            Code::Component(program) => {
+                let execution = Execution {
+                    program,
+                    permit: permit.clone(),
+                    meter,
+                    host: Capabilities::new(invocation.clone()),
+                    is_step: request.schemas.is_none(),
+                    name: request.name,
+                    replay: invocation.replay(),
+                    input: request.json,
+                    streams: None,
+                    behavior: None,
+                };
+                let own = self.sandbox.run(execution, disabled).await;
+                own.and_then(|own| own.map_err(|failure| invocation.failed(&failure)))
+                    .map_err(|error| invocation.explain(error))?
+            }
+            Code::Scripts(interpreters) => {
+                let run = ScriptRun {
+                    call: invocation.clone(),
+                    sandbox: self.sandbox.clone(),
+                    permit: permit.clone(),
+                    interpreters: *interpreters,
+                };
+                Box::pin(run.run(&request.json, disabled)).await?
+            }
+        };
 
         // The permit is still held, which bounds how many large outputs are being checked at once.
         let (output, share) = check_output(text, request.schemas.as_deref()).await?;
         recorder.holds_memory(share);
         drop(permit);
+        let artifacts = match self.artifacts.store(&invocation).await {
+            // The command has had its effect, and its files are in the workspace.
+            Err(error) if invocation.is_script && error.code() == ErrorCode::OverBudget => {
+                invocation
+                    .warn(format!("the files that it made are not artifacts: {}", error.message()));
+                Vec::new()
+            }
+            stored => stored?,
+        };
+        let mut warnings = resolved.warnings();
+        if invocation.is_script {
+            warnings.append(&mut invocation.trace.lock().warnings);
+        }
         Ok(CallResult {
             run_id: invocation.run_id,
             version: release.version().clone(),
             output,
-            artifacts: self.artifacts.store(&invocation).await?,
-            warnings: resolved.warnings(),
+            artifacts,
+            warnings,
             upgrade: resolved.upgrade.clone(),
             log: None,
             replayed: false,

@@ -4,6 +4,7 @@ mod activity;
 mod admit;
 mod approvals;
 mod artifacts;
+mod code;
 mod execute;
 mod history;
 mod hooks;
@@ -44,10 +45,10 @@ pub(crate) use statistics::Statistics;
 pub use statistics::{Interval, Stats};
 
 use crate::capability::{Capabilities, Services};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Runtimes};
 use crate::config::Settings;
 use crate::jobs::Journal;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Behavior, Sandbox};
 use crate::storage::Storage;
 use crate::types::{Caller, Digest, Error, Result, Shutdown, SkillId, Trigger};
 
@@ -57,13 +58,15 @@ pub(crate) struct Executor {
     pub storage: Storage,
     pub settings: Arc<Settings>,
     pub shutdown: Shutdown,
-    pub sandbox: Sandbox<Capabilities>,
+    pub sandbox: Arc<Sandbox<Capabilities>>,
     pub runs: Arc<RunWriter>,
     pub activity: Arc<Activity>,
     pub approvals: Approvals,
     pub artifacts: Artifacts,
     pub samples: Samples,
     services: Arc<Services>,
+    runtimes: Arc<Runtimes>,
+    script_behaviors: quick_cache::sync::Cache<SkillId, Arc<Behavior>>,
     plans: Plans,
     keys: IdempotencyKeys,
     hook: Option<Arc<dyn BeforeCall>>,
@@ -96,7 +99,9 @@ impl Executor {
             settings: settings(),
             shutdown: services.shutdown.clone(),
             services: services.into(),
-            sandbox,
+            runtimes: catalog.runtimes.clone(),
+            script_behaviors: quick_cache::sync::Cache::new(4096),
+            sandbox: sandbox.into(),
             hook,
             observer,
         }

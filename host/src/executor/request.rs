@@ -106,7 +106,7 @@ pub struct CallResult {
     pub artifacts: Vec<Artifact>,
     /// A newer version that the caller would get by granting more.
     pub upgrade: Option<Upgrade>,
-    /// That upgrade, or a deprecation, in words.
+    /// That upgrade, a deprecation, or what a script was refused, in words.
     pub warnings: Vec<String>,
     /// The skill's log, if the call asked for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::contract::Contract;
+use super::scripts::Obstacle;
 use crate::types::{Field, Origin, Permission, Remedy, Result, Role, Scene, SkillId, When, text};
 
 /// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
@@ -82,6 +83,9 @@ pub struct Manifest {
     pub triggers: Vec<DeclaredTrigger>,
     /// Files that can be loaded on request.
     pub references: Vec<Reference>,
+    /// Its scripts that need more than the runtime has, with no wheel added.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cannot_run: Vec<Obstacle>,
 }
 
 impl Manifest {
@@ -231,7 +235,7 @@ pub enum Approval {
 
 display_as_serialized!(Kind, Idempotency, Approval);
 
-/// A file that can be loaded on request. It is data, and is never executed.
+/// A file that can be loaded on request.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reference {

@@ -16,6 +16,7 @@ mod registry;
 mod resolve;
 mod rules;
 mod schemas;
+mod scripts;
 mod size;
 mod source;
 mod workflow;
@@ -42,13 +43,17 @@ pub(crate) use resolve::is_host_header;
 pub use rules::{CASES_FILE, TriggerCases};
 pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
 use schemars::JsonSchema;
+pub(crate) use scripts::{
+    JAVASCRIPT, LIBRARY, PYTHON, RUN_TOOL, describe_run, is_scanned, unpack_library, wheel_part,
+};
+pub use scripts::{Need, Obstacle, Runtime, Wheel};
 use serde::Serialize;
 
 use crate::types::{Digest, MIB, Remedy, Result, SkillId, text};
 
 /// Where a package keeps the cases that test what it does.
 pub const RESPONSE_CASES_FILE: &str = "evaluations/response-cases.json";
-const MANIFEST: &str = "skill.toml";
+pub(crate) const MANIFEST: &str = "skill.toml";
 
 /// A package's files by path, without `SHA256SUMS` and the signatures.
 pub(crate) type Files = BTreeMap<String, Bytes>;

@@ -85,6 +85,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         references: references(source, files),
         workflow,
         triggers: Vec::new(),
+        cannot_run: Vec::new(),
     };
     if let Some((component, outline)) = fields.component.as_ref().zip(outline.as_ref()) {
         let fix = "the component has no tools; mark a function #[tool], or add [[tools]] with a `name` and a `description`";
@@ -99,6 +100,13 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
             format!("for tools, the component must export {}", super::TOOL_INTERFACE),
         )?;
     }
+    ensure!(
+        !manifest.tools.iter().any(|tool| manifest.runs_scripts(&tool.name)),
+        InvalidManifest,
+        "a skill that declares `scripts` gets the tool `{}` from the host; give yours another name",
+        super::RUN_TOOL
+    );
+    manifest.take_scripts(files);
     manifest.triggers = super::background::resolve(source, &manifest, &mut schemas.size)?;
     if manifest.instructions.as_deref() == Some(FILE) {
         manifest.take_from_bundle(&files[FILE], files.get(OPENAI_FILE).map(|bytes| &bytes[..]));
@@ -214,7 +222,9 @@ fn check_permissions(source: &Source) -> Result<()> {
             let fix = format!(
                 "add a table [secrets.{name}] with its `origin`, and a `header` or `query`"
             );
-            source.require(fields.secrets.contains_key(name), written, fix)?;
+            let is_variable =
+                source.declares_scripts() && fields.optional_permissions.contains(written);
+            source.require(is_variable || fields.secrets.contains_key(name), written, fix)?;
         }
         seen.push(permission);
     }
@@ -246,8 +256,15 @@ fn check_files(source: &Source, files: &Files) -> Result<()> {
 }
 
 fn limits(source: &Source) -> Result<Limits> {
-    let Some(written) = &source.fields.limits else { return Ok(Limits::default()) };
-    let limits = *written.get_ref();
+    let usual = if source.declares_scripts() { Limits::for_scripts() } else { Limits::default() };
+    let Some(written) = &source.fields.limits else { return Ok(usual) };
+    let own = written.get_ref();
+    let limits = Limits {
+        fuel: own.fuel.unwrap_or(usual.fuel),
+        timeout_ms: own.timeout_ms.unwrap_or(usual.timeout_ms),
+        memory_mb: own.memory_mb.unwrap_or(usual.memory_mb),
+        tokens: own.tokens.unwrap_or(usual.tokens),
+    };
     let positive = ![limits.fuel, limits.timeout_ms, limits.memory_mb].contains(&0);
     source.require(
         positive,

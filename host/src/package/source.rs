@@ -9,7 +9,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::manifest::{Approval, Idempotency, Kind, Limits, SecretUse};
+use super::manifest::{Approval, Idempotency, Kind, SecretUse};
 use super::{MANIFEST, archive};
 use crate::types::{Error, ErrorCode, MIB, Permission, Result, Role, Scene, SkillId, text, time};
 
@@ -64,7 +64,7 @@ pub(super) struct Fields {
     pub permissions: Vec<Spanned<Permission>>,
     #[serde(default)]
     pub optional_permissions: Vec<Spanned<Permission>>,
-    pub limits: Option<Spanned<Limits>>,
+    pub limits: Option<Spanned<LimitFields>>,
     #[serde(default)]
     pub secrets: BTreeMap<String, Spanned<SecretUse>>,
     pub config_schema: Option<Spanned<FilePath>>,
@@ -75,6 +75,15 @@ pub(super) struct Fields {
     pub workflow: Option<WorkflowFields>,
     #[serde(default)]
     pub triggers: Vec<Spanned<TriggerFields>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LimitFields {
+    pub fuel: Option<u64>,
+    pub timeout_ms: Option<u64>,
+    pub memory_mb: Option<u64>,
+    pub tokens: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -206,6 +215,11 @@ impl Source {
     /// Fails, pointing at `value`, unless `holds`.
     pub fn require<T>(&self, holds: bool, value: &Spanned<T>, message: impl Display) -> Result<()> {
         if holds { Ok(()) } else { Err(self.error(value, message)) }
+    }
+
+    pub fn declares_scripts(&self) -> bool {
+        let mut declared = self.fields.permissions.iter().chain(&self.fields.optional_permissions);
+        declared.any(|permission| *permission.get_ref() == Permission::Scripts)
     }
 
     /// Every file that the manifest names.

@@ -2,7 +2,7 @@
 
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
-use super::MAX_NESTING;
+use super::{MAX_NESTING, MAX_PROCESSES};
 use crate::config::Settings;
 use crate::types::{KIB, MIB, OrInternal, Result};
 
@@ -34,8 +34,10 @@ pub(super) fn serving(settings: &Settings, backtraces: Backtraces) -> Result<Eng
     );
     let slots = settings.concurrency.calls * (1 + MAX_NESTING);
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(slots)
-        .total_stacks(slots)
+    // An interpreter takes one memory, so those of the slots are enough for the processes too.
+    let instances = slots + settings.concurrency.calls * MAX_PROCESSES;
+    pool.total_component_instances(instances)
+        .total_stacks(instances)
         .total_core_instances(slots * MAX_INSTANCES)
         .total_memories(slots * MAX_MEMORIES)
         .total_tables(slots * MAX_TABLES)

@@ -13,14 +13,16 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpVi
 use super::Execution;
 use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::lanes::{MAX_SLICE, YIELD_FUEL};
-use super::log::LogStream;
 use super::meter::Meter;
 use super::replay::{self, Replay};
+use super::streams::{Output, Streams};
 use crate::types::{Error, KIB, MIB, Result, text};
 
 pub(crate) const MAX_HANDLES: usize = 1000;
 /// Room for the largest body that a capability takes, and its other arguments.
 const MAX_ARGUMENTS: usize = 9 * MIB;
+/// A process passes whole files.
+const MAX_PROCESS_ARGUMENTS: usize = 65 * MIB;
 
 /// The `failure` that a tool returns.
 #[derive(ComponentType, Lift)]
@@ -50,9 +52,19 @@ struct Wasi {
 }
 
 impl Wasi {
-    fn new(meter: &Arc<Meter>, replay: Option<&Arc<dyn Replay>>) -> Box<Self> {
-        let (log, mut builder) = (LogStream(meter.clone()), WasiCtx::builder());
-        builder.stdout(log.clone()).stderr(log).max_random_size(65_536);
+    fn new(
+        meter: &Arc<Meter>,
+        replay: Option<&Arc<dyn Replay>>,
+        streams: Option<Streams>,
+    ) -> Box<Self> {
+        let Streams { stdin, stdout, stderr } = streams.unwrap_or_else(|| Streams {
+            stdin: Default::default(),
+            stdout: meter.clone(),
+            stderr: meter.clone(),
+        });
+        let mut builder = WasiCtx::builder();
+        builder.stdin(stdin).stdout(Output(stdout)).stderr(Output(stderr));
+        builder.max_random_size(65_536);
         builder.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         if let Some(replay) = replay {
             replay::attach(&mut builder, replay);
@@ -67,7 +79,7 @@ impl Wasi {
 impl<T: Send> WasiView for Guest<T> {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let wasi =
-            self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.replay.as_ref()));
+            self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.replay.as_ref(), None));
         WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.table }
     }
 }
@@ -75,7 +87,7 @@ impl<T: Send> WasiView for Guest<T> {
 impl<T: WasiHttpHooks> WasiHttpView for Guest<T> {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         let wasi =
-            self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.replay.as_ref()));
+            self.wasi.get_or_insert_with(|| Wasi::new(&self.limiter.0, self.replay.as_ref(), None));
         WasiHttpCtxView { ctx: &mut wasi.http, table: &mut wasi.table, hooks: &mut self.host }
     }
 }
@@ -83,18 +95,30 @@ impl<T: WasiHttpHooks> WasiHttpView for Guest<T> {
 pub(super) async fn run<T: Send + 'static>(
     execution: Execution<T>,
 ) -> Result<Result<String, Failure>> {
-    let Execution { program, permit: _permit, meter, host, is_step, name, input, replay } =
-        execution;
+    let Execution {
+        program,
+        permit: _permit,
+        meter,
+        host,
+        is_step,
+        name,
+        input,
+        replay,
+        streams,
+        ..
+    } = execution;
     let export = if is_step { program.step } else { program.call };
     let export =
         export.ok_or_else(|| err!(InvalidPackage, "the component lacks the export for {name}"))?;
+    let arguments = if streams.is_some() { MAX_PROCESS_ARGUMENTS } else { MAX_ARGUMENTS };
+    let wasi = streams.map(|streams| Wasi::new(&meter, replay.as_ref(), Some(*streams)));
     let mut store = Store::new(
         program.pre.engine(),
-        Guest { host, limiter: Limiter(meter.clone()), wasi: None, replay },
+        Guest { host, limiter: Limiter(meter.clone()), wasi, replay },
     );
     store.limiter(|guest| &mut guest.limiter);
     store.call_hook_async(Watch);
-    store.set_hostcall_fuel(MAX_ARGUMENTS.max(meter.budget.output + MIB));
+    store.set_hostcall_fuel(arguments.max(meter.budget.output + MIB));
     store.set_max_component_handles(MAX_HANDLES);
     let call = async {
         store.set_fuel(meter.budget.fuel)?;

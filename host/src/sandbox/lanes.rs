@@ -41,7 +41,7 @@ pub(super) fn lower_priority() {
 }
 
 /// What is remembered of one program across its calls.
-pub(super) struct Behavior {
+pub(crate) struct Behavior {
     /// Above zero, calls start in the slow lane. One huge `memory.fill`, or a write to every page,
     /// holds a thread for long with no yield in between.
     probation: AtomicU32,

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::log::Log;
+use super::streams::Log;
 use crate::config::Ceilings;
 use crate::package::Limits;
 use crate::types::{Error, KIB, MIB};
@@ -138,7 +138,7 @@ impl Meter {
         self.memory_used.load(Relaxed)
     }
 
-    pub(super) fn take_memory(&self, bytes: u64) -> Result<(), Error> {
+    pub fn take_memory(&self, bytes: u64) -> Result<(), Error> {
         let total = self.memory_used().saturating_add(bytes);
         let limit = self.budget.memory / MIB as u64;
         ensure!(

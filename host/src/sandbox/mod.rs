@@ -8,11 +8,11 @@ mod engine;
 mod fair;
 mod instance;
 mod lanes;
-mod log;
 mod meter;
 mod permits;
 mod program;
 mod replay;
+mod streams;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,11 +20,12 @@ use std::sync::Arc;
 pub use compiler::Compiler;
 pub(crate) use engine::Backtraces;
 pub(crate) use instance::{Failure, Guest, MAX_HANDLES};
-pub(crate) use lanes::spawn;
+pub(crate) use lanes::{Behavior, spawn};
 pub(crate) use meter::{Budget, Meter};
 pub(crate) use permits::Permit;
 pub(crate) use program::Program;
 pub(crate) use replay::Replay;
+pub(crate) use streams::{Input, Sink, Streams};
 use wasmtime::component::Linker;
 
 use crate::config::Settings;
@@ -32,6 +33,8 @@ use crate::types::{Error, OrInternal, Result};
 
 /// How many levels of skills may run below the first. The pool has room for them in every permit.
 pub(crate) const MAX_NESTING: u32 = 3;
+/// How many of a script's processes may wait for each other. The pool has room for them too.
+pub(crate) const MAX_PROCESSES: u32 = 8;
 
 pub(crate) struct Sandbox<T: 'static> {
     pub programs: Arc<program::Programs<T>>,
@@ -51,6 +54,10 @@ pub(crate) struct Execution<T: 'static> {
     pub name: String,
     pub input: String,
     pub replay: Option<Arc<dyn Replay>>,
+    /// For a script's process. Without them, output goes to the log.
+    pub streams: Option<Box<Streams>>,
+    /// In place of the program's, where many skills share that.
+    pub behavior: Option<Arc<Behavior>>,
 }
 
 impl<T: Send + 'static> Sandbox<T> {
@@ -77,13 +84,15 @@ impl<T: Send + 'static> Sandbox<T> {
     /// Dropping the future stops it too. The inner result is the guest's own.
     pub async fn run(
         &self,
-        execution: Execution<T>,
+        mut execution: Execution<T>,
         stop: impl Future<Output = Error>,
     ) -> Result<Result<String, Failure>> {
         let (program, meter) = (execution.program.clone(), execution.meter.clone());
+        let behavior = execution.behavior.take();
+        let behavior = behavior.as_ref().unwrap_or(&program.behavior);
         tokio::select! {
             biased;
-            result = self.slow_lane.drive(Box::pin(instance::run(execution)), &program.behavior, &meter) => result,
+            result = self.slow_lane.drive(Box::pin(instance::run(execution)), behavior, &meter) => result,
             // In a block, so that a call that never waits makes no timer.
             () = async { tokio::time::sleep_until(meter.deadline().into()).await } => Err(meter.timed_out()),
             error = stop => Err(error),

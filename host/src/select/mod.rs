@@ -27,7 +27,7 @@ pub use request::{Candidate, Pick, Query, Selection, Suggestion};
 use tokio::sync::{RwLock, RwLockReadGuard};
 pub use turn::{Turn, TurnTool};
 
-use crate::catalog::{Catalog, Contents, Listings, Resolver, Touched};
+use crate::catalog::{Catalog, Contents, Listings, Resolver, Runtimes, Touched};
 use crate::config::Settings;
 use crate::executor::{Activity, Executor, RunWriter};
 use crate::llm::{Embedder, Model};
@@ -40,6 +40,7 @@ pub(crate) struct Selector {
     resolver: Resolver,
     listings: Listings,
     contents: Contents,
+    runtimes: Arc<Runtimes>,
     runs: Arc<RunWriter>,
     activity: Arc<Activity>,
     model: Option<Model>,
@@ -69,6 +70,7 @@ impl Selector {
             resolver: catalog.resolver.clone(),
             listings: catalog.listings.clone(),
             contents: catalog.contents.clone(),
+            runtimes: catalog.runtimes.clone(),
             runs: executor.runs.clone(),
             activity: executor.activity.clone(),
             model,

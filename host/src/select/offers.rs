@@ -47,7 +47,9 @@ impl Selector {
         let needs = refusal
             .map(|refusal| suggestion(manifest, &refusal, caller).ok_or(refusal))
             .transpose()?;
-        Ok(Offer { tools: TurnTool::all_of(manifest).collect(), manifest: manifest.clone(), needs })
+        let tools =
+            TurnTool::all_of(manifest, &self.runtimes.current().await?.status.wheels).collect();
+        Ok(Offer { tools, manifest: manifest.clone(), needs })
     }
 
     pub async fn offers(

@@ -8,7 +8,7 @@ use super::Selector;
 use super::names::tool_name;
 use super::request::{Query, Selection, Suggestion, Waiting};
 use crate::catalog::Resolved;
-use crate::package::{Approval, Idempotency, Manifest, Workflow};
+use crate::package::{Approval, Idempotency, Manifest, Wheel, Workflow, describe_run};
 use crate::schema::{as_meant, portable_input, portable_output};
 use crate::sessions::Session;
 use crate::types::{Caller, Result, Role, SkillId, text, words};
@@ -71,10 +71,13 @@ impl TurnTool {
         as_meant(&input_schema.into(), input).await
     }
 
-    pub(super) fn all_of(manifest: &Manifest) -> impl Iterator<Item = Self> {
+    pub(super) fn all_of(manifest: &Manifest, wheels: &[Wheel]) -> impl Iterator<Item = Self> {
         manifest.tools.iter().map(|tool| Self {
             name: tool_name(&manifest.id, &tool.name),
-            description: tool.description.clone(),
+            description: match manifest.runs_scripts(&tool.name) {
+                true => describe_run(wheels),
+                false => tool.description.clone(),
+            },
             input_schema: portable_input(&tool.input_schema, manifest.tools.len()),
             output_schema: tool
                 .output_schema
@@ -109,7 +112,10 @@ impl Selector {
         let budget = query.token_budget.unwrap_or(self.settings.selection.instruction_tokens);
         let (instructions, shortened) = self.fence(&parts, budget as usize, &query.caller)?;
 
-        let tools = workers().flat_map(|resolved| TurnTool::all_of(&resolved.release.manifest));
+        let wheels = &self.runtimes.current().await?.status.wheels;
+        let tools = workers()
+            .flat_map(|resolved| TurnTool::all_of(&resolved.release.manifest, wheels))
+            .collect();
         let mut consent = chosen.selection.suggestions.clone();
         if let Some((primary, upgrade)) =
             chosen.primary.as_ref().and_then(|primary| Some((primary, primary.upgrade.as_ref()?)))
@@ -129,7 +135,7 @@ impl Selector {
                 .and_then(|primary| primary.release.manifest.workflow.as_ref())
                 .map(portable_workflow),
             session: None,
-            tools: tools.collect(),
+            tools,
             selection: chosen.selection,
             instructions,
             shortened,

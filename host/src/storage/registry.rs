@@ -101,6 +101,9 @@ pub(super) static TABLES: &[Table] = &[
     table("sessions", "id", &[Skill, User]).expiring(At),
     table("tasks", "id", &[Skill, User]).expiring(At),
     table("task_artifacts", "task, name", &[Row("tasks", "task")]),
+    table("runtime_parts", "name", &[]),
+    table("workspaces", "id", &[Skill, User]).expiring(At),
+    table("workspace_files", "workspace, path", &[Row("workspaces", "workspace")]),
 ];
 
 impl Table {

@@ -7,6 +7,7 @@ mod gate;
 
 mod node;
 mod registry;
+mod scripts;
 mod server;
 mod skill;
 pub mod wat;
@@ -20,6 +21,7 @@ pub use catalog::{chat_server, completion, everyday, stocked};
 pub use gate::Gate;
 pub use node::Node;
 pub use registry::Registry;
+pub use scripts::{TOOLBOX, command, runtime_file};
 pub use serde_json::{Value, json};
 pub use server::{Answer, Server};
 pub use skill::Skill;

@@ -1,4 +1,4 @@
-//! The SDKs and `wit/` travel inside the binary, so a project needs no checkout or registry to find them.
+//! The SDKs, `wit/` and the runtime's source travel inside the binary, so a project needs no checkout or registry to find them.
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,11 @@ pub fn copy(all: &Dir, from: &str, to: &str) -> Files {
 
 pub fn wit() -> Files {
     copy(&FILES, "wit", "wit")
+}
+
+/// What the runtime is built from.
+pub fn runtime() -> Files {
+    [copy(&FILES, "runtime", ""), copy(&FILES, "wit", "wit/deps/skill")].concat()
 }
 
 /// What a project in this language imports.

@@ -1,7 +1,7 @@
 //! A skill's source: starting it, and building it with its language's tools.
 
 mod cargo;
-mod embedded;
+pub(crate) mod embedded;
 mod scaffold;
 mod script;
 mod stamp;

@@ -99,6 +99,9 @@ pub enum Secret {
         /// The input is JSON with token_url, client_id, refresh_token and optionally client_secret
         #[arg(long)]
         oauth: bool,
+        /// For a key that scripts read from a variable: the only origin that may receive it
+        #[arg(long, value_name = "URL", conflicts_with = "oauth")]
+        origin: Option<String>,
     },
     /// List the secrets that have a value, without the values
     List {
@@ -283,12 +286,14 @@ impl Command {
 impl Secret {
     async fn run(self, operator: &Operator) -> Result<Output> {
         Ok(match self {
-            Self::Set { target, name, oauth } => {
+            Self::Set { target, name, oauth, origin } => {
                 let ((id, version), scope) = (maybe_versioned(&target.id)?, target.scope.parse()?);
                 let (value, version) = (arguments::secret()?, version.as_ref());
                 let secret = if oauth {
                     let grant = serde_json::from_value(skillhost::input::parse_json(value.as_bytes())?).map_err(|_| crate::invalid("give JSON with the strings token_url, client_id, refresh_token and optionally client_secret"))?;
                     operator.set_oauth(&id, version, &name, &scope, grant).await?
+                } else if let Some(origin) = origin {
+                    operator.set_secret_for(&id, &origin.parse()?, &name, &scope, &value).await?
                 } else {
                     operator.set_secret(&id, version, &name, &scope, &value).await?
                 };

@@ -165,8 +165,11 @@ fn checked(verb: &str, inspection: Inspection) -> Output {
         .map(|tool| tool.name.as_str())
         .chain(manifest.workflow.as_ref().map(|_| "a workflow"));
     let tools = Some(list(parts)).filter(|parts| !parts.is_empty()).unwrap_or("no tools".into());
-    Output::new(&inspection, format!("{verb} {}@{} ({tools}).", manifest.id, manifest.version))
-        .warnings(&inspection.warnings)
+    let mut text = format!("{verb} {}@{} ({tools}).", manifest.id, manifest.version);
+    if manifest.has_scripts() {
+        text += &format!("\n{}", super::views::scripts(manifest.declared(), &manifest.cannot_run));
+    }
+    Output::new(&inspection, text).warnings(&inspection.warnings)
 }
 
 fn signed(

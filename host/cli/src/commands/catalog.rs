@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
+use skillhost::api::Imported;
 use skillhost::types::VersionState;
 use skillhost::{
     Digest, Error, ErrorCode, Operator, Package, PublicKey, PublishOptions, Result, SkillId,
@@ -214,8 +215,11 @@ async fn import(
     bar.finish_and_clear();
     let report = report?;
 
-    let mut text: String =
-        report.imported.iter().map(|i| outcome(&i.id, &i.version, i.state, i.created)).collect();
+    let lines = |i: &Imported| {
+        outcome(&i.id, &i.version, i.state, i.created)
+            + &views::scripts(&i.permissions, &i.cannot_run)
+    };
+    let mut text: String = report.imported.iter().map(lines).collect();
     text.extend(report.refused.iter().map(|refused| {
         format!("Refused {}: {}\n", escape(&refused.path), escape(&refused.reason))
     }));
@@ -225,6 +229,9 @@ async fn import(
         report.imported.len() - new,
         report.refused.len()
     );
+    if !report.runtime_installed && !report.imported.is_empty() {
+        text += "\nTo run their scripts, this host needs `skillhost runtime install` once.";
+    }
     let warnings = report
         .imported
         .iter()

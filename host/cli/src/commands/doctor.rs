@@ -3,17 +3,17 @@
 use std::path::Path;
 
 use serde_json::json;
-use skillhost::Result;
+use skillhost::{Operator, Result};
 use skillhost_authoring::project::Language;
 
-use super::with_home;
+use super::{with_home, with_operator};
 use crate::Context;
 use crate::output::{Output, table};
 
 /// It fails only if the host does. A language's tools matter to those who write in it.
 pub async fn examine(context: &Context) -> Output {
     let host = home(context).await;
-    let mut findings = vec![("home", host.clone())];
+    let mut findings = vec![("home", host.clone()), ("scripts", runtime(context).await)];
     findings.extend(
         Language::ALL.map(|language| (language.name(), language.toolchain(Path::new(".")))),
     );
@@ -47,4 +47,18 @@ async fn home(context: &Context) -> Result<String> {
     }
     with_home(context, async |host| host.examine().await.map(|()| Output::silent())).await?;
     Ok(format!("{}: its settings, database and master key are in order", path.display()))
+}
+
+async fn runtime(context: &Context) -> Result<String> {
+    let mut is_installed = false;
+    if context.require_home().is_ok() {
+        let look = async |operator: &Operator| {
+            is_installed = operator.runtime().await?.installed;
+            Ok(Output::silent())
+        };
+        with_operator(context, look).await?;
+    }
+    is_installed.then(|| "the runtime is installed".into()).ok_or_else(|| {
+        crate::invalid("no runtime; for skills' scripts, run `skillhost runtime install`")
+    })
 }

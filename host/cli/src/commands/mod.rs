@@ -11,6 +11,7 @@ mod doctor;
 mod lifecycle;
 mod mcp;
 mod records;
+mod runtime;
 mod select;
 mod serve;
 mod sessions;
@@ -41,6 +42,9 @@ pub enum Command {
     Catalog(catalog::Command),
     #[command(flatten)]
     Lifecycle(lifecycle::Command),
+    /// Install the interpreters that run skills' scripts, and packages for them
+    #[command(subcommand)]
+    Runtime(runtime::Command),
     #[command(flatten)]
     Access(access::Command),
     #[command(flatten)]
@@ -104,6 +108,9 @@ impl Command {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Lifecycle(command) => {
+                with_operator(context, async |operator| command.run(operator).await).await
+            }
+            Self::Runtime(command) => {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Records(command) => {

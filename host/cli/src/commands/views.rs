@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 use skillhost::api::RunDetails;
 use skillhost::catalog::{Explanation, Grant, Preference, Review, SkillDetails, VersionSummary};
-use skillhost::package::{Inspection, Manifest};
+use skillhost::package::{Inspection, Manifest, Obstacle};
 use skillhost::types::VersionChoice;
-use skillhost::{Allowance, Binding, Run};
+use skillhost::{Allowance, Binding, Permission, Run};
 
 use crate::output::{brief, escape, facts, list, milliseconds, or_blank, section, time};
 
@@ -38,7 +38,7 @@ pub fn manifest(manifest: &Manifest) -> String {
         ),
         (
             "Limits",
-            or_blank(manifest.component.as_ref().map(|_| {
+            or_blank((manifest.component.is_some() || manifest.has_scripts()).then(|| {
                 format!("{} fuel, {} ms, {} MB", limits.fuel, limits.timeout_ms, limits.memory_mb)
             })),
         ),
@@ -90,6 +90,18 @@ pub fn manifest(manifest: &Manifest) -> String {
     about
         + &section("Tools", ["TOOL", "IDEMPOTENCY", "APPROVAL", "DESCRIPTION"], tools)
         + &section("References", ["PATH", "OWNER", "VERSION", "VERIFIED", "EXPIRES"], references)
+}
+
+/// Indented lines on what a skill with scripts asks for, and which of them cannot run.
+pub fn scripts<'a>(
+    permissions: impl IntoIterator<Item = &'a Permission>,
+    cannot_run: &[Obstacle],
+) -> String {
+    let obstacles: String = cannot_run
+        .iter()
+        .map(|obstacle| format!("  cannot run: {}\n", escape(obstacle.to_string())))
+        .collect();
+    format!("  asks for: {}\n{obstacles}", list(permissions))
 }
 
 /// An object schema's fields, the optional ones with a question mark.
@@ -275,11 +287,13 @@ pub fn review(review: &Review) -> String {
         text += "\ninstructions\n";
         text.extend(review.instructions.lines().map(|line| format!("  {}\n", escape(line))));
     }
-    text + &section(
-        "messages that it would take from other skills",
-        [""; 2],
-        review.takes.iter().map(|taken| [taken.skill.to_string(), taken.text.clone()]),
-    )
+    let obstacles = review.cannot_run.iter().map(|obstacle| [obstacle.to_string()]);
+    text + &section("scripts that cannot run here", [""], obstacles)
+        + &section(
+            "messages that it would take from other skills",
+            [""; 2],
+            review.takes.iter().map(|taken| [taken.skill.to_string(), taken.text.clone()]),
+        )
 }
 
 pub fn explanation(why: &Explanation) -> String {

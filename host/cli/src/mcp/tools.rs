@@ -19,7 +19,10 @@ pub fn list(offer: &Offer) -> Vec<Tool> {
     let read_only = declared()
         .all(|permission| matches!(permission, Permission::FilesRead | Permission::Model));
     let open_world = declared().any(|permission| {
-        matches!(permission, Permission::Http(_) | Permission::Tool(_) | Permission::Skill(..))
+        matches!(
+            permission,
+            Permission::Http(_) | Permission::Scripts | Permission::Tool(_) | Permission::Skill(..)
+        )
     });
     offer.tools.iter().map(move |tool| {
         typed(json!({

@@ -11,10 +11,12 @@ use semver::Version;
 use serde::Serialize;
 
 use super::operator::Operator;
-use crate::catalog::{OPERATOR, PublishOptions};
-use crate::package::{Bundle, SigningKey, find_bundles};
+use crate::catalog::{OPERATOR, PublishOptions, RuntimeStatus};
+use crate::package::{Bundle, Obstacle, SigningKey, Wheel, find_bundles};
 use crate::storage::Home;
-use crate::types::{Error, ErrorCode, OrInternal, Result, SkillId, VersionState, check_name};
+use crate::types::{
+    Error, ErrorCode, OrInternal, Permission, Result, SkillId, VersionState, check_name,
+};
 
 /// What an import did with each bundle.
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -24,6 +26,8 @@ pub struct ImportReport {
     pub imported: Vec<Imported>,
     /// The others.
     pub refused: Vec<Refused>,
+    /// Whether the host has the runtime, without which no script runs.
+    pub runtime_installed: bool,
 }
 
 /// A bundle that is in the catalog.
@@ -43,6 +47,10 @@ pub struct Imported {
     pub state: VersionState,
     /// False if this content was there already.
     pub created: bool,
+    /// What it asks for. Its instructions work with none of it.
+    pub permissions: Vec<Permission>,
+    /// Its scripts that need more than this host has.
+    pub cannot_run: Vec<Obstacle>,
     /// What was tolerated or skipped.
     pub warnings: Vec<String>,
 }
@@ -66,6 +74,7 @@ struct Import<'a> {
     publisher: &'a str,
     options: &'a PublishOptions,
     key: SigningKey,
+    wheels: Vec<Wheel>,
 }
 
 impl Operator {
@@ -110,9 +119,11 @@ impl Operator {
                 .claim_publisher(&self.actor, OPERATOR, &key.public_key())
                 .await?;
         }
-        let import = Import { operator: self, root: folder, publisher, options, key };
+        let RuntimeStatus { installed: runtime_installed, wheels, .. } = self.runtime().await?;
+        let import = Import { operator: self, root: folder, publisher, options, key, wheels };
         let (placed, unusable) = import.place(found.bundles).await?;
-        let (mut report, mut refusals) = (ImportReport::default(), found.unreadable);
+        let (mut report, mut refusals) =
+            (ImportReport { runtime_installed, ..Default::default() }, found.unreadable);
         refusals.extend(unusable);
         let (skipped, total) = (refusals.len(), refusals.len() + placed.len());
         for (done, bundle) in placed.into_iter().enumerate() {
@@ -169,7 +180,11 @@ impl Import<'_> {
             }
         })?;
         bundle.warnings.extend(self.not_served(&published).await?);
+        let listings = &self.operator.host.parts.catalog.listings;
+        let manifest = listings.manifest(&id, &published.version).await?;
         Ok(Imported {
+            permissions: manifest.declared().cloned().collect(),
+            cannot_run: Obstacle::despite(&manifest.cannot_run, &self.wheels),
             id,
             version: published.version,
             path: folder.display().to_string(),

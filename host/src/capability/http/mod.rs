@@ -3,6 +3,7 @@
 mod encoding;
 mod network;
 mod oauth;
+mod placeholders;
 mod secrets;
 pub(super) mod wasi;
 
@@ -27,6 +28,8 @@ use crate::package::is_host_header;
 use crate::types::{Error, KIB, MIB, OrInternal, Origin, Permission, Result, text};
 
 const QUOTA: Quota = Quota { name: "http", operations: 50, bytes: 32 * MIB };
+/// Scripts were written with no limit in mind, and page through results.
+const SCRIPT_QUOTA: Quota = Quota { operations: 500, bytes: 128 * MIB, ..QUOTA };
 const MAX_BODY: usize = 8 * MIB;
 const MAX_URL: usize = 8 * KIB;
 const MAX_HEADERS: usize = 100;
@@ -114,12 +117,16 @@ impl Outgoing {
     }
 }
 
+fn quota(call: &Invocation) -> Quota {
+    if call.is_script { SCRIPT_QUOTA } else { QUOTA }
+}
+
 fn broken(message: impl Into<String>) -> Error {
     Error::failure("http_failed", message, true)
 }
 
 /// Sends the request, unless `entry` has its response.
-async fn exchange(
+pub(super) async fn exchange(
     call: Arc<Invocation>,
     entry: JournalEntry,
     request: Request,
@@ -161,7 +168,8 @@ async fn follow_up(
         match response
             .headers()
             .get(header::LOCATION)
-            .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308))
+            // A script's client follows redirects by its own settings.
+            .filter(|_| matches!(status.as_u16(), 301..=303 | 307 | 308) && !call.is_script)
         {
             // Scrubbed, or a server that repeats the query would pass its secret to the next origin.
             Some(location) if redirects < MAX_REDIRECTS => {
@@ -186,12 +194,15 @@ async fn send_once(
 ) -> Result<reqwest::Response> {
     let origin = Origin::of(&outgoing.url)?;
     let granted = call.authorize(&Permission::Http(origin.clone())).await?;
-    QUOTA.operation(&granted, call, outgoing.body.len())?;
+    quota(call).operation(&granted, call, outgoing.body.len())?;
     let mut request = reqwest::Request::new(outgoing.method.clone(), outgoing.url.clone());
     *request.headers_mut() = outgoing.headers.clone();
     if !outgoing.body.is_empty() || !outgoing.method.is_safe() {
         request.headers_mut().insert(header::CONTENT_LENGTH, outgoing.body.len().into());
         *request.body_mut() = Some(outgoing.body.clone().into());
+    }
+    if call.is_script {
+        placeholders::fill(call, &granted, &origin, &mut request, scrubber).await?;
     }
     let tokens = secrets::attach(call, &granted, &origin, &mut request, scrubber).await?;
     if !matches!(outgoing.method, Method::GET | Method::HEAD) {
@@ -220,7 +231,7 @@ async fn receive(
         response.chunk().await.map_err(|_| broken("the server broke off its response"))?
     {
         check_size("a response's body", body.len() + chunk.len(), MAX_BODY)?;
-        QUOTA.bytes(call, chunk.len())?;
+        quota(call).bytes(call, chunk.len())?;
         body.extend_from_slice(&chunk);
     }
     let (status, mut headers, received) =
@@ -242,7 +253,7 @@ async fn receive(
         Ok((body.len(), Response { status: status.as_u16(), headers, body: scrubber.bytes(body) }))
     };
     let (decoded, response) = tokio::task::spawn_blocking(clean).await.or_internal("http")??;
-    QUOTA.bytes(call, decoded.saturating_sub(received))?;
+    quota(call).bytes(call, decoded.saturating_sub(received))?;
     Ok(response)
 }
 

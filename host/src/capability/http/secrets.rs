@@ -2,7 +2,7 @@
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::prelude::*;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{self, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::form_urlencoded;
@@ -14,6 +14,9 @@ use crate::storage::secrets::SecretRow;
 use crate::types::{ErrorCode, OrInternal, Origin, Permission, Result};
 
 const BLANK: &[u8] = b"[secret]";
+/// What must be escaped to stand anywhere in a URL.
+pub(super) const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Adds each of the manifest's secrets for `origin`. An optional one is left out if it has no grant
 /// or no value. Returns the access tokens among them.
@@ -91,17 +94,15 @@ pub(super) struct Scrubber {
 }
 
 impl Scrubber {
-    fn add(&mut self, secret: &str) -> Result<()> {
+    pub fn add(&mut self, secret: &str) -> Result<()> {
         let json = serde_json::json!(secret).to_string();
         let json = &json[1..json.len() - 1];
-        let unreserved =
-            const { &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~') };
         self.spellings.extend([
             secret.into(),
             json.into(),
             json.replace('/', "\\/"),
             form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
-            utf8_percent_encode(secret, unreserved).collect(),
+            utf8_percent_encode(secret, RESERVED).collect(),
             hex::encode(secret),
         ]);
         // Inside longer base64 text the secret starts at one of three offsets, and the characters

@@ -3,7 +3,7 @@
 use semver::Version;
 use sqlx::FromRow;
 
-use crate::storage::columns::Text;
+use crate::storage::columns::{Int, Text};
 use crate::storage::database::Database;
 use crate::storage::transaction::Tx;
 use crate::types::{Digest, Result, SkillId};
@@ -36,6 +36,8 @@ pub(crate) struct FileRow {
     pub path: String,
     #[sqlx(try_from = "Text")]
     pub digest: Digest,
+    #[sqlx(try_from = "Int")]
+    pub size: u64,
 }
 
 pub(crate) async fn list(
@@ -43,9 +45,12 @@ pub(crate) async fn list(
     skill: &SkillId,
     version: &Version,
 ) -> Result<Vec<FileRow>> {
-    sql!("SELECT path, digest FROM version_files WHERE skill = $1 AND version = $2", skill, version)
-        .all(database)
-        .await
+    let query = sql!(
+        "SELECT path, digest, CAST(LENGTH(content) AS BIGINT) AS size FROM version_files JOIN blobs USING (digest) WHERE skill = $1 AND version = $2",
+        skill,
+        version
+    );
+    query.all(database).await
 }
 
 #[derive(FromRow)]

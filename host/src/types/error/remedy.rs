@@ -73,6 +73,8 @@ pub enum Remedy {
     DecideTask { task: Option<String> },
     /// Give the host a chat model.
     ConfigureModel,
+    /// Install the interpreters that run scripts.
+    InstallRuntime,
     /// Start a skill's folder.
     NewSkill,
     /// Build a skill's component.
@@ -100,6 +102,8 @@ pub enum Field {
     Conversation,
     /// The key that must have signed a package.
     Key,
+    /// The origin that may receive a secret.
+    Origin,
     /// The database's URL.
     Database,
     /// Another home folder.

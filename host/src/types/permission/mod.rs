@@ -45,9 +45,11 @@ pub enum Permission {
     Notify,
     /// `schedule`: run in the background, by its own schedules and its manifest's triggers.
     Schedule,
+    /// `scripts`: run command lines in the sandbox, by the tool `run`.
+    Scripts,
 }
 
-static PLAIN: [(&str, Permission); 9] = [
+static PLAIN: [(&str, Permission); 10] = [
     ("kv", Permission::Kv),
     ("kv:conversation", Permission::KvConversation),
     ("kv:shared", Permission::KvShared),
@@ -57,6 +59,7 @@ static PLAIN: [(&str, Permission); 9] = [
     ("model", Permission::Model),
     ("notify", Permission::Notify),
     ("schedule", Permission::Schedule),
+    ("scripts", Permission::Scripts),
 ];
 
 impl Permission {

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use skillhost::KeyRole::Admin;
 use skillhost::{
-    Allowance, BindingChange, GrantTerms, KeyTerms, OAuth, Permission, Result, Scope, SkillId,
+    Allowance, BindingChange, GrantTerms, KeyTerms, OAuth, Origin, Permission, Result, Scope,
+    SkillId,
 };
 
 use super::{Moment, version};
@@ -43,17 +44,26 @@ pub struct Revoke {
 pub struct Secret {
     value: Option<String>,
     oauth: Option<OAuth>,
+    /// For a `value` that scripts read from a variable: the only origin that may receive it.
+    origin: Option<Origin>,
     /// The version whose origin it is for; by default the current one.
     pub version: Option<String>,
 }
 
 pub enum Value {
     Plain(String),
+    ForOrigin(String, Origin),
     OAuth(OAuth),
 }
 
 impl Secret {
     pub fn value(self) -> Result<Value> {
+        if let Some(origin) = self.origin {
+            let value = self.value.filter(|_| self.oauth.is_none());
+            return value
+                .map(|value| Value::ForOrigin(value, origin))
+                .ok_or_else(|| crate::invalid("`origin` goes with `value` alone"));
+        }
         self.value
             .map(Value::Plain)
             .xor(self.oauth.map(Value::OAuth))
@@ -151,6 +161,9 @@ pub fn add(api: &mut Api) {
                 operator
                     .set_secret(&skill, version.as_ref(), c.text("secret"), &scope, &value)
                     .await
+            }
+            Value::ForOrigin(value, origin) => {
+                operator.set_secret_for(&skill, &origin, c.text("secret"), &scope, &value).await
             }
             Value::OAuth(grant) => {
                 operator.set_oauth(&skill, version.as_ref(), c.text("secret"), &scope, grant).await

@@ -106,6 +106,9 @@ async fn set_secret(c: Call, body: Secret) -> Result<skillhost::catalog::SecretI
         Value::Plain(value) => {
             user.set_secret(&skill, version.as_ref(), c.text("secret"), &value).await
         }
+        Value::ForOrigin(value, origin) => {
+            user.set_secret_for(&skill, &origin, c.text("secret"), &value).await
+        }
         Value::OAuth(grant) => {
             user.set_oauth(&skill, version.as_ref(), c.text("secret"), grant).await
         }

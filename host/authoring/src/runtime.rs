@@ -1,0 +1,159 @@
+//! Building the interpreters that run scripts, from their makers' packages. Every download is pinned by its hash.
+
+use std::path::Path;
+use std::process::Command;
+
+use skillhost::package::{Runtime, Wheel};
+use skillhost::{Error, ErrorCode, Result};
+use walkdir::WalkDir;
+
+use crate::project::{SIGNING_KEY, embedded};
+
+const PIP: [&str; 7] = [
+    "-m",
+    "pip",
+    "--quiet",
+    "--disable-pip-version-check",
+    "--no-input",
+    "--no-color",
+    "--retries=2",
+];
+/// The same wheels on every machine.
+const FOR_SANDBOX: [&str; 5] = [
+    "--no-deps",
+    "--only-binary=:all:",
+    "--python-version=3.14",
+    "--platform=manylinux2014_x86_64",
+    "--platform=manylinux_2_28_x86_64",
+];
+
+fn scratch() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(|error| Error::file(&std::env::temp_dir(), error))
+}
+
+fn run(command: &mut Command, folder: &Path) -> Result<()> {
+    let name = command.get_program().display().to_string();
+    let failed = |why: String| Error::new(ErrorCode::Unavailable, why);
+    let output = command.current_dir(folder).env_remove(SIGNING_KEY).env("NO_COLOR", "1").output().map_err(|error| {
+        failed(format!("cannot run {name}: {error}. This needs Python 3.10 with pip and Node.js 20 with npm, or later ones"))
+    })?;
+    let said = || {
+        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).trim().to_owned()
+    };
+    output
+        .status
+        .success()
+        .then_some(())
+        .ok_or_else(|| failed(format!("{name} failed:\n{}", said())))
+}
+
+fn pip(action: &str) -> Command {
+    let mut command = Command::new("python3");
+    command.args(PIP).arg(action);
+    command
+}
+
+/// The code goes into the interpreter, so the library needs only the packages' other files.
+fn sort_packages(folder: &Path) -> std::io::Result<()> {
+    let (from, to) = (folder.join("packages"), folder.join("library/usr/lib/python/site-packages"));
+    for entry in WalkDir::new(&from).sort_by_file_name() {
+        let path = entry?.into_path();
+        let inner = path.strip_prefix(&from).unwrap_or(&path);
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("so") => std::fs::remove_file(&path)?,
+            Some("py" | "pyi") => {}
+            _ if inner.starts_with("bin") => {}
+            _ if path.is_dir() => std::fs::create_dir_all(to.join(inner))?,
+            _ => drop(std::fs::copy(&path, to.join(inner))?),
+        }
+    }
+    Ok(())
+}
+
+fn build_python(folder: &Path) -> Result<()> {
+    let install = ["--require-hashes", "--no-compile", "--no-warn-conflicts", "--target"];
+    run(
+        pip("install").args(install).args([
+            "builder",
+            "-r",
+            "python/builder.txt",
+            "--only-binary=:all:",
+        ]),
+        folder,
+    )?;
+    run(
+        pip("install")
+            .args(install)
+            .args(["packages", "-r", "python/packages.txt"])
+            .args(FOR_SANDBOX),
+        folder,
+    )?;
+    sort_packages(folder).map_err(|error| Error::file(folder, error))?;
+    let mut builder = Command::new("python3");
+    builder.args([
+        "builder/bin/componentize-py",
+        "--quiet",
+        "-d",
+        "wit",
+        "-w",
+        "interpreter",
+        "componentize",
+        "python_entry",
+    ]);
+    builder.args(["-p", "python", "-p", "packages", "-o", "python.wasm"]);
+    // Without a virtual environment it would search this machine's own packages.
+    run(builder.env("PYTHONPATH", "builder").env("VIRTUAL_ENV", "."), folder)
+}
+
+fn build_javascript(folder: &Path) -> Result<()> {
+    let folder = &folder.join("js");
+    run(
+        Command::new("npm").args([
+            "ci",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--loglevel=error",
+        ]),
+        folder,
+    )?;
+    run(Command::new("node").arg("build.mjs"), folder)
+}
+
+/// Builds the runtime in a temporary folder, which takes a few minutes and about 1 GB. It runs `python3 -m pip`, `npm` and
+/// `node`, which download from where they are set up to. Fails with `unavailable` if one is missing or fails.
+pub fn build() -> Result<Runtime> {
+    let folder = scratch()?;
+    embedded::write_missing(folder.path(), &embedded::runtime())?;
+    for (program, arguments) in
+        [("python3", &["-m", "pip", "--version"][..]), ("npm", &["--version"])]
+    {
+        run(Command::new(program).args(arguments), folder.path())?;
+    }
+    std::thread::scope(|threads| {
+        let python = threads.spawn(|| build_python(folder.path()));
+        build_javascript(folder.path())
+            .and(python.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })?;
+    Runtime::from_folder(folder.path())
+}
+
+/// The wheel that pip finds for a requirement such as `humanize==4.12.0`. No code of the package's is run.
+pub fn download_wheel(requirement: &str) -> Result<Vec<u8>> {
+    let is_plain = requirement.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && requirement.chars().all(|c| c.is_ascii_alphanumeric() || "-_.=+!".contains(c));
+    if !is_plain {
+        return Err(Error::new(
+            ErrorCode::InvalidInput,
+            format!("{requirement:?} is neither a wheel's file nor like NAME==VERSION"),
+        ));
+    }
+    let folder = scratch()?;
+    run(
+        pip("download").args(&FOR_SANDBOX[..3]).args(["--platform=any", requirement]),
+        folder.path(),
+    )
+    .map_err(|error| error.about(format!("found no pure Python wheel of {requirement}")))?;
+    let file = folder.path().read_dir().into_iter().flatten().flatten().next();
+    skillhost::input::read_file(&file.map(|file| file.path()).unwrap_or_default(), Wheel::MAX_SIZE)
+}

@@ -1,0 +1,69 @@
+//! Swapping a script's placeholders for their secrets, in a request to the origin that each was set for.
+
+use std::collections::HashSet;
+
+use base64::prelude::*;
+use percent_encoding::utf8_percent_encode;
+use reqwest::header::{self, HeaderValue};
+use secrecy::ExposeSecret;
+
+use super::oauth::Sent;
+use super::secrets::{RESERVED, Scrubber};
+use crate::capability::invocation::Invocation;
+use crate::capability::scripts::placeholder;
+use crate::capability::services::Granted;
+use crate::types::{OrInternal, Origin, Result};
+
+/// The body is left as it is: a service stores what is sent there, and would give the key back.
+pub(super) async fn fill(
+    call: &Invocation,
+    granted: &Granted,
+    origin: &Origin,
+    request: &mut reqwest::Request,
+    scrubber: &mut Scrubber,
+) -> Result<()> {
+    let mut seen = HashSet::new();
+    let narrowest: Vec<_> = granted
+        .access
+        .variable_secrets(&call.release)
+        .filter(|stored| stored.origin == *origin && seen.insert(&stored.name))
+        .collect();
+    for stored in narrowest {
+        let (Sent::Plain(secret) | Sent::AccessToken(secret)) =
+            super::oauth::value(granted, &call.services.shutdown, stored).await?;
+        let (placeholder, secret) = (placeholder(&stored.name), secret.expose_secret());
+        // Even if this request lacks the placeholder, as it may fetch what an earlier one left there.
+        scrubber.add(secret)?;
+        request.headers_mut().remove(header::RANGE);
+
+        for value in request.headers_mut().values_mut() {
+            if let Some(filled) =
+                fill_header(&String::from_utf8_lossy(value.as_bytes()), &placeholder, secret)
+            {
+                *value = HeaderValue::try_from(filled)
+                    .or_internal("the secret does not fit a header")?;
+                value.set_sensitive(true);
+            }
+        }
+        let (url, escaped) = (request.url_mut(), utf8_percent_encode(secret, RESERVED).to_string());
+        // Telegram's keys hold a colon, which it wants as it is in a path.
+        let path = url.path().replace(&placeholder, &escaped.replace("%3A", ":"));
+        let query = url.query().map(|query| query.replace(&placeholder, &escaped));
+        url.set_path(&path);
+        url.set_query(query.as_deref());
+    }
+    Ok(())
+}
+
+/// Basic authentication hides the placeholder in base64.
+fn fill_header(value: &str, placeholder: &str, secret: &str) -> Option<String> {
+    if value.contains(placeholder) {
+        return Some(value.replace(placeholder, secret));
+    }
+    let (scheme, encoded) =
+        value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let credentials = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    let filled =
+        credentials.contains(placeholder).then(|| credentials.replace(placeholder, secret))?;
+    Some(format!("{scheme} {}", BASE64_STANDARD.encode(filled)))
+}

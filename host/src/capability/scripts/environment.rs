@@ -1,0 +1,79 @@
+//! What the first process of a run starts with.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::{Value, json};
+
+use super::disk::{HOME, TEMPORARY, WORKSPACE};
+use crate::capability::Invocation;
+use crate::catalog::Access;
+use crate::types::Digest;
+
+/// The variables by which instructions name their own folder.
+const OWN_FOLDER: [&str; 8] = [
+    "SKILL_DIR",
+    "SKILL_ROOT",
+    "SKILL_PATH",
+    "SKILL_BASE_DIR",
+    "CLAUDE_SKILL_DIR",
+    "CLAUDE_PLUGIN_ROOT",
+    "baseDir",
+    "skillDir",
+];
+
+/// What a script has in a secret's place. It needs no escaping in a URL or a header, and none is the start of another.
+pub(in crate::capability) fn placeholder(name: &str) -> String {
+    format!("skillhost-placeholder-{:.16}", Digest::of(name.as_bytes()).hex())
+}
+
+/// With the placeholders that instructions write for their folder filled in.
+fn expanded(command: &str) -> String {
+    static FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+        let name = "(?i:base|skill)[_-]?(?i:dir|directory|root|path)";
+        Regex::new(&format!(r"\$\{{\w+\}}|\{{\{{{name}\}}\}}|\{{baseDir\}}|[{{<]{name}[>}}](/)"))
+            .expect("the pattern is a constant")
+    });
+    let fill = |found: &Captures| match found[0].starts_with('$') {
+        true => found[0].to_owned(),
+        false => format!("{WORKSPACE}{}", found.get(1).map_or("", |slash| slash.as_str())),
+    };
+    FOLDER.replace_all(&command.replace("\r\n", "\n"), fill).into()
+}
+
+/// As `process.spawn` takes it.
+pub(super) fn start(call: &Invocation, access: &Access, command: &str) -> String {
+    let fixed = [
+        ("HOME", HOME),
+        ("TMPDIR", TEMPORARY),
+        ("PATH", "/usr/bin:/bin"),
+        ("USER", "user"),
+        ("SHELL", "/bin/bash"),
+        ("LANG", "C.UTF-8"),
+    ];
+    let mut env = BTreeMap::from([("CODEX_HOME".to_owned(), format!("{HOME}/.codex"))]);
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let config = call
+        .config
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .filter(|(name, value)| is_name(name) && !value.is_null());
+    for (name, value) in config {
+        let text = value.as_str().map_or_else(|| value.to_string(), |text| text.replace('\0', ""));
+        env.entry(name.to_uppercase()).or_insert(text.clone());
+        env.insert(name.clone(), text);
+    }
+    env.extend(
+        access
+            .variable_secrets(&call.release)
+            .map(|secret| (secret.name.to_uppercase(), placeholder(&secret.name))),
+    );
+    let own = OWN_FOLDER.map(|name| (name, WORKSPACE));
+    env.extend(fixed.into_iter().chain(own).map(|(name, value)| (name.into(), value.into())));
+    json!({"args": [expanded(command)], "env": env, "cwd": WORKSPACE}).to_string()
+}

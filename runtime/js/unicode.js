@@ -1,0 +1,14 @@
+// Unicode properties in regular expressions, which the engine lacks, written out as ranges.
+
+import ranges from "generated:unicode";
+
+export const hasProperty = (text) => /\\[pP]\{/.test(text);
+
+export function withRanges(pattern) {
+  let inClass = false;
+  return pattern.replace(/\\([pP])\{(?:\w+=)?(\w+)\}|\\.|[[\]]/gs, (found, letter, name) => {
+    if (found === "[" || found === "]") inClass = found === "[";
+    if (!ranges[name] || (inClass && letter === "P")) return found;
+    return inClass ? ranges[name] : `[${letter === "P" ? "^" : ""}${ranges[name]}]`;
+  });
+}

@@ -1,0 +1,1 @@
+"""POSIX `awk`. A program is translated into Python."""

@@ -1,0 +1,41 @@
+"""The component of Python and of the shell. Importing this module makes the snapshot that each process starts from."""
+
+import gc
+import json
+
+from _skillhost import snapshot
+
+snapshot.compile_libraries()
+
+from _skillhost import system  # noqa: E402
+
+system.install()
+
+from _skillhost import host, launch, network, processes, threads  # noqa: E402
+from _skillhost.commands.interpreters import Replace  # noqa: E402
+from _skillhost.shell import programs  # noqa: E402
+
+network.install()
+processes.install()
+threads.install()
+snapshot.preload()
+# The collector would otherwise write to every page of the snapshot, and so copy it.
+gc.collect()
+gc.freeze()
+
+
+def shell(args: list[str]) -> int:
+    try:
+        return programs.main(args)
+    except Replace as python:
+        launch.enter(python.env, ".")
+        return launch.python(python.arguments)
+
+
+class Tool:
+    def call(self, name: str, start: str) -> str:
+        fields = json.loads(start)
+        launch.enter(fields["env"], fields["cwd"])
+        main = shell if name == "shell" else launch.python
+        host.process.exit(launch.run_to_end(lambda: main(fields["args"])))
+        return ""
