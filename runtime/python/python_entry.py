@@ -7,13 +7,13 @@ from _skillhost import snapshot
 
 snapshot.compile_libraries()
 
-from _skillhost import system  # noqa: E402
+from _skillhost import system
 
 system.install()
 
-from _skillhost import host, launch, network, processes, threads  # noqa: E402
-from _skillhost.commands.interpreters import Replace  # noqa: E402
-from _skillhost.shell import programs  # noqa: E402
+from _skillhost import host, launch, network, processes, threads
+from _skillhost.commands.interpreters import Replace
+from _skillhost.shell import programs
 
 network.install()
 processes.install()

@@ -36,6 +36,8 @@ def enter(env: dict[str, str], cwd: str) -> None:
 def _search_first(folder: str) -> None:
     folders = [folder, *filter(None, os.environ.get("PYTHONPATH", "").split(":"))]
     sys.path[:0] = folders
+    # Agents often run a script that imports from its bundle's root.
+    sys.path.append("/workspace")
     own = {name.removesuffix(".py") for folder in folders if os.path.isdir(folder or ".") for name in _modules(folder)}
     shadowed = (own & sys.modules.keys()) - _AT_START - {"__main__"}
     for name in [name for name in sys.modules if name.partition(".")[0] in shadowed] if shadowed else ():
@@ -140,7 +142,7 @@ def run_to_end(main: Callable[[], int]) -> int:
     atexit._run_exitfuncs()
     vars(sys.modules["__main__"]).clear()
     left_open = [file for file in gc.get_objects() if type(file) in (io.TextIOWrapper, io.BufferedWriter)]
-    for file in (*left_open, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+    for file in filter(None, (*left_open, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
         try:
             with contextlib.suppress(ValueError, AttributeError):
                 file.flush()

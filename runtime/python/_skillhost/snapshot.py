@@ -23,7 +23,7 @@ email.message email.utils encodings.cp437 encodings.idna encodings.latin_1 encod
 fnmatch fractions glob gzip hashlib hmac html.parser logging math mimetypes pathlib platform pprint random runpy
 secrets shlex shutil sqlite3 statistics string tempfile textwrap traceback typing unicodedata urllib.request uuid
 xml.dom.minidom xml.etree.ElementTree zipfile zoneinfo _strptime _colorize
-bs4 click dateutil.parser dotenv httpx openpyxl pypdf requests rich.console rich.table yaml""".split()
+bs4 click dateutil.parser dotenv httpx openpyxl pypdf requests rich.console rich.table yaml"""
 
 _code: dict[str, bytes] = {}
 
@@ -71,7 +71,7 @@ def compile_libraries() -> None:
 
 
 def preload() -> None:
-    for name in _PRELOADED:
+    for name in _PRELOADED.split():
         import_module(name)
     sys.path[:] = [STANDARD, PACKAGES, ADDED]
     sys.path_importer_cache.clear()

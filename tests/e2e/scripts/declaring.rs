@@ -83,7 +83,7 @@ async fn without_the_permission_or_the_runtime_only_the_instructions_work() {
         json!({"action": "grant", "permissions": ["scripts"], "scope": "user:ann"}),
     );
 
-    world.host.user("ann").grant(&id, &[parse("scripts")], &Default::default()).await.unwrap();
+    world.host.user("ann").consent(&id, &[parse("scripts")], &Default::default()).await.unwrap();
     remedied(run().await, Unavailable, json!({"action": "install_runtime"}));
     refused(world.operator.export_runtime().await, Unavailable, "no interpreters");
 }

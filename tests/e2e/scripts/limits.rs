@@ -1,7 +1,5 @@
 //! No script outlasts or outgrows its call.
 
-use std::sync::Arc;
-
 use skillhost::{Allowance, BeforeCall, Decision, PendingCall};
 
 use crate::support::*;
@@ -135,7 +133,7 @@ struct AskFirst;
 
 #[skillhost::async_trait]
 impl BeforeCall for AskFirst {
-    async fn check(&self, call: &PendingCall<'_>) -> Result<Decision> {
+    async fn before_call(&self, call: &PendingCall<'_>) -> Result<Decision> {
         Ok(if call.input["command"] == "echo risky" {
             Decision::Ask("it is risky".into())
         } else {
@@ -147,7 +145,7 @@ impl BeforeCall for AskFirst {
 #[tokio::test]
 async fn a_run_takes_the_path_of_every_call() {
     let world = World::scripted("").await;
-    let host = world.second_host().before_call(Arc::new(AskFirst)).open().await.unwrap();
+    let host = world.second_host().before_call(AskFirst).open().await.unwrap();
     let risky = || command(TOOLBOX, ann(), "echo risky");
     refused(host.call(risky()).await, ApprovalRequired, "risky");
     let request = world.operator.approvals().await.unwrap().remove(0).id;

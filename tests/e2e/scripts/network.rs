@@ -80,7 +80,7 @@ async fn no_request_leaves_without_a_grant() {
     // An admin can add an origin that the bundle does not name, and a user cannot.
     let (id, undeclared) = (parse("local/tides"), [parse("http:https://example.com")]);
     refused(
-        world.host.user("ann").grant(&id, &undeclared, &Default::default()).await,
+        world.host.user("ann").consent(&id, &undeclared, &Default::default()).await,
         Denied,
         "does not declare",
     );

@@ -22,7 +22,7 @@ async fn attachments_come_in_and_changed_files_go_out_and_both_last() {
     let result =
         world.host.call(command(TOOLBOX, ann(), line).attach(file("in.txt", "one"))).await.unwrap();
     assert_eq!(names(&result), ["cities.csv", "out_x.txt", "x.txt"]);
-    assert_eq!(world.operator.artifact(result.artifacts[1].digest).await.unwrap().1, b"ONE");
+    assert_eq!(world.work().artifact(result.artifacts[1].digest).await.unwrap().1, b"ONE");
     assert_eq!(result.artifacts[0].media_type, "text/csv");
 
     let later = world.sh("cat in.txt out/x.txt; tail -1 data/cities.csv; ls -A out ~ /tmp; mv in.txt moved.txt; rm -r a data").await.unwrap();
@@ -179,7 +179,7 @@ async fn a_job_that_is_run_again_repeats_no_request_and_no_change() {
     world.crash_worker_when(async || gate.arrivals() == 1).await;
     gate.open();
     world.drain().await;
-    assert_eq!(world.last_job().await.status, skillhost::JobStatus::Done);
+    assert_eq!(world.last_job().await.status, skillhost::JobStatus::Completed);
 
     let mut once = NewSchedule::new(parse("acme/sh"), When::At(Timestamp::now()), ann());
     once.input = json!({"command": "echo y >> log"});

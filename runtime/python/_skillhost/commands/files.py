@@ -185,8 +185,17 @@ def _ln(args: list[str]) -> None:
 
 
 COMMANDS: dict[str, Main] = {
-    **{"basename": _basename, "du": _du, "file": _file, "ln": _ln, "ls": _ls, "mkdir": _mkdir, "mktemp": _mktemp},
-    **{"realpath": _realpath, "rm": _rm, "stat": _stat, "touch": _touch},
+    "basename": _basename,
+    "du": _du,
+    "file": _file,
+    "ln": _ln,
+    "ls": _ls,
+    "mkdir": _mkdir,
+    "mktemp": _mktemp,
+    "realpath": _realpath,
+    "rm": _rm,
+    "stat": _stat,
+    "touch": _touch,
     **dict.fromkeys(("chmod", "chown"), lambda args: for_each([it for it in args[1:] if it[0] != "-"][-1:], os.stat)),
     "cp": _transfer(_copy),
     "dirname": lambda args: print_lines(

@@ -56,6 +56,10 @@ class _Search:
         add = self.batches[-1][1].append
         return lambda path: not add(path)
 
+    def _prune(self, path: str) -> bool:
+        self._pruned.add(path)
+        return True
+
     def _primary(self, word: str) -> _Test:
         self._has_action |= word in ("-print", "-print0", "-printf", "-exec", "-delete")
         self._is_depth_first |= word in ("-depth", "-delete")
@@ -65,7 +69,7 @@ class _Search:
             "-print0": lambda path: _printed("%p\0", path),
             "-empty": lambda path: not (os.listdir(path) if os.path.isdir(path) else os.path.getsize(path)),
             "-delete": lambda path: (os.rmdir if os.path.isdir(path) else os.remove)(path) is None,
-            "-prune": lambda path: not self._pruned.add(path),
+            "-prune": self._prune,
             "-quit": lambda path: vars(self).update(_has_quit=True),
         }
         if word in plain:
@@ -123,4 +127,5 @@ def find(args: list[str]) -> int:
     roots = list(itertools.takewhile(lambda arg: arg[:1] not in ("-", "(", "!"), args))
     search = _Search(args[len(roots) :])
     for_each(roots or ["."], search.walk)
-    return int(any([context().run(command + paths, None, {}) for command, paths in search.batches if paths]))
+    statuses = [context().run(command + paths, None, {}) for command, paths in search.batches if paths]
+    return int(any(statuses))

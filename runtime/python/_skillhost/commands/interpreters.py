@@ -106,5 +106,10 @@ def _npm(args: list[str]) -> int:
 
 COMMANDS: dict[str, Main] = {
     **{name: _node(name) for name in ("bun", "node", "ts-node", "tsx")},
-    **{"python": _python, "python3": _python, "uv": _uv, "npx": _npx, "bunx": _npx, "npm": _npm},
+    "python": _python,
+    "python3": _python,
+    "uv": _uv,
+    "npx": _npx,
+    "bunx": _npx,
+    "npm": _npm,
 }

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
@@ -29,7 +29,7 @@ def _values(text: str) -> Iterator[Any]:
 
 def _named(args: list[str]) -> tuple[dict[str, Any], list[str]]:
     """Takes out the options that have two values."""
-    readers = {
+    readers: dict[str, Callable[[str], Any]] = {
         "--arg": str,
         "--argjson": json.loads,
         "--rawfile": lambda path: decode(read(path)),

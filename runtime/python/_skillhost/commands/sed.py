@@ -76,7 +76,7 @@ class _Parser:
             is_by_line = "m" in flags.lower()
             translated = patterns.from_posix(text, self._is_extended, r"\\[nrtx\\]", "$" if is_by_line else "\\Z")
             self._last_regex = re.compile(
-                translated, (re.I if "i" in flags.lower() else 0) | (re.M if is_by_line else re.S)
+                translated, (re.IGNORECASE if "i" in flags.lower() else 0) | (re.MULTILINE if is_by_line else re.DOTALL)
             )
         return self._last_regex
 

@@ -44,7 +44,8 @@ def _xargs(args: list[str]) -> int:
         "r" not in options and not mark
     )
     lines = ([word.replace(mark, group[0]) for word in command] if mark else command + group for group in groups)
-    return 123 * any([context().run(line, None, {0: Stream()}) for line in lines])
+    statuses = [context().run(line, None, {0: Stream()}) for line in lines]
+    return 123 * any(statuses)
 
 
 def _timeout(args: list[str]) -> int:
@@ -62,7 +63,12 @@ def _uname(args: list[str]) -> None:
 
 
 COMMANDS: dict[str, Main] = {
-    **{"env": _env, "printenv": _printenv, "sleep": _sleep, "timeout": _timeout, "uname": _uname, "xargs": _xargs},
+    "env": _env,
+    "printenv": _printenv,
+    "sleep": _sleep,
+    "timeout": _timeout,
+    "uname": _uname,
+    "xargs": _xargs,
     **dict.fromkeys(("clear", "sync"), lambda args: 0),
     "hostname": lambda args: print("localhost"),
     "id": lambda args: print("user" if "n" in "".join(args) else "1000" if args else "uid=1000(user) gid=1000(user)"),

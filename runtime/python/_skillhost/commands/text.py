@@ -11,10 +11,17 @@ from ..streams import decode, encode, unescape
 from .options import Main, Options, contents, for_each, lines_of, print_lines, read, split_lines, write
 
 _CLASSES = {
-    **{"alnum": string.digits + string.ascii_letters, "alpha": string.ascii_letters, "digit": string.digits},
-    **{"lower": string.ascii_lowercase, "upper": string.ascii_uppercase, "punct": string.punctuation},
-    **{"space": string.whitespace, "blank": " \t", "xdigit": string.hexdigits},
-    **{"print": "".join(map(chr, range(32, 127))), "graph": "".join(map(chr, range(33, 127)))},
+    "alnum": string.digits + string.ascii_letters,
+    "alpha": string.ascii_letters,
+    "digit": string.digits,
+    "lower": string.ascii_lowercase,
+    "upper": string.ascii_uppercase,
+    "punct": string.punctuation,
+    "space": string.whitespace,
+    "blank": " \t",
+    "xdigit": string.hexdigits,
+    "print": "".join(map(chr, range(32, 127))),
+    "graph": "".join(map(chr, range(33, 127))),
     "cntrl": "".join(map(chr, [*range(32), 127])),
 }
 
@@ -192,8 +199,20 @@ def _cmp(args: list[str]) -> int:
 
 
 COMMANDS: dict[str, Main] = {
-    **{"cat": _cat, "cmp": _cmp, "column": _column, "comm": _comm, "cut": _cut, "diff": _diff, "fold": _fold},
-    **{"head": _ends(True), "tail": _ends(False), "nl": _nl, "paste": _paste, "tee": _tee, "tr": _tr, "wc": _wc},
+    "cat": _cat,
+    "cmp": _cmp,
+    "column": _column,
+    "comm": _comm,
+    "cut": _cut,
+    "diff": _diff,
+    "fold": _fold,
+    "head": _ends(True),
+    "tail": _ends(False),
+    "nl": _nl,
+    "paste": _paste,
+    "tee": _tee,
+    "tr": _tr,
+    "wc": _wc,
     "rev": lambda args: print_lines(line[::-1] for line in lines_of(args)),
     "tac": lambda args: print_lines(lines_of(args)[::-1]),
     # The next command of a pipeline starts only when this has ended.

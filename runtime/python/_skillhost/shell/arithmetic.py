@@ -23,9 +23,19 @@ def _divide(a: int, b: int) -> int:
 
 
 _BINARY: dict[str, Callable[[int, int], int]] = {
-    **{"|": operator.or_, "^": operator.xor, "&": operator.and_, "==": operator.eq, "!=": operator.ne},
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide},
+    "|": operator.or_,
+    "^": operator.xor,
+    "&": operator.and_,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
     "%": lambda a, b: a - _divide(a, b) * b,
     "**": lambda a, b: pow(a, abs(b), 2**64),
     "<<": lambda a, b: a << (b & 63),

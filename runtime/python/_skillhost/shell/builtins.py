@@ -43,8 +43,8 @@ def _popd(shell: Shell, args: list[str]) -> int:
 def set_options(options: set[str], args: list[str]) -> list[str] | None:
     """Returns the arguments after the options, unless there are none and no `--`."""
     while args and args[0][:1] in ("-", "+"):
-        sign, *letters = args.pop(0)
-        if letters in ([], ["-"]):
+        sign, letters = args[0][0], args.pop(0)[1:]
+        if letters in ("", "-"):
             return args
         for letter in letters:
             (options.add if sign == "-" else options.discard)(

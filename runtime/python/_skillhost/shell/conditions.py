@@ -32,7 +32,11 @@ NUMERIC: dict[str, Callable[[Any, Any], bool]] = {
 }
 BINARY: dict[str, Callable[[Any, Any], bool]] = {
     **NUMERIC,
-    **{"=": operator.eq, "==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt},
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
     "-nt": lambda a, b: _modified(a) > _modified(b),
     "-ot": lambda a, b: _modified(a) < _modified(b),
     "-ef": lambda a, b: os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b),

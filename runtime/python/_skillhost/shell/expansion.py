@@ -140,13 +140,13 @@ class Expander(ABC):
             return str({"?": state.status, "#": len(state.arguments) - 1, "$": 2, "-": f"{letters}hB"}[name])
         variable = state.find(name)
         if subscript in ("@", "*"):
-            return [variable.values[key] for key in variable.keys()] if variable else []
+            return [variable.values[key] for key in variable.ordered_keys()] if variable else []
         return variable.values.get(0 if subscript is None else key_of(state, name, subscript)) if variable else None
 
     def _indirect(self, parameter: Parameter, subscript: str | None) -> str | list[str] | None:
         if subscript in ("@", "*"):
             variable = self.state.find(parameter.name)
-            return [str(key) for key in variable.keys()] if variable else []
+            return [str(key) for key in variable.ordered_keys()] if variable else []
         if parameter.operator in ("@", "*") and not parameter.arguments[0]:
             return sorted({name for scope in self.state.scopes for name in scope if name.startswith(parameter.name)})
         name, bracket, inner = str(self._look_up(parameter.name, subscript) or "").partition("[")
@@ -192,7 +192,11 @@ class Expander(ABC):
     def _change(self, parameter: Parameter) -> Callable[[str], str]:
         operator, (first, *rest) = parameter.operator, parameter.arguments
         changes: dict[str, Callable[[str], str]] = {
-            **{"^^": str.upper, ",,": str.lower, "@U": str.upper, "@L": str.lower, "@Q": shlex.quote},
+            "^^": str.upper,
+            ",,": str.lower,
+            "@U": str.upper,
+            "@L": str.lower,
+            "@Q": shlex.quote,
             "^": lambda text: text[:1].upper() + text[1:],
             ",": lambda text: text[:1].lower() + text[1:],
         }

@@ -35,7 +35,7 @@ class Declaration(str):
 class Shell(Expander):
     """`start` runs a command that is not a function, and returns its status."""
 
-    def __init__(self, state: State, start: Callable[["Shell", list[str]], int]) -> None:
+    def __init__(self, state: State, start: Callable[[Shell, list[str]], int]) -> None:
         self.state, self.start = state, start
         #: Above zero within a condition, where a failure neither exits nor is trapped.
         self._testing = 0

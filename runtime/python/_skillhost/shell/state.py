@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -18,7 +19,7 @@ class Variable:
     #: Letters as `declare` takes them.
     flags: str = ""
 
-    def keys(self) -> list[Key]:
+    def ordered_keys(self) -> list[Key]:
         return list(self.values) if "A" in self.flags else sorted(self.values, key=int)
 
 
@@ -68,14 +69,14 @@ class State:
             return self.own(self.target(name)) if "n" in variable.flags else variable
         if name in ("FUNCNAME", "BASH_SOURCE"):
             return Variable(dict(enumerate(frame[name != "FUNCNAME"] for frame in self.frames)))
-        computed = {
+        computed: dict[str, Callable[[], object]] = {
             "RANDOM": lambda: random.randrange(32768),
             "SECONDS": lambda: int(time.time() - self.started),
             "EPOCHSECONDS": lambda: int(time.time()),
             "EPOCHREALTIME": lambda: f"{time.time():.6f}",
             "LINENO": lambda: self.line,
-        }.get(name)
-        return Variable({0: str(computed())}) if computed else None
+        }
+        return Variable({0: str(computed[name]())}) if name in computed else None
 
     def get(self, name: str, default: str = "") -> str:
         variable = self.find(name)

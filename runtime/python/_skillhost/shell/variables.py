@@ -30,8 +30,8 @@ def _show(shell: Shell, names: list[str], flags: str) -> int:
 def declare(shell: Shell, args: list[str], flags: str = "", is_local: bool = True) -> int:
     state, removed = shell.state, ""
     while args and args[0][:1] in ("-", "+"):
-        sign, *letters = args.pop(0)
-        flags, removed = (flags + "".join(letters), removed) if sign == "-" else (flags, removed + "".join(letters))
+        sign, letters = args[0][0], args.pop(0)[1:]
+        flags, removed = (flags + letters, removed) if sign == "-" else (flags, removed + letters)
     if not args or set(flags) & set("pfF"):
         return 0 if "x" in flags and "f" in flags else _show(shell, args, flags)
     if not is_local and flags == "xn":

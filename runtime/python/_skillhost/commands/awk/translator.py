@@ -15,15 +15,20 @@ _KEYWORDS = {"if", "else", "while", "for", "do", "in", "print", "printf", "retur
 #: Each function's result and arguments: a `n`umber, a `s`tring, a `r`egular expression, or any `v`alue.
 _FUNCTIONS = {
     **{name: (f"math.{name}", "nnn") for name in ("sin", "cos", "atan2", "exp", "log", "sqrt")},
-    **{"int": ("int", "nn"), "rand": ("random.random", "n"), "srand": ("random.seed", "nn"), "systime": ("r.now", "n")},
-    **{"tolower": ("str.lower", "ss"), "toupper": ("str.upper", "ss"), "substr": ("substr", "ssnn")},
-    **{"index": ("1 + str.find", "nss"), "match": ("r.match", "nsrv"), "sprintf": ("sprintf", "s")},
-    **{
-        "system": ("r.system", "ns"),
-        "close": ("r.close", "ns"),
-        "fflush": ("len", "ns"),
-        "strftime": ("r.strftime", "ssn"),
-    },
+    "int": ("int", "nn"),
+    "rand": ("random.random", "n"),
+    "srand": ("random.seed", "nn"),
+    "systime": ("r.now", "n"),
+    "tolower": ("str.lower", "ss"),
+    "toupper": ("str.upper", "ss"),
+    "substr": ("substr", "ssnn"),
+    "index": ("1 + str.find", "nss"),
+    "match": ("r.match", "nsrv"),
+    "sprintf": ("sprintf", "s"),
+    "system": ("r.system", "ns"),
+    "close": ("r.close", "ns"),
+    "fflush": ("len", "ns"),
+    "strftime": ("r.strftime", "ssn"),
 }
 
 
@@ -241,7 +246,8 @@ class Translator:
         items = self._list(")")
         whole = _Code("r.field(0)", "v", "r.set_field(0, \0)")
         if name in _FUNCTIONS:
-            function, (result, *kinds) = _FUNCTIONS[name]
+            function, kinds = _FUNCTIONS[name]
+            result, kinds = kinds[0], kinds[1:]
             self.arrays.update(item.source for item in items[2:] if name == "match")
             arguments = (item.as_kind(kind) for item, kind in zip(items, [*kinds, *"v" * len(items)], strict=False))
             return _Code(
