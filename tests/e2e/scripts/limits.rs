@@ -133,7 +133,7 @@ struct AskFirst;
 
 #[skillhost::async_trait]
 impl BeforeCall for AskFirst {
-    async fn before_call(&self, call: &PendingCall<'_>) -> Result<Decision> {
+    async fn before_call(&self, call: PendingCall<'_>) -> Result<Decision, Box<dyn std::error::Error + Send + Sync>> {
         Ok(if call.input["command"] == "echo risky" {
             Decision::Ask("it is risky".into())
         } else {
