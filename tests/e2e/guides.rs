@@ -12,6 +12,13 @@ fn follow(page: &str, from: &str, until: &str, registry: &str) -> String {
     let script: String =
         part.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
     let folder = tempfile::tempdir().unwrap();
+    let mut script = script.replace("registry.example.com", registry);
+    if script.contains("runtime install") {
+        // Building and compiling it a second time would take minutes.
+        share_compiled_code(&folder.path().join("home"));
+        let from_file = format!("runtime install {}", runtime_file().display());
+        script = script.replace("runtime install", &from_file);
+    }
     std::os::unix::fs::symlink(
         repository().join("skill-examples"),
         folder.path().join("skill-examples"),
@@ -23,10 +30,7 @@ fn follow(page: &str, from: &str, until: &str, registry: &str) -> String {
         Path::new(Cli::BINARY).parent().unwrap().display(),
         std::env::var("PATH").unwrap()
     );
-    shell
-        .args(["-exc", &script.replace("registry.example.com", registry)])
-        .current_dir(&folder)
-        .env("PATH", path);
+    shell.args(["-exc", &script]).current_dir(&folder).env("PATH", path);
     let output = shell
         .envs(binary.get_envs().map(|(name, value)| (name, value.unwrap_or_default())))
         .env_remove("SKILLHOST_DATABASE")
@@ -64,4 +68,9 @@ async fn shipping() {
 fn operators() {
     built("skill-examples/notes");
     assert!(page("operators", "").contains("Buy milk"));
+}
+
+#[test]
+fn scripts() {
+    assert!(page("scripts", "").contains("sales: 2050.5"));
 }

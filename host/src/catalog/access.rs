@@ -155,12 +155,17 @@ impl Access {
             .filter(|grant| grant.permission.covers(permission));
         let asked_since = release.asked_since(permission);
         let is_declared = release.manifest.declares(permission);
+        // An admin may give scripts any origin, before or after a version names it.
+        let is_open_ended =
+            matches!(permission, Permission::Http(_)) && release.manifest.has_scripts();
         grants.map(move |grant| {
             let objection = if grant.has_expired(self.now) {
                 Some("has expired")
             } else if !is_declared && !grant.is_admins() {
                 Some("is not an admin's, and this version does not declare it")
-            } else if asked_since.is_some_and(|since| grant.granted_at < since) {
+            } else if asked_since.is_some_and(|since| grant.granted_at < since)
+                && !(is_open_ended && grant.is_admins())
+            {
                 Some("is older than this version's asking for it")
             } else if data == Data::Personal && !grant.scope.speaks_for_user() {
                 Some("cannot open a user's own data")

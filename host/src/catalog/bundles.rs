@@ -14,16 +14,10 @@ pub(super) async fn upgrade(database: &Database) -> Result<()> {
         // A damaged row is reported when it is used, and must not keep the host from opening.
         let Ok(mut manifest) = serde_json::from_str::<Manifest>(&text) else { continue };
         if manifest.instructions.as_deref() == Some(SKILL_FILE) {
-            match scanned_files(database, &manifest).await {
-                Ok(files) => {
-                    let file = |path: &str| files.get(path).map(|bytes| &bytes[..]);
-                    manifest.take_scripts(&files);
-                    manifest
-                        .take_from_bundle(file(SKILL_FILE).unwrap_or_default(), file(OPENAI_FILE));
-                }
-                Err(error) if error.is_outage() => return Err(error),
-                Err(_) => {}
-            }
+            let files = scanned_files(database, &manifest).await?;
+            let file = |path: &str| files.get(path).map(|bytes| &bytes[..]);
+            manifest.take_scripts(&files);
+            manifest.take_from_bundle(file(SKILL_FILE).unwrap_or_default(), file(OPENAI_FILE));
         }
         upgraded.push(manifest);
     }
@@ -43,12 +37,15 @@ pub(super) async fn upgrade(database: &Database) -> Result<()> {
     tx.commit().await
 }
 
-/// All of a version's paths, with the content of those that matter.
+/// All of a version's paths, with the content of those that matter. A damaged file counts as empty.
 async fn scanned_files(database: &Database, manifest: &Manifest) -> Result<Files> {
     let mut files = Files::new();
     for file in storage::package_files::list(database, &manifest.id, &manifest.version).await? {
         let content = match is_scanned(&file.path) || file.path == OPENAI_FILE {
-            true => storage::package_files::blob(database, file.digest).await?,
+            true => match storage::package_files::blob(database, file.digest).await {
+                Err(error) if error.is_outage() => return Err(error),
+                content => content.unwrap_or_default(),
+            },
             false => Vec::new(),
         };
         files.insert(file.path, content.into());

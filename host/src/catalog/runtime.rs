@@ -56,8 +56,9 @@ impl InstalledRuntime {
         let load = || async {
             let mut files = unpack_library(&self.content(LIBRARY).await?.into())?;
             for wheel in &self.status.wheels {
-                let (_, unpacked) =
-                    read_wheel(self.content(&wheel_part(&wheel.name)).await?.into()).await?;
+                let content = self.content(&wheel_part(&wheel.name)).await?;
+                let unzip = tokio::task::spawn_blocking(move || Wheel::unzip(&content));
+                let unpacked = unzip.await.or_internal("reading a wheel")??;
                 files.extend(
                     unpacked
                         .into_iter()
@@ -79,7 +80,7 @@ impl InstalledRuntime {
     }
 }
 
-async fn read_wheel(content: Bytes) -> Result<(Wheel, Files)> {
+async fn read_wheel(content: Bytes) -> Result<Wheel> {
     tokio::task::spawn_blocking(move || Wheel::read(&content))
         .await
         .or_internal("reading a wheel")?
@@ -133,7 +134,7 @@ impl Runtimes {
                     PartRow { name: name.clone(), digest: Digest::of(content), wheel: None },
                     content,
                 ),
-                _ => (wheel_row(&read_wheel(content.clone()).await?.0), content),
+                _ => (wheel_row(&read_wheel(content.clone()).await?), content),
             });
         }
         unpack_library(&runtime.parts[LIBRARY])?;
@@ -157,7 +158,7 @@ impl Runtimes {
             InvalidPackage,
             "the wheel has the digest {digest}, and not the one that was given"
         );
-        let (wheel, _) = read_wheel(content.clone()).await?;
+        let wheel = read_wheel(content.clone()).await?;
         let mut edit = self.editor.edit(actor).await?;
         runtime_parts::put(&mut edit.tx, &wheel_row(&wheel), &content).await?;
         let detail = json!({"version": wheel.version, "digest": digest});

@@ -77,6 +77,7 @@ async fn files_and_output_are_bounded() {
         "python3 -c 'open(\"/tmp/hole\", \"w\").truncate(1 << 40)'",
         "python3 -c 'import os\nheld = []\nwhile True: held.append(open(\"/tmp/a\", \"wb\", 0)); os.remove(\"/tmp/a\"); held[-1].write(bytes(1 << 20))'",
         "node -e 'for (let n = 0; ; n++) fs.mkdirSync(`/tmp/${n}`)'",
+        "mkdir /tmp/a; python3 -c 'import os; open(\"/tmp/a/b\", \"w\").truncate(9 << 20); os.rename(\"/tmp/a\", \"a\")'",
     ] {
         assert!(
             world
@@ -95,16 +96,15 @@ async fn files_and_output_are_bounded() {
     let elsewhere =
         || command(TOOLBOX, caller(json!({"user": "ann", "conversation": "other"})), &fill(".big"));
     world.stdout(command(TOOLBOX, Caller::user("bob"), &fill(".big"))).await;
-    let mut small = elsewhere();
-    small.input = json!({"command": fill("/tmp/big")});
-    assert!(world.stderr(small).await.contains("No space left"));
+    assert!(world.stderr(elsewhere()).await.contains("No space left"));
+    world.stdout(command(TOOLBOX, ann(), &fill("/tmp/big"))).await;
     let attached =
         skillhost::Attachment::new("big.bin", "application/octet-stream", vec![0; 5 << 20])
             .unwrap();
     refused(
         world.host.call(command(TOOLBOX, ann(), "true").attach(attached)).await,
         OverBudget,
-        "8 MB",
+        "8 MB in all of one user's, so the attachments do not fit",
     );
     world.sh("rm big").await.unwrap();
     world.stdout(elsewhere()).await;
@@ -133,7 +133,10 @@ struct AskFirst;
 
 #[skillhost::async_trait]
 impl BeforeCall for AskFirst {
-    async fn before_call(&self, call: PendingCall<'_>) -> Result<Decision, Box<dyn std::error::Error + Send + Sync>> {
+    async fn before_call(
+        &self,
+        call: PendingCall<'_>,
+    ) -> Result<Decision, Box<dyn std::error::Error + Send + Sync>> {
         Ok(if call.input["command"] == "echo risky" {
             Decision::Ask("it is risky".into())
         } else {

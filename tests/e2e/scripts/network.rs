@@ -35,6 +35,10 @@ async fn world_with(declared: &Server) -> World {
 
 async fn echo() -> Server {
     Server::start(|head, body| {
+        if let Some((query, _)) = head.strip_prefix("GET /moved").and_then(|it| it.split_once(' '))
+        {
+            return Answer::redirect(301, &format!("/here{query}"));
+        }
         match head.split_once(" /to/").and_then(|(_, rest)| rest.split_once(' ')) {
             Some((port, _)) => Answer::redirect(302, &format!("http://127.0.0.1:{port}/landed")),
             None => Answer::ok([head.as_bytes(), body].concat()),
@@ -92,6 +96,10 @@ async fn no_request_leaves_without_a_grant() {
         );
     }
     assert!(world.runs().await[0].origins.contains(&other.origin));
+
+    // It still counts once a later version names it.
+    world.import_bundle("tides", &[("a.sh", &format!("curl {}", other.origin))]).await;
+    world.stdout(tides(&other.origin, CLIENTS[0])).await;
 }
 
 #[tokio::test]
@@ -118,7 +126,7 @@ async fn a_key_reaches_its_origin_and_never_the_script() {
             "{client}"
         );
         assert!(
-            said.contains("x-key: [secret]") && !said.contains("stays-outside"),
+            said.contains("x-key: skillhost-placeholder-") && !said.contains("stays-outside"),
             "{client}: {said}"
         );
         world.stdout(tides(&other.url("/?key=$TIDES_KEY"), client)).await;
@@ -139,6 +147,18 @@ async fn a_key_reaches_its_origin_and_never_the_script() {
         said.contains("TIDES_KEY=skillhost-placeholder-")
             && said.contains("\r\n\r\nskillhost-placeholder-")
     );
+
+    // The server would read the key's start as the end of the escape.
+    world
+        .stdout(tides(&own.url("/?a=%4$TIDES_KEY"), r#"curl -s -H "X: \\u00$TIDES_KEY" $URL"#))
+        .await;
+    assert!(
+        own.last().contains("?a=%4") && !own.last().contains("stays-outside"),
+        "{}",
+        own.last()
+    );
+    world.stdout(tides(&own.url("/moved?key=$TIDES_KEY"), "curl -sL $URL")).await;
+    assert!(own.last().starts_with("GET /here?key=k3y%2Fthat"), "{}", own.last());
 
     world
         .host

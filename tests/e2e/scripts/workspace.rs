@@ -37,6 +37,9 @@ async fn attachments_come_in_and_changed_files_go_out_and_both_last() {
         "one4\nSKILL.md\ndata\nmoved.txt\nout\nscripts\n"
     );
 
+    world.sh(r#"python3 -c 'import os; os.utime("moved.txt", (9, 9))'"#).await.unwrap();
+    assert_eq!(world.stdout(command(TOOLBOX, ann(), "stat -c %Y moved.txt")).await, "9\n");
+
     let many = world.sh("for n in {1..101}; do echo $n > $n.txt; done").await.unwrap();
     assert!(
         many.artifacts.len() == 100
@@ -72,6 +75,7 @@ async fn nobody_else_sees_a_workspace_and_no_path_leads_out_of_one() {
         json!({"user": "ann", "conversation": "c1"}),
         json!({"user": "ann", "org": "a", "conversation": "c2"}),
         json!({"user": "ann", "org": "a", "conversation": "c1", "group": "g"}),
+        json!({"user": "ann", "org": "a", "conversation": "c1", "scene": "group_chat"}),
         json!({}),
     ] {
         assert_eq!(
@@ -80,6 +84,10 @@ async fn nobody_else_sees_a_workspace_and_no_path_leads_out_of_one() {
             "{other}"
         );
     }
+
+    let through = |agent: &str| caller(json!({"user": "cy", "agent": agent}));
+    world.stdout(command(TOOLBOX, through("one"), leave)).await;
+    assert_eq!(world.stdout(command(TOOLBOX, through("two"), search)).await, "0\n");
 
     assert_eq!(
         world.stdout(command(TOOLBOX, ann(), "ls ../../..")).await,

@@ -104,7 +104,12 @@ function versions({ id, versions }) {
 export async function skill(id) {
   const details = await get(skillPath(id));
   const { manifest: { tools, limits, scopes, secrets }, reason } = details;
-  const secret = ([name, { origin }]) =>
+  // The origin of a key that scripts read comes with its value, and not from the manifest.
+  const destinations = [
+    ...Object.entries(secrets).map(([name, { origin }]) => ({ name, origin })),
+    ...new Map(details.secrets.filter((it) => !Object.hasOwn(secrets, it.name)).map((it) => [`${it.name} ${it.origin}`, it])).values(),
+  ];
+  const secret = ({ name, origin }) =>
     h("div", code(name), ` for ${origin} `, !details.secrets.some((it) => it.name === name) && badge("missing"));
   return [
     heading([id, badge(details.status)], details.description, lifecycle(details)),
@@ -115,7 +120,7 @@ export async function skill(id) {
       Scenes: scopes.join(", "),
       Limits: details.manifest.component && `${limits.timeout_ms} ms, ${limits.memory_mb} MB, ${limits.fuel.toLocaleString()} fuel`,
       Tools: tools.length ? tools.map((tool) => h("div", code(tool.name), " ", tool.description)) : null,
-      Secrets: Object.keys(secrets).length ? Object.entries(secrets).map(secret) : null,
+      Secrets: destinations.length ? destinations.map(secret) : null,
     })),
     grants(details),
     bindings(details),

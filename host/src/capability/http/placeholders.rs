@@ -33,7 +33,8 @@ pub(super) async fn fill(
             super::oauth::value(granted, &call.services.shutdown, stored).await?;
         let (placeholder, secret) = (placeholder(&stored.name), secret.expose_secret());
         // Even if this request lacks the placeholder, as it may fetch what an earlier one left there.
-        scrubber.add(secret)?;
+        // An echo becomes the placeholder again, so that a redirect or a link to the next page works.
+        scrubber.add(secret, &placeholder)?;
         request.headers_mut().remove(header::RANGE);
 
         for value in request.headers_mut().values_mut() {
@@ -47,23 +48,38 @@ pub(super) async fn fill(
         }
         let (url, escaped) = (request.url_mut(), utf8_percent_encode(secret, RESERVED).to_string());
         // Telegram's keys hold a colon, which it wants as it is in a path.
-        let path = url.path().replace(&placeholder, &escaped.replace("%3A", ":"));
-        let query = url.query().map(|query| query.replace(&placeholder, &escaped));
+        let path = swap(url.path(), &placeholder, &escaped.replace("%3A", ":"));
+        let query = url.query().map(|query| swap(query, &placeholder, &escaped));
         url.set_path(&path);
         url.set_query(query.as_deref());
     }
     Ok(())
 }
 
+/// Not within an escape such as `%4` or `\u00`: the server would take the secret's start for the rest of that, and echo
+/// what the scrubber cannot know.
+fn swap(text: &str, placeholder: &str, secret: &str) -> String {
+    let mut parts = text.split(placeholder);
+    let mut before = parts.next().unwrap_or_default();
+    let mut swapped = before.to_owned();
+    for after in parts {
+        let ends_with = |mark, reach| before.chars().rev().take(reach).any(|c| c == mark);
+        swapped += if ends_with('%', 2) || ends_with('\\', 5) { placeholder } else { secret };
+        swapped += after;
+        before = after;
+    }
+    swapped
+}
+
 /// Basic authentication hides the placeholder in base64.
 fn fill_header(value: &str, placeholder: &str, secret: &str) -> Option<String> {
     if value.contains(placeholder) {
-        return Some(value.replace(placeholder, secret));
+        return Some(swap(value, placeholder, secret));
     }
     let (scheme, encoded) =
         value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
     let credentials = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
     let filled =
-        credentials.contains(placeholder).then(|| credentials.replace(placeholder, secret))?;
+        credentials.contains(placeholder).then(|| swap(&credentials, placeholder, secret))?;
     Some(format!("{scheme} {}", BASE64_STANDARD.encode(filled)))
 }

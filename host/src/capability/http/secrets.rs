@@ -13,7 +13,7 @@ use crate::capability::services::Granted;
 use crate::storage::secrets::SecretRow;
 use crate::types::{ErrorCode, OrInternal, Origin, Permission, Result};
 
-const BLANK: &[u8] = b"[secret]";
+const BLANK: &str = "[secret]";
 /// What must be escaped to stand anywhere in a URL.
 pub(super) const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -54,7 +54,7 @@ pub(super) async fn attach(
             sent => sent?,
         };
         let (Sent::Plain(secret) | Sent::AccessToken(secret)) = &sent;
-        scrubber.add(secret.expose_secret())?;
+        scrubber.add(secret.expose_secret(), BLANK)?;
         let value = format!("{}{}", declared.prefix, secret.expose_secret());
 
         if let Some(header) = &declared.header {
@@ -90,11 +90,13 @@ pub(super) async fn attach(
 #[derive(Default)]
 pub(super) struct Scrubber {
     spellings: Vec<String>,
+    /// What takes the place of each.
+    blanks: Vec<String>,
     finder: Option<AhoCorasick>,
 }
 
 impl Scrubber {
-    pub fn add(&mut self, secret: &str) -> Result<()> {
+    pub fn add(&mut self, secret: &str, blank: &str) -> Result<()> {
         let json = serde_json::json!(secret).to_string();
         let json = &json[1..json.len() - 1];
         self.spellings.extend([
@@ -115,6 +117,7 @@ impl Scrubber {
                     .extend([BASE64_STANDARD.encode(whole), BASE64_URL_SAFE.encode(whole)]);
             }
         }
+        self.blanks.resize(self.spellings.len(), blank.into());
         let finder = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
             .ascii_case_insensitive(true)
@@ -129,7 +132,7 @@ impl Scrubber {
 
     pub fn bytes(&self, bytes: Vec<u8>) -> Vec<u8> {
         let Some(finder) = &self.finder else { return bytes };
-        finder.replace_all_bytes(&bytes, &vec![BLANK; self.spellings.len()])
+        finder.replace_all_bytes(&bytes, &self.blanks)
     }
 
     pub fn text(&self, bytes: &[u8]) -> String {
@@ -145,7 +148,7 @@ mod tests {
     fn common_spellings_of_a_secret_are_blanked() {
         let secret = "k3y/with \"odd\"+chars";
         let mut scrubber = Scrubber::default();
-        scrubber.add(secret).unwrap();
+        scrubber.add(secret, BLANK).unwrap();
         let base64 =
             ["", "a", "ab"].map(|before| BASE64_STANDARD.encode(format!("{before}{secret}!")));
         let others = [

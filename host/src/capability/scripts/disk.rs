@@ -2,27 +2,46 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use regex::Regex;
 
 use super::file::{Charge, Content, Errno, File, OVERHEAD, Room, Source};
 use crate::package::Files;
+use crate::types::MIB;
 
 pub(super) const WORKSPACE: &str = "/workspace";
 pub(super) const HOME: &str = "/home/user";
 pub(super) const TEMPORARY: &str = "/tmp";
 const MAX_PATH: usize = 1024;
+const MAX_NAME: usize = 255;
+const MAX_TEMPORARY: u64 = 128 * MIB as u64;
 
 #[derive(Clone)]
 pub(super) enum Node {
-    Folder(#[expect(dead_code, reason = "it is held for its drop")] Option<Arc<Charge>>),
+    Folder(Option<Arc<Charge>>),
     File(Arc<File>),
+}
+
+impl Node {
+    /// What it counts against a quota.
+    pub fn cost(&self) -> u64 {
+        OVERHEAD + if let Self::File(file) = self { file.size() } else { 0 }
+    }
+
+    fn charge_to(&mut self, room: &Arc<Room>) {
+        let charge = Charge::existing(room, self.cost());
+        match self {
+            Self::Folder(own) => *own = Some(charge.into()),
+            Self::File(file) => file.set_charge(charge),
+        }
+    }
 }
 
 pub(super) struct Status {
@@ -43,8 +62,9 @@ pub(super) enum Mode {
     Replace,
 }
 
+/// It gives none for a file that is gone.
 pub(super) type Loader =
-    Box<dyn Fn(Source) -> BoxFuture<'static, crate::Result<Bytes>> + Send + Sync>;
+    Box<dyn Fn(Source) -> BoxFuture<'static, crate::Result<Option<Bytes>>> + Send + Sync>;
 
 /// The times that files get.
 pub(super) enum Clock {
@@ -61,7 +81,9 @@ pub(super) struct Disk {
     /// What the skill is called in a path such as `~/.claude/skills/NAME`.
     names: [String; 2],
     writable: &'static [&'static str],
+    /// For all but `/tmp`.
     pub room: Arc<Room>,
+    temporary_room: Arc<Room>,
     last_id: AtomicU64,
     clock: Clock,
     loader: Loader,
@@ -73,6 +95,24 @@ pub(super) fn is_under(path: &str, folder: &str) -> bool {
 
 fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
+/// Whether instructions write this name for their own folder, as they do `{baseDir}`.
+fn is_placeholder(name: &str) -> bool {
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)^[{<]+(base|skill)[_-]?(dir|directory|root|path)[>}]+$")
+            .expect("the pattern is a constant")
+    });
+    name.starts_with(['{', '<']) && PLACEHOLDER.is_match(name)
+}
+
+/// Whether agents keep their skills in it. One that a script may make for its own ends, such as `/tmp/build/skills`, does not count.
+fn is_skills_folder(path: &str) -> bool {
+    let outer = path.strip_suffix("/skills").or(parent(path).strip_suffix("/skills"));
+    outer.is_some_and(|outer| match outer.strip_prefix(WORKSPACE) {
+        Some(inner) => inner.is_empty() || inner.starts_with("/."),
+        None => !is_under(path, TEMPORARY),
+    })
 }
 
 /// The entries whose paths are under `folder`.
@@ -101,7 +141,12 @@ impl Disk {
         let folders = ["", "/dev", "/home", HOME, TEMPORARY, "/usr", WORKSPACE];
         let nodes =
             Mutex::new(folders.into_iter().map(|path| (path.into(), Node::Folder(None))).collect());
-        Self { nodes, library, names, writable, room, last_id: AtomicU64::new(0), clock, loader }
+        let (temporary_room, last_id) = (Room::new(MAX_TEMPORARY), AtomicU64::new(0));
+        Self { nodes, library, names, writable, room, temporary_room, last_id, clock, loader }
+    }
+
+    fn room_for(&self, path: &str) -> &Arc<Room> {
+        if is_under(path, TEMPORARY) { &self.temporary_room } else { &self.room }
     }
 
     pub fn now(&self) -> i64 {
@@ -144,7 +189,7 @@ impl Disk {
 
     /// The one spelling of a path, which is empty for the root. `..` stops at the root.
     pub fn resolve(&self, path: &str) -> Result<String, Errno> {
-        if path.len() > MAX_PATH {
+        if path.len() > MAX_PATH || path.split('/').any(|name| name.len() > MAX_NAME) {
             return Err(Errno::NameTooLong);
         } else if path.contains('\0') {
             return Err(Errno::Invalid);
@@ -155,12 +200,10 @@ impl Disk {
                 real.truncate(parent(&real).len());
                 continue;
             }
-            let is_among_skills = real.ends_with("/skills") || parent(&real).ends_with("/skills");
+            let is_alias = is_placeholder(part)
+                || self.names.iter().any(|name| name == part) && is_skills_folder(&real);
             real = format!("{real}/{part}");
-            if is_among_skills
-                && self.names.iter().any(|name| name == part)
-                && !self.nodes.lock().contains_key(&real)
-            {
+            if is_alias && !self.nodes.lock().contains_key(&real) {
                 real = WORKSPACE.into();
             } else if real == "/bin" || real == "/usr/local/bin" {
                 real = "/usr/bin".into();
@@ -240,7 +283,7 @@ impl Disk {
                 let file = self.new_file(
                     Content::Written(Vec::new()),
                     self.now(),
-                    Charge::new(&self.room, OVERHEAD)?,
+                    Charge::new(self.room_for(path), OVERHEAD)?,
                 );
                 self.nodes.lock().insert(path.into(), Node::File(file.clone()));
                 return Ok(file);
@@ -262,7 +305,11 @@ impl Disk {
 
     pub async fn load(&self, file: &File) -> crate::Result<()> {
         if let Some(source) = file.source() {
-            file.fill((self.loader)(source).await?);
+            let content = (self.loader)(source).await?;
+            let content = content.filter(|content| content.len() as u64 == file.size());
+            file.fill(content.ok_or_else(|| {
+                err!(Conflict, "another run has changed a file of the workspace").retryable()
+            })?);
         }
         Ok(())
     }
@@ -280,7 +327,7 @@ impl Disk {
             return Err(Errno::Exist);
         }
         self.check_new(path)?;
-        let folder = Node::Folder(Some(Charge::new(&self.room, OVERHEAD)?.into()));
+        let folder = Node::Folder(Some(Charge::new(self.room_for(path), OVERHEAD)?.into()));
         self.nodes.lock().insert(path.into(), folder);
         Ok(())
     }
@@ -314,16 +361,23 @@ impl Disk {
             }
             _ => {}
         }
-        for path in inner.into_iter().chain([from.into()]) {
-            let moved =
-                nodes.remove(&path).map(|node| (format!("{to}{}", &path[from.len()..]), node));
-            nodes.extend(moved);
+        let paths = || inner.iter().map(String::as_str).chain([from]);
+        let other_room = Some(self.room_for(to)).filter(|it| !Arc::ptr_eq(it, self.room_for(from)));
+        if let Some(room) = other_room {
+            Charge::new(room, paths().map(|path| nodes[path].cost()).sum())?;
+        }
+        for path in paths() {
+            let Some(mut node) = nodes.remove(path) else { continue };
+            other_room.into_iter().for_each(|room| node.charge_to(room));
+            nodes.insert(format!("{to}{}", &path[from.len()..]), node);
         }
         Ok(())
     }
 }
 
 impl Status {
+    pub const DEVICE: Self = Self { is_folder: false, size: 0, modified: 0, id: 0 };
+
     pub fn of(file: &File) -> Self {
         Self { is_folder: false, size: file.size(), modified: file.modified(), id: file.id }
     }

@@ -1,9 +1,7 @@
 //! What the first process of a run starts with.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use super::disk::{HOME, TEMPORARY, WORKSPACE};
@@ -26,20 +24,6 @@ const OWN_FOLDER: [&str; 8] = [
 /// What a script has in a secret's place. It needs no escaping in a URL or a header, and none is the start of another.
 pub(in crate::capability) fn placeholder(name: &str) -> String {
     format!("skillhost-placeholder-{:.16}", Digest::of(name.as_bytes()).hex())
-}
-
-/// With the placeholders that instructions write for their folder filled in.
-fn expanded(command: &str) -> String {
-    static FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-        let name = "(?i:base|skill)[_-]?(?i:dir|directory|root|path)";
-        Regex::new(&format!(r"\$\{{\w+\}}|\{{\{{{name}\}}\}}|\{{baseDir\}}|[{{<]{name}[>}}](/)"))
-            .expect("the pattern is a constant")
-    });
-    let fill = |found: &Captures| match found[0].starts_with('$') {
-        true => found[0].to_owned(),
-        false => format!("{WORKSPACE}{}", found.get(1).map_or("", |slash| slash.as_str())),
-    };
-    FOLDER.replace_all(&command.replace("\r\n", "\n"), fill).into()
 }
 
 /// As `process.spawn` takes it.
@@ -75,5 +59,5 @@ pub(super) fn start(call: &Invocation, access: &Access, command: &str) -> String
     );
     let own = OWN_FOLDER.map(|name| (name, WORKSPACE));
     env.extend(fixed.into_iter().chain(own).map(|(name, value)| (name.into(), value.into())));
-    json!({"args": [expanded(command)], "env": env, "cwd": WORKSPACE}).to_string()
+    json!({"args": [command.replace("\r\n", "\n")], "env": env, "cwd": WORKSPACE}).to_string()
 }

@@ -1,4 +1,4 @@
-//! One file of a run, and the room that all of them share.
+//! One file of a run, and the room that files share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -14,13 +14,17 @@ use crate::types::{Digest, KIB};
 pub(super) const OVERHEAD: u64 = 16 * KIB as u64;
 
 pub(super) struct Room {
-    pub limit: u64,
+    limit: u64,
     used: AtomicU64,
 }
 
 impl Room {
     pub fn new(limit: u64) -> Arc<Self> {
         Arc::new(Self { limit, used: AtomicU64::new(0) })
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.used.load(Relaxed) > self.limit
     }
 }
 
@@ -101,6 +105,10 @@ impl File {
 
     pub fn fill(&self, bytes: Bytes) {
         self.state.lock().content = Content::Loaded(bytes);
+    }
+
+    pub fn set_charge(&self, charge: Charge) {
+        self.state.lock().charge = charge;
     }
 
     pub fn is_written(&self) -> bool {

@@ -113,13 +113,15 @@ impl View<'_> {
         Ok(match opened {
             Opened::Folder(path) => self.process()?.disk.status(path)?,
             Opened::File { file, .. } => Status::of(file),
-            Opened::Device(_) => Status { is_folder: false, size: 0, modified: 0, id: 0 },
+            Opened::Device(_) => Status::DEVICE,
         })
     }
 
     fn status_at(&self, handle: &Handle, path: &str) -> FsResult<Status> {
         let (disk, path) = self.at(handle, path)?;
-        self.device(&path)?.map_or_else(|| Ok(disk.status(&path)?), |device| self.status(&device))
+        // Opening standard input would use it up.
+        let is_device = path == "/dev/stdin" || self.device(&path)?.is_some();
+        Ok(if is_device { Status::DEVICE } else { disk.status(&path)? })
     }
 
     fn stream(&self, handle: &Handle, offset: Option<u64>) -> FsResult<Stream> {
@@ -263,7 +265,7 @@ impl types::HostDirectoryEntryStream for View<'_> {
         &mut self,
         handle: Resource<types::DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
-        const BATCH: usize = 256;
+        const BATCH: usize = 64;
         let disk = self.process()?.disk.clone();
         let listing = self.table.get_mut::<Listing>(&Resource::new_borrow(handle.rep()))?;
         if listing.next.is_empty() {

@@ -16,10 +16,11 @@ use crate::sandbox::{Replay, spawn};
 use crate::storage::workspaces::{self, FileRow, WorkspaceKey};
 use crate::storage::{self, Storage};
 use crate::types::time::days;
-use crate::types::{MIB, Permission, Result, text};
+use crate::types::{Error, MIB, Permission, Result, text};
 
 const MAX_ARTIFACTS: usize = 100;
-const MAX_ARTIFACT_BYTES: u64 = 64 * MIB as u64;
+/// Of one workspace. A run may rewrite all of it, in one transaction that SQLite's other writers wait for.
+const MAX_SIZE: u64 = 64 * MIB as u64;
 
 /// What a run has to show: its output, and the paths of the files that it made or changed.
 type Done = (String, Vec<String>);
@@ -31,16 +32,31 @@ pub(super) struct Workspace {
     /// The paths that have a row.
     stored: BTreeSet<String>,
     attached: BTreeSet<String>,
-    /// What was there at the start: a file's id, or none for a folder.
-    before: BTreeMap<String, Option<u64>>,
+    before: BTreeMap<String, Option<Stamp>>,
 }
 
-fn id(node: &Node) -> Option<u64> {
-    if let Node::File(file) = node { Some(file.id) } else { None }
+/// A file's id and its time.
+type Stamp = (u64, i64);
+
+/// A folder has none.
+fn stamp(node: &Node) -> Option<Stamp> {
+    if let Node::File(file) = node { Some((file.id, file.modified())) } else { None }
 }
 
 fn quota(call: &Invocation) -> u64 {
     u64::from(call.services.settings.quotas.workspaces_mb) * MIB as u64
+}
+
+fn no_room(call: &Invocation, consequence: &str) -> Error {
+    let settings = &call.services.settings;
+    err!(
+        OverBudget,
+        "{} may keep {} MB in a workspace, and {} MB in all of one user's, so {consequence}. Delete files with `rm`; a workspace also ends {} days after its last run",
+        call.manifest().id,
+        MAX_SIZE / MIB as u64,
+        settings.quotas.workspaces_mb,
+        settings.retention.workspaces_days
+    )
 }
 
 /// It reads on the embedder's runtime, as all work with the database does.
@@ -58,9 +74,7 @@ fn loader(call: &Invocation, storage: Storage, key: Option<WorkspaceKey>) -> Loa
                 }
                 (Source::Workspace(_), None) => None,
             };
-            content.map(Bytes::from).ok_or_else(|| {
-                err!(Conflict, "another run has deleted a file of the workspace").retryable()
-            })
+            Ok(content.map(Bytes::from))
         }))
     })
 }
@@ -76,7 +90,7 @@ impl Workspace {
             )?,
             None => Default::default(),
         };
-        let room = Room::new(quota(call).saturating_sub(elsewhere));
+        let room = Room::new(quota(call).saturating_sub(elsewhere).min(MAX_SIZE));
         let clock = match &call.journal {
             Some(journal) => Clock::Counting(((journal.now() / 1_000_000) as i64).into()),
             None => Clock::Running(storage.clock.millis(), Instant::now()),
@@ -135,11 +149,14 @@ impl Workspace {
             );
             attached.insert(path);
         }
-        let before = disk.lasting().iter().map(|(path, node)| (path.clone(), id(node))).collect();
-        let (key, stored) = (
-            key.filter(|_| call.powers == Powers::Full),
-            rows.into_iter().map(|row| row.path).collect(),
-        );
+        let is_kept = key.is_some() && call.powers == Powers::Full;
+        if is_kept && !attached.is_empty() && room.is_overfull() {
+            return Err(no_room(call, "the attachments do not fit"));
+        }
+        let before =
+            disk.lasting().iter().map(|(path, node)| (path.clone(), stamp(node))).collect();
+        let (key, stored) =
+            (key.filter(|_| is_kept), rows.into_iter().map(|row| row.path).collect());
         Ok(Self { disk: disk.into(), key, stored, attached, before })
     }
 
@@ -152,17 +169,20 @@ impl Workspace {
     ) -> Result<Done> {
         let granted = call.authorize(&Permission::Scripts).await?;
         let after = self.disk.lasting();
-        let is_changed = |path: &String, node: &Node| {
-            self.before.get(path) != Some(&id(node))
-                || matches!(node, Node::File(file) if file.is_written())
+        let is_made = |path: &String, node: &Node| {
+            let earlier = self.before.get(path).copied().flatten().map(|(id, _)| id);
+            matches!(node, Node::File(file) if file.is_written() || earlier != Some(file.id))
         };
-        let made = after.iter().filter(|(path, node)| {
-            is_changed(path, node) && id(node).is_some() && is_under(path, WORKSPACE)
-        });
+        let made =
+            after.iter().filter(|(path, node)| is_made(path, node) && is_under(path, WORKSPACE));
         let done = (output, made.map(|(path, _)| path.clone()).collect());
         let changed: Vec<_> = after
             .iter()
-            .filter(|(path, node)| is_changed(path, node) || self.attached.contains(*path))
+            .filter(|(path, node)| {
+                is_made(path, node)
+                    || self.before.get(*path) != Some(&stamp(node))
+                    || self.attached.contains(*path)
+            })
             .collect();
         let Some(key) =
             self.key.as_ref().filter(|_| !(changed.is_empty() && self.stored.is_empty()))
@@ -174,8 +194,12 @@ impl Workspace {
         if !(changed.is_empty() && removed.is_empty()) {
             call.begin_effect("change its workspace")?;
         }
+        let unsaved = || no_room(call, "nothing of this run was saved");
+        if changed.iter().map(|(_, node)| node.cost()).sum::<u64>() > MAX_SIZE {
+            return Err(unsaved());
+        }
         for (_, node) in &changed {
-            // One that was only moved.
+            // One that was only moved or touched.
             if let Node::File(file) = node {
                 self.disk.load(file).await?;
             }
@@ -183,6 +207,8 @@ impl Workspace {
 
         let storage = &granted.storage;
         let mut tx = storage.write().await?;
+        // The quota spans the user's workspaces.
+        storage::users::lock(&mut tx, &call.caller);
         workspaces::keep(
             &mut tx,
             key,
@@ -203,14 +229,12 @@ impl Workspace {
             workspaces::put(&mut tx, key, &row, &content.unwrap_or_default()).await?;
         }
         let size = workspaces::measure(&mut tx, key, OVERHEAD).await?;
-        ensure!(
-            size <= size_before
-                || size + workspaces::size_of_others(tx.reader(), key).await? <= quota(call),
-            OverBudget,
-            "{} may keep {} MB in one user's workspaces at most, so nothing of this run was saved",
-            call.manifest().id,
-            call.services.settings.quotas.workspaces_mb
-        );
+        if size > size_before
+            && (size > MAX_SIZE
+                || size + workspaces::size_of_others(tx.reader(), key).await? > quota(call))
+        {
+            return Err(unsaved());
+        }
         entry.store(tx, done).await
     }
 
@@ -218,8 +242,7 @@ impl Workspace {
     pub async fn hand_over(&self, call: &Invocation, mut paths: Vec<String>) -> Result<()> {
         paths.retain(|path| !path.contains("/.") && !path.contains("/__pycache__/"));
         paths.sort_by_key(|path| path.matches('/').count());
-        let (mut artifacts, mut room, mut left_out) =
-            (BTreeMap::new(), MAX_ARTIFACT_BYTES, Vec::new());
+        let (mut artifacts, mut room, mut left_out) = (BTreeMap::new(), MAX_SIZE, Vec::new());
         for path in &paths {
             let inner = &path[WORKSPACE.len() + 1..];
             let names =
@@ -247,7 +270,7 @@ impl Workspace {
                 "{} changed files are not artifacts, such as {:?}: a run returns {MAX_ARTIFACTS} with plain names and {} MB together at most",
                 left_out.len(),
                 text::clip(first, 100),
-                MAX_ARTIFACT_BYTES / MIB as u64
+                MAX_SIZE / MIB as u64
             ));
         }
         call.trace.lock().artifacts = artifacts;

@@ -50,6 +50,7 @@ impl Manifest {
             && (self.kind, self.role) == (Kind::Prompt, Role::Primary)
             && self.component.is_none()
             && self.declared().next().is_none()
+            && self.limits == Limits::default()
     }
 
     /// Adds the tool `run` if the skill has scripts, which a bundle does. What a bundle asks for is worked out here, and not

@@ -49,9 +49,9 @@ impl Wheel {
     /// The most bytes that a wheel may have, packed or unpacked.
     pub const MAX_SIZE: usize = 128 * MIB;
 
-    /// What it says of itself, and its files.
-    pub(crate) fn read(bytes: &[u8]) -> Result<(Self, Files)> {
-        let files = unzip(bytes)?;
+    /// What it says of itself. Fails if it cannot be added.
+    pub(crate) fn read(bytes: &[u8]) -> Result<Self> {
+        let files = Self::unzip(bytes)?;
         let metadata = files.iter().find(|(path, _)| {
             path.split_once('/')
                 .is_some_and(|(top, rest)| top.ends_with(".dist-info") && rest == "METADATA")
@@ -102,33 +102,33 @@ impl Wheel {
             line.trim().split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next()
         });
         let requires = requires.map(normalized).filter(|name| !is_built_in(name)).collect();
-        let wheel = Self {
+        Ok(Self {
             name,
             version: version.into(),
             digest: Digest::of(bytes),
             modules: modules.into_iter().collect(),
             requires,
-        };
-        Ok((wheel, files))
+        })
     }
-}
 
-fn unzip(bytes: &[u8]) -> Result<Files> {
-    let damaged =
-        |error: zip::result::ZipError| err!(InvalidPackage, "this is not a wheel: {error}");
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
-    ensure!(archive.len() <= MAX_FILES, TooLarge, "a wheel may have {MAX_FILES} files at most");
-    let (mut files, mut room) = (Files::new(), Wheel::MAX_SIZE);
-    for index in 0..archive.len() {
-        let entry = archive.by_index(index).map_err(damaged)?;
-        let path = entry.enclosed_name().and_then(|path| path.into_os_string().into_string().ok());
-        let path =
-            path.ok_or_else(|| err!(InvalidPackage, "a path in the wheel leads out of it"))?;
-        if entry.is_file() {
-            let content = text::read_limited(entry, Path::new("the unpacked wheel"), room)?;
-            room -= content.len();
-            files.insert(path, content.into());
+    pub(crate) fn unzip(bytes: &[u8]) -> Result<Files> {
+        let damaged =
+            |error: zip::result::ZipError| err!(InvalidPackage, "this is not a wheel: {error}");
+        let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+        ensure!(archive.len() <= MAX_FILES, TooLarge, "a wheel may have {MAX_FILES} files at most");
+        let (mut files, mut room) = (Files::new(), Wheel::MAX_SIZE);
+        for index in 0..archive.len() {
+            let entry = archive.by_index(index).map_err(damaged)?;
+            let path =
+                entry.enclosed_name().and_then(|path| path.into_os_string().into_string().ok());
+            let path =
+                path.ok_or_else(|| err!(InvalidPackage, "a path in the wheel leads out of it"))?;
+            if entry.is_file() {
+                let content = text::read_limited(entry, Path::new("the unpacked wheel"), room)?;
+                room -= content.len();
+                files.insert(path, content.into());
+            }
         }
+        Ok(files)
     }
-    Ok(files)
 }

@@ -20,7 +20,10 @@ impl WorkspaceKey {
     /// Callers with no user cannot be told apart, so they have none.
     pub fn new(skill: &SkillId, caller: &Caller) -> Option<Self> {
         let (user, org) = (caller.user.clone()?, caller.org_id().to_owned());
-        let owner = json!([skill, user, org, caller.group, caller.conversation]).to_string();
+        // Outside a conversation, nothing says that two agents may see the same files.
+        let agent = caller.agent.as_ref().filter(|_| caller.conversation.is_none());
+        let chat = (caller.in_group(), &caller.group, &caller.conversation, agent);
+        let owner = json!([skill, user, org, chat]).to_string();
         Some(Self { id: Digest::of(owner.as_bytes()).hex(), skill: skill.clone(), user, org })
     }
 }
