@@ -28,8 +28,10 @@ def shell(args: list[str]) -> int:
     try:
         return programs.main(args)
     except Replace as python:
-        launch.enter(python.env, ".")
-        return launch.python(python.arguments)
+        env, arguments = python.env, python.arguments
+    # Not in the handler, or each of the program's exceptions would have that one as its context.
+    launch.enter(env, ".")
+    return launch.python(arguments)
 
 
 class Tool:

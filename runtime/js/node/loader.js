@@ -91,11 +91,12 @@ function evaluate(module, source, path) {
   // The inner function lets the code declare those names itself.
   const compile = (kind) => (0, eval)(`(function (${names}) { return (${kind} () => {${code}\n})(); })\n//# sourceURL=${encodeURI(path)}`);
   let run;
-  try {
-    run = compile("");
-  } catch (error) {
-    if (!/\bawait\b/.test(code)) throw Object.assign(error, { message: `${error.message} (${path}:${error.lineNumber})` });
-    run = compile("async");
+  for (const kind of ["", "async"]) {
+    try {
+      run ??= compile(kind);
+    } catch (error) {
+      if (kind || !/\bawait\b/.test(code)) throw Object.assign(error, { message: `${error.message} (${path}:${error.lineNumber})` });
+    }
   }
   const require = createRequire(filename);
   return run.call(module.exports, module.exports, require, module, filename, folder, { ...meta, main: module === main, env: process.env });

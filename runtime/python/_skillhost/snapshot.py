@@ -16,7 +16,7 @@ PACKAGES = "/usr/lib/python/site-packages"
 ADDED = "/usr/lib/python/added"
 #: Where the packages are while the snapshot is made: the second of the builder's search paths.
 _BUILDING = "/1"
-_LEFT_OUT = {"ensurepip", "idlelib", "pydoc_data", "test", "tkinter", "turtledemo", "_pyrepl"}
+_LEFT_OUT = {"ensurepip", "idlelib", "pydoc_data", "test", "tkinter", "turtledemo"}
 #: Imported once in the snapshot, so that no process pays for them.
 _PRELOADED = """argparse asyncio base64 calendar collections configparser copy csv dataclasses datetime decimal difflib
 email.message email.utils encodings.cp437 encodings.idna encodings.latin_1 encodings.ascii encodings.utf_8_sig enum

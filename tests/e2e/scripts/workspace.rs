@@ -179,9 +179,9 @@ async fn a_job_that_is_run_again_repeats_no_request_and_no_change() {
         .needs(&["scripts", &server.permission()])
         .key("scopes = ['background', 'single_chat']");
     world.install(&skill).await;
-    world
-        .install(&Skill::background().needs(&["skill:acme/sh", "tool:gate"]).timeout(60_000))
-        .await;
+    // A call gets no more than its caller has left.
+    let limits = "[limits]\ntimeout_ms = 60000\nmemory_mb = 256\nfuel = 5000000000";
+    world.install(&Skill::background().needs(&["skill:acme/sh", "tool:gate"]).table(limits)).await;
     let line = format!("curl -s -d $RANDOM {} > /dev/null; echo x >> log", server.url("/pay"));
     world.queue(json!([["call", "acme/sh", "run", {"command": line}], ["tool", "gate"]])).await;
     world.crash_worker_when(async || gate.arrivals() == 1).await;

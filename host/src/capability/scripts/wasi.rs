@@ -125,7 +125,7 @@ impl View<'_> {
     }
 
     fn stream(&self, handle: &Handle, offset: Option<u64>) -> FsResult<Stream> {
-        Ok(Stream { opened: self.opened(handle)?, disk: self.process()?.disk.clone(), offset })
+        Ok(Stream { opened: self.opened(handle)?, process: self.process()?, offset })
     }
 }
 
@@ -164,7 +164,7 @@ fn millis(time: NewTimestamp, disk: &Disk) -> Option<i64> {
 /// With no offset it appends.
 struct Stream {
     opened: Opened,
-    disk: Arc<Disk>,
+    process: Arc<Process>,
     offset: Option<u64>,
 }
 
@@ -184,7 +184,7 @@ impl Stream {
     fn put(&mut self, bytes: &[u8]) -> Result<(), Errno> {
         match &self.opened {
             Opened::File { file, flags } if flags.contains(DescriptorFlags::WRITE) => {
-                file.write(self.offset, bytes, self.disk.now())?
+                file.write(self.offset, bytes, self.process.disk.now())?
             }
             Opened::Device(pipe) => pipe
                 .as_ref()
@@ -216,7 +216,12 @@ impl InputStream for Stream {
 
 impl OutputStream for Stream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.put(&bytes).map_err(failed)
+        let written = self.put(&bytes);
+        if written == Err(Errno::InsufficientSpace) {
+            // wasi-libc calls any failure of a stream an I/O error.
+            self.process.stderr.write(b"write error: No space left on device\n");
+        }
+        written.map_err(failed)
     }
 
     fn flush(&mut self) -> StreamResult<()> {
