@@ -37,7 +37,10 @@ const EXAMPLES: [(&str, &str, &str, &str); 17] = [
 
 #[test]
 fn every_example_passes_its_cases() {
-    assert_eq!(repository().join("skill-examples").read_dir().unwrap().count(), EXAMPLES.len());
+    // A `SKILL.md` bundle has no cases. The guide to scripts runs that example.
+    let folders = repository().join("skill-examples").read_dir().unwrap().flatten();
+    let with_manifest = folders.filter(|folder| folder.path().join("skill.toml").exists());
+    assert_eq!(with_manifest.count(), EXAMPLES.len());
     for (example, ..) in EXAMPLES {
         let report = Cli::new(&built(example)).ok("test");
         assert!(report["passed"].as_u64() > Some(0), "{example}");

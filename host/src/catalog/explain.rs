@@ -115,10 +115,10 @@ impl Resolver {
             let manifest = &release.manifest;
             let weighed = || access.weigh(release, permission);
             let secret = match permission {
-                Permission::Secret(name) => manifest
-                    .secrets
-                    .get(name)
-                    .and_then(|declared| access.secret(release, name, declared)),
+                Permission::Secret(name) => match manifest.secrets.get(name) {
+                    Some(declared) => access.secret(release, name, declared),
+                    None => access.variable_secrets(release).find(|it| it.name == *name),
+                },
                 _ => None,
             };
             PermissionCheck {

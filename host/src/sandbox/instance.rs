@@ -145,7 +145,10 @@ fn classify(error: &wasmtime::Error, meter: &Meter) -> Error {
     let no_handles = matches!(error.downcast_ref(), Some(ResourceTableError::Full))
         || cause.contains("store handle limit exceeded");
     match error.downcast_ref::<Trap>() {
-        Some(Trap::OutOfFuel) => meter.out_of_fuel(),
+        Some(Trap::OutOfFuel) => {
+            meter.reconcile(0);
+            meter.out_of_fuel()
+        }
         Some(Trap::StackOverflow) => err!(Trap, "the skill overflowed its stack"),
         _ if error.is::<wasmtime::PoolConcurrencyLimitError>() => {
             err!(Busy, "the host has no free instance")

@@ -140,12 +140,9 @@ impl Meter {
 
     pub fn take_memory(&self, bytes: u64) -> Result<(), Error> {
         let total = self.memory_used().saturating_add(bytes);
-        let limit = self.budget.memory / MIB as u64;
-        ensure!(
-            total <= self.budget.memory,
-            OutOfMemory,
-            "the skill asked for more than its {limit} MB of memory (`memory_mb` under the manifest's [limits], within the host's [ceilings])"
-        );
+        if total > self.budget.memory {
+            return Err(self.out_of_memory());
+        }
         self.memory_used.store(total, Relaxed);
         Ok(())
     }
@@ -159,7 +156,15 @@ impl Meter {
         self.started.elapsed().saturating_sub(Duration::from_micros(self.slice_start.load(Relaxed)))
     }
 
-    pub(super) fn timed_out(&self) -> Error {
+    pub fn out_of_memory(&self) -> Error {
+        err!(
+            OutOfMemory,
+            "the skill asked for more than its {} MB of memory (`memory_mb` under the manifest's [limits], within the host's [ceilings])",
+            self.budget.memory / MIB as u64
+        )
+    }
+
+    pub fn timed_out(&self) -> Error {
         err!(
             Timeout,
             "the skill did not finish within {} ms (`timeout_ms` under the manifest's [limits], within the host's [ceilings])",
@@ -167,8 +172,7 @@ impl Meter {
         )
     }
 
-    pub(super) fn out_of_fuel(&self) -> Error {
-        self.reconcile(0);
+    pub fn out_of_fuel(&self) -> Error {
         err!(
             OutOfFuel,
             "the skill used up its {} units of fuel (`fuel` under the manifest's [limits], within the host's [ceilings])",

@@ -44,6 +44,11 @@ impl Log {
 
 /// Takes what a guest writes.
 pub(crate) trait Sink: Send + Sync {
+    /// A larger write is cut short, and the guest is told how much of it was taken.
+    fn largest_write(&self) -> usize {
+        64 * 1024
+    }
+
     /// False if it takes no more, which the guest sees as a broken pipe.
     fn write(&self, bytes: &[u8]) -> bool;
 }
@@ -150,7 +155,7 @@ impl OutputStream for Output {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(64 * 1024)
+        Ok(self.0.largest_write())
     }
 
     /// The default would allocate as many zeroes as the guest names.

@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::Selector;
 use super::names::tool_name;
 use super::request::{Query, Selection, Suggestion, Waiting};
-use crate::catalog::Resolved;
+use crate::catalog::{Resolved, RuntimeStatus};
 use crate::package::{Approval, Idempotency, Manifest, Wheel, Workflow, describe_run};
 use crate::schema::{as_meant, portable_input, portable_output};
 use crate::sessions::Session;
-use crate::types::{Caller, Result, Role, SkillId, text, words};
+use crate::types::{Caller, Permission, Result, Role, SkillId, text, words};
 
 const CUT: &str = "\n[The rest was cut to fit.]";
 
@@ -101,7 +101,7 @@ fn portable_workflow(workflow: &Workflow) -> Workflow {
 
 impl Selector {
     pub async fn turn(&self, query: &Query, waiting: Option<Waiting<'_>>) -> Result<Turn> {
-        let chosen = self.choose(query, waiting).await?;
+        let mut chosen = self.choose(query, waiting).await?;
         chosen.lapses.first().cloned().map_or(Ok(()), Err)?;
         let workers = || chosen.primary.iter().chain(&chosen.modifiers);
         let mut parts = Vec::new();
@@ -112,10 +112,21 @@ impl Selector {
         let budget = query.token_budget.unwrap_or(self.settings.selection.instruction_tokens);
         let (instructions, shortened) = self.fence(&parts, budget as usize, &query.caller)?;
 
-        let wheels = &self.runtimes.current().await?.status.wheels;
+        let RuntimeStatus { installed, wheels, .. } = &self.runtimes.current().await?.status;
         let tools = workers()
             .flat_map(|resolved| TurnTool::all_of(&resolved.release.manifest, wheels))
             .collect();
+        let with_scripts = workers().filter(|it| it.release.manifest.has_scripts());
+        let warnings = with_scripts.filter_map(|Resolved { skill, release, access, .. }| {
+            let until = match (access.is_granted(release, &Permission::Scripts), installed) {
+                (false, _) => "`scripts` is granted",
+                (true, false) => "the host's runtime is installed",
+                (true, true) => return None,
+            };
+            Some(format!("the tool `run` of {} fails until {until}", skill.id))
+        });
+        let warnings: Vec<_> = warnings.collect();
+        chosen.selection.warnings.extend(warnings);
         let mut consent = chosen.selection.suggestions.clone();
         if let Some((primary, upgrade)) =
             chosen.primary.as_ref().and_then(|primary| Some((primary, primary.upgrade.as_ref()?)))

@@ -89,6 +89,8 @@ def _install_httpx(httpx: Any) -> None:
 
 def install() -> None:
     patch(socket.socket, __init__=_no_sockets)
+    # So that a script gets as far as the message.
+    patch(socket, AF_UNIX=1)
     patch(socket, getaddrinfo=_no_sockets, gethostbyname=_no_sockets)
     patch(socket, gethostname=lambda: "localhost", getfqdn=lambda name="": name or "localhost")
     for module in (http.client, import_module("urllib3.connection")):

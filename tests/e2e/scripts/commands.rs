@@ -77,3 +77,18 @@ async fn the_runtime_has_all_that_the_host_takes_it_to_have() {
         world.stdout(command(TOOLBOX, ann(), &line)).await;
     }
 }
+
+#[tokio::test]
+async fn a_large_read_or_write_is_never_cut_short() {
+    let world = World::scripted("").await;
+    for writer in [
+        "python3 -c 'print(\"a\" * 4_999_999)'",
+        "python3 -c 'import os; os.write(2, bytes(5_000_000))' 2>&1",
+        "python3 -c 'open(\"/tmp/b\", \"wb\", 0).write(bytes(5_000_000))'; cat /tmp/b",
+        "node -e 'console.log(\"a\".repeat(4999999))'",
+    ] {
+        let read = "python3 -c 'import os; print(len(os.read(os.open(\"/tmp/c\", os.O_RDONLY), 9_000_000)))'";
+        let line = format!("{{ {writer}; }} | cat > /tmp/a; cat /tmp/a >> /tmp/c; {read}");
+        assert_eq!(world.stdout(command(TOOLBOX, ann(), &line)).await, "5000000\n", "{writer}");
+    }
+}

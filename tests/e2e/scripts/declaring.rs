@@ -27,7 +27,7 @@ async fn a_bundle_asks_for_its_origins_and_keys_and_says_what_cannot_run() {
         ),
         (
             "scripts/b.ts",
-            "import type { T } from 'types';\nimport fs from 'node:fs';\nimport sharp from 'sharp';\nconst { JS_SECRET } = process.env;\n",
+            "import type { T } from 'types';\nimport fs from 'node:fs';\nimport sharp from 'sharp';\nrequire('canvas');\nconst { JS_SECRET } = process.env;\n",
         ),
         ("scripts/c.rb", "puts 1"),
         (
@@ -48,7 +48,7 @@ async fn a_bundle_asks_for_its_origins_and_keys_and_says_what_cannot_run() {
     assert_eq!(texts(&imported.permissions), asked);
     let stopped = [
         "scripts/a.sh needs the program ffmpeg",
-        "scripts/b.ts needs the Node module sharp",
+        "scripts/b.ts needs the Node module canvas, the Node module sharp",
         "scripts/c.rb needs the program ruby",
         "scripts/helper.py needs the Python module PIL",
         "scripts/tides.py needs the Python module PIL",
@@ -77,6 +77,7 @@ async fn without_the_permission_or_the_runtime_only_the_instructions_work() {
             && turn.tools[0].description.contains("pypdf")
     );
     assert_eq!(turn.tools.iter().map(|tool| &tool.tool).collect::<Vec<_>>(), ["run"]);
+    assert!(turn.selection.warnings[0].contains("until `scripts` is granted"));
     remedied(
         run().await,
         PermissionRequired,
@@ -84,6 +85,8 @@ async fn without_the_permission_or_the_runtime_only_the_instructions_work() {
     );
 
     world.host.user("ann").consent(&id, &[parse("scripts")], &Default::default()).await.unwrap();
+    let turn = world.host.turn(&Query::new("/tides", ann())).await.unwrap();
+    assert!(turn.selection.warnings[0].contains("runtime is installed"));
     remedied(run().await, Unavailable, json!({"action": "install_runtime"}));
     refused(world.operator.export_runtime().await, Unavailable, "no interpreters");
 }

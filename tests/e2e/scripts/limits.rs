@@ -16,15 +16,20 @@ async fn all_processes_share_one_budget_of_fuel_and_memory() {
         "awk 'BEGIN { while (1); }'".into(),
         "echo aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab | grep -E '^(a+)+$'".into(),
         [spin; 40].join(" | "),
-        "echo 'import os; [os.system(\"python3 /tmp/f.py\") for _ in range(9)]' > /tmp/f.py; python3 /tmp/f.py 2>/dev/null".into(),
     ] {
         let outcome = world.sh(&line).await;
-        assert!(outcome.as_ref().is_err_and(|error| error.code() == OutOfFuel), "{line}: {outcome:?}");
+        assert!(
+            outcome.as_ref().is_err_and(|error| error.code() == OutOfFuel),
+            "{line}: {outcome:?}"
+        );
     }
     assert_eq!(world.runs().await[0].fuel, 3_000_000_000);
 
     let bomb = command(TOOLBOX, ann(), "bomb() { bomb | bomb & }; bomb");
     assert!(world.stderr(bomb).await.contains("nested too deeply"));
+
+    let forks = "echo 'import os; [os.system(\"python3 /tmp/f.py\") for _ in range(9)]' > /tmp/f.py; python3 /tmp/f.py";
+    refused(world.sh(forks).await, OutOfMemory, "its 512 MB");
 
     let hold = |inner: &str| {
         format!("python3 -c 'import os; held = bytearray(250 << 20); os.system(\"{inner}\")'")

@@ -179,3 +179,30 @@ async fn a_key_reaches_its_origin_and_never_the_script() {
         "metric 3 /home/user skillhost-placeholder\n"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_missing_key_is_named_and_no_part_of_a_login_is_echoed() {
+    let server = echo().await;
+    let world = world_with(&server).await;
+    let id = parse("local/tides");
+    for permission in ["secret:tides_key", &server.permission()] {
+        world.grant("local/tides", permission, "system").await;
+    }
+    let failed = world.host.call(tides("", "set -u; echo $TIDES_KEY")).await.unwrap();
+    assert!(failed.warnings[0].contains("the secret tides_key needs a value"), "{failed:?}");
+    let explain = || world.cli().text("explain local/tides --user ann");
+    assert!(explain().contains("no value"));
+
+    world
+        .operator
+        .set_secret_for(&id, &parse(&server.origin), "tides_key", &Scope::System, KEY)
+        .await
+        .unwrap();
+    assert!(explain().contains("value from system"));
+    for user in ["a", "ab", "abc"] {
+        let line = format!(
+            r#"curl -s -u {user}:$TIDES_KEY "$URL" | grep -cF "Basic $(printf %s {user}:$TIDES_KEY | base64 -w0)""#
+        );
+        assert_eq!(world.stdout(tides(&server.origin, &line)).await, "1\n");
+    }
+}

@@ -172,8 +172,13 @@ async fn it_is_backed_up_forgotten_and_expires() {
 
 #[tokio::test]
 async fn a_job_that_is_run_again_repeats_no_request_and_no_change() {
-    let (world, gate) = Gate::world("").await;
-    let server = Server::echo().await;
+    let (world, has_hung) = (World::new().await, std::sync::atomic::AtomicBool::new(false));
+    let server = Server::start(move |head, _| {
+        let hangs =
+            head.contains("/hang") && !has_hung.swap(true, std::sync::atomic::Ordering::SeqCst);
+        if hangs { Answer::Never } else { Answer::ok("1") }
+    })
+    .await;
     world.install_runtime().await;
     let skill = Skill::prompt("acme/sh", "Run.")
         .needs(&["scripts", &server.permission()])
@@ -181,11 +186,12 @@ async fn a_job_that_is_run_again_repeats_no_request_and_no_change() {
     world.install(&skill).await;
     // A call gets no more than its caller has left.
     let limits = "[limits]\ntimeout_ms = 60000\nmemory_mb = 256\nfuel = 5000000000";
-    world.install(&Skill::background().needs(&["skill:acme/sh", "tool:gate"]).table(limits)).await;
+    world
+        .install(&Skill::background().needs(&["skill:acme/sh", &server.permission()]).table(limits))
+        .await;
     let line = format!("curl -s -d $RANDOM {} > /dev/null; echo x >> log", server.url("/pay"));
-    world.queue(json!([["call", "acme/sh", "run", {"command": line}], ["tool", "gate"]])).await;
-    world.crash_worker_when(async || gate.arrivals() == 1).await;
-    gate.open();
+    world.queue(json!([["call", "acme/sh", "run", {"command": line}], ["request", "PUT", server.url("/hang")]])).await;
+    world.crash_worker_when(async || server.count("/hang") == 1).await;
     world.drain().await;
     assert_eq!(world.last_job().await.status, skillhost::JobStatus::Completed);
 

@@ -89,3 +89,19 @@ async fn skills_with_nothing_to_list_do_not_fill_a_page() {
     assert_eq!(second["prompts"].as_array().unwrap().len(), 1);
     assert!(second["prompts"][0]["name"] == "acme__a1000" && second["nextCursor"].is_null());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bundles_tool_says_what_it_is_for_and_a_result_carries_its_warnings() {
+    let world = World::new().await;
+    world.import_bundle("tides", &[]).await;
+    world.publish(&echo(json!({}))).await;
+    let id = world.host.named_call(ECHO, Value::Null, ann()).await.unwrap().skill;
+    world.operator.deprecate(&id, "use another").await.unwrap();
+    let mut server = Stdio::start(&world, "mcp");
+    let tools = server.request("tools/list", json!({}))["tools"].take();
+    let run = tools.as_array().unwrap().iter().find(|tool| tool["name"] == "local__tides__run");
+    let description = run.unwrap()["description"].as_str().unwrap();
+    assert!(description.starts_with("About tides.") && description.contains("`cat SKILL.md`"));
+    let result = server.request("tools/call", json!({"name": ECHO, "arguments": {}}));
+    assert!(result["content"][1]["text"].as_str().unwrap().contains("use another"), "{result}");
+}

@@ -76,6 +76,11 @@ impl Command {
 async fn add(operator: &Operator, wheel: &str, sha256: &str) -> Result<Output> {
     let digest: Digest =
         format!("sha256:{}", sha256.trim().to_lowercase().trim_start_matches("sha256:")).parse()?;
+    if !wheel.to_lowercase().ends_with(".whl") && !wheel.contains("==") {
+        return Err(crate::invalid(
+            "a hash fits one version, so name a .whl file or NAME==VERSION",
+        ));
+    }
     let content = match wheel.to_lowercase().ends_with(".whl") {
         true => skillhost::input::read_file(Path::new(wheel), Wheel::MAX_SIZE)?,
         false => tokio::task::block_in_place(|| runtime::download_wheel(wheel))?,
@@ -84,7 +89,12 @@ async fn add(operator: &Operator, wheel: &str, sha256: &str) -> Result<Output> {
         (operator.add_wheel(content, digest).await?, operator.runtime().await?.wheels);
     let lacking =
         wheel.requires.iter().filter(|name| added.iter().all(|other| other.name != **name));
-    let warnings = lacking.map(|name| format!("{} needs {name}; add that too", wheel.name));
+    let warnings = lacking.map(|name| {
+        format!(
+            "{} needs {name}; add that too. If it has native code, neither can be used here",
+            wheel.name
+        )
+    });
     Ok(Output::new(&wheel, format!("Added {} {}.", wheel.name, wheel.version)).warnings(warnings))
 }
 

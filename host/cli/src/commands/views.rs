@@ -357,6 +357,9 @@ pub fn explanation(why: &Explanation) -> String {
             .as_ref()
             .map_or("not granted".into(), |given| format!("granted for {}", grant(given)));
         let value = check.secret_from.as_ref().map(|scope| format!("value from {scope}"));
+        let lacks_value =
+            matches!(check.permission, Permission::Secret(_)) && check.grant.is_some();
+        let value = value.or(lacks_value.then(|| "no value".into()));
         let notes = [state].into_iter().chain(value).chain(check.ignored.iter().cloned());
         [
             check.permission.to_string(),

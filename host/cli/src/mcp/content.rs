@@ -107,10 +107,11 @@ impl Skills {
 pub struct Given {
     pub output: Value,
     pub artifacts: Vec<Artifact>,
+    pub warnings: Vec<String>,
 }
 
 impl From<Value> for Given {
     fn from(output: Value) -> Self {
-        Self { output, artifacts: Vec::new() }
+        Self { output, artifacts: Vec::new(), warnings: Vec::new() }
     }
 }

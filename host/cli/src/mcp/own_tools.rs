@@ -303,5 +303,5 @@ fn progress(session: Session) -> Given {
         .as_object_mut()
         .into_iter()
         .for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    Given { output, artifacts }
+    Given { artifacts, ..output.into() }
 }

@@ -2,7 +2,7 @@
 
 use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, Tool};
 use serde_json::{Value, json};
-use skillhost::select::Offer;
+use skillhost::select::{Offer, TurnTool};
 use skillhost::types::Cause;
 use skillhost::{Call, Error, Idempotency, Permission, Result};
 
@@ -28,12 +28,25 @@ pub fn list(offer: &Offer) -> Vec<Tool> {
         typed(json!({
             "name": tool.name,
             "title": format!("{}: {}", offer.manifest.name, tool.tool),
-            "description": tool.description,
+            "description": description(offer, tool),
             "inputSchema": tool.input_schema,
             "outputSchema": tool.output_schema.clone().and_then(as_object),
             "annotations": {"readOnlyHint": read_only, "destructiveHint": !read_only, "idempotentHint": read_only || tool.idempotency == Idempotency::Safe, "openWorldHint": open_world},
         }))
     }).collect()
+}
+
+/// A turn gives a model the skill's instructions beside `run`. Here it has only the tool's description.
+fn description(Offer { manifest, .. }: &Offer, tool: &TurnTool) -> String {
+    match &manifest.instructions {
+        Some(file) if manifest.has_scripts() && tool.tool == "run" => format!(
+            "{}\n\nRead this skill's instructions first, with the command `cat {}`. {}",
+            manifest.description,
+            skillhost::input::shell_word(file),
+            tool.description
+        ),
+        _ => tool.description.clone(),
+    }
 }
 
 /// Older revisions know only objects as structured content, so any other output goes under `result`.
@@ -49,7 +62,7 @@ fn as_object(schema: Value) -> Option<Value> {
     Some(json!({"type": "object", "required": ["result"], "properties": {"result": schema}}))
 }
 
-fn success(Given { output, artifacts }: Given, context: &Context) -> CallToolResult {
+fn success(Given { output, artifacts, warnings }: Given, context: &Context) -> CallToolResult {
     let mut result = CallToolResult::structured(if output.is_object() {
         output
     } else {
@@ -64,6 +77,8 @@ fn success(Given { output, artifacts }: Given, context: &Context) -> CallToolRes
             false => json!({"type": "text", "text": format!("The file {:?} is the resource {uri}", artifact.name)}),
         })
     }));
+    let note = |warning| typed(json!({"type": "text", "text": format!("Warning: {warning}")}));
+    result.content.extend(warnings.iter().map(note));
     result
 }
 
@@ -125,7 +140,11 @@ impl Skills {
             .approval(Call::ANY_APPROVAL);
         (call.is_unique, call.idempotency_key) = (true, key.map(String::from));
         match self.host.call(call).await {
-            Ok(result) => Ok(Given { output: result.output, artifacts: result.artifacts }),
+            Ok(result) => Ok(Given {
+                output: result.output,
+                artifacts: result.artifacts,
+                warnings: result.warnings,
+            }),
             Err(refusal) => Err(Box::pin(self.unless_unknown(name, refusal)).await),
         }
     }

@@ -38,9 +38,13 @@ pub(super) async fn fill(
         request.headers_mut().remove(header::RANGE);
 
         for value in request.headers_mut().values_mut() {
-            if let Some(filled) =
-                fill_header(&String::from_utf8_lossy(value.as_bytes()), &placeholder, secret)
-            {
+            let written = String::from_utf8_lossy(value.as_bytes());
+            if let Some(filled) = fill_header(&written, &placeholder, secret) {
+                // In base64 the key's first and last characters are mixed with their neighbours.
+                let login = encoded(&filled).zip(encoded(&written));
+                if let Some((filled, written)) = login.filter(|_| !written.contains(&placeholder)) {
+                    scrubber.add(filled, written)?;
+                }
                 *value = HeaderValue::try_from(filled)
                     .or_internal("the secret does not fit a header")?;
                 value.set_sensitive(true);
@@ -71,15 +75,19 @@ fn swap(text: &str, placeholder: &str, secret: &str) -> String {
     swapped
 }
 
+/// The credentials in a header of Basic authentication.
+fn encoded(header: &str) -> Option<&str> {
+    let (scheme, encoded) = header.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("basic").then(|| encoded.trim())
+}
+
 /// Basic authentication hides the placeholder in base64.
 fn fill_header(value: &str, placeholder: &str, secret: &str) -> Option<String> {
     if value.contains(placeholder) {
         return Some(swap(value, placeholder, secret));
     }
-    let (scheme, encoded) =
-        value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-    let credentials = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    let credentials = String::from_utf8(BASE64_STANDARD.decode(encoded(value)?).ok()?).ok()?;
     let filled =
         credentials.contains(placeholder).then(|| swap(&credentials, placeholder, secret))?;
-    Some(format!("{scheme} {}", BASE64_STANDARD.encode(filled)))
+    Some(format!("Basic {}", BASE64_STANDARD.encode(filled)))
 }

@@ -26,6 +26,19 @@ pub(in crate::capability) fn placeholder(name: &str) -> String {
     format!("skillhost-placeholder-{:.16}", Digest::of(name.as_bytes()).hex())
 }
 
+/// Of the keys that a failed command names, those that it could not have. The script knows only that a variable is not set.
+pub(super) fn warn_of_missing_keys(call: &Invocation, access: &Access, said: &str) {
+    let is_set = |name: &str| access.variable_secrets(&call.release).any(|it| it.name == name);
+    for name in call.manifest().variable_secrets().filter(|name| !is_set(name)) {
+        let variable = name.to_uppercase();
+        if said.contains(&variable) {
+            call.warn(format!(
+                "{variable} is not set: the secret {name} needs a value for this caller, and a grant of secret:{name}"
+            ));
+        }
+    }
+}
+
 /// As `process.spawn` takes it.
 pub(super) fn start(call: &Invocation, access: &Access, command: &str) -> String {
     let fixed = [

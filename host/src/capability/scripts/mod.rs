@@ -88,7 +88,15 @@ impl ScriptRun {
                 "stdout": output::shortened(&ended.stdout),
                 "stderr": output::shortened(&ended.stderr),
             });
-            workspace.save(call, &entry, output.to_string()).await
+            let output = output.to_string();
+            if ended.exit_code != 0 {
+                environment::warn_of_missing_keys(
+                    call,
+                    &granted.access,
+                    &format!("{command}{output}"),
+                );
+            }
+            workspace.save(call, &entry, output).await
         };
         let (output, made) = entry.clone().answer(Effect::Local, work, |_| true).await?;
         workspace.hand_over(call, made).await?;

@@ -29,6 +29,10 @@ impl Pipe {
 }
 
 impl Sink for Pipe {
+    fn largest_write(&self) -> usize {
+        super::wasi::CHUNK
+    }
+
     fn write(&self, bytes: &[u8]) -> bool {
         let mut content = self.content.lock();
         let fits = content.len() + bytes.len() <= MAX_PIPE

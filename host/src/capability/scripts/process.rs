@@ -95,13 +95,15 @@ impl Process {
         call.journal.iter().try_for_each(|journal| journal.check())?;
         let mut stderr = process.stderr.take();
         let exit_code = match (process.ending.get(), result) {
-            (_, Err(error))
-                if matches!(
-                    error.code(),
-                    ErrorCode::OutOfFuel | ErrorCode::OutOfMemory | ErrorCode::Timeout
-                ) =>
-            {
-                return Err(error);
+            // A child has only what is left, so the message is that of the whole call.
+            (_, Err(error)) if error.code() == ErrorCode::OutOfFuel => {
+                return Err(call.meter.out_of_fuel());
+            }
+            (_, Err(error)) if error.code() == ErrorCode::OutOfMemory => {
+                return Err(call.meter.out_of_memory());
+            }
+            (_, Err(error)) if error.code() == ErrorCode::Timeout => {
+                return Err(call.meter.timed_out());
             }
             (Some(&(code, written)), _) => {
                 let afterwards = stderr.split_off(written);

@@ -25,8 +25,8 @@ use crate::capability::Capabilities;
 use crate::sandbox::{Guest, Sink};
 use crate::types::MIB;
 
-/// The most that one read or write moves.
-const CHUNK: usize = MIB;
+/// The most that one read or write moves. Linux seldom cuts one short, so programs do not check, Python's `print` among them.
+pub(super) const CHUNK: usize = 64 * MIB;
 
 /// A handle is only a number, so wasmtime's type for one serves for any entry of the table.
 type Handle = Resource<types::Descriptor>;

@@ -94,7 +94,7 @@ pub(crate) fn describe_run(wheels: &[Wheel]) -> String {
     let added: String = wheels.iter().take(30).map(|wheel| format!(", {}", wheel.name)).collect();
     format!(
         "Runs a bash command line in a sandbox. It starts in a folder with the skill's files and the user's attachments. \
-        Files written there go to the user and last for the conversation; /tmp lasts for one command. \
+        Files written there go to the user and last for the conversation. Files in $HOME last too, and are not sent. /tmp lasts for one command. \
         Commands: python3, uv run, node, bun, tsx, curl, jq, awk, sed, grep, find, zip, tar and the usual coreutils. \
         Python has its standard library, requests, httpx, yaml, dotenv, click, typer, rich, bs4, dateutil, defusedxml, \
         feedparser, jinja2, markdown, pypdf, openpyxl, xlsxwriter{added}. \

@@ -121,7 +121,7 @@ fn python_imports(source: &str) -> Vec<String> {
 fn node_needs(source: &str) -> impl Iterator<Item = Need> {
     static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
         regex(
-            r#"(?m-u)(?:^(import type )?[\w {},*$]*\bfrom|^import|^(?:const|let|var) [\w {},:$]*= *require\() *["'](?:node:)?((?:@[\w.-]+/)?\w[\w.:-]*)"#,
+            r#"(?m-u)(?:^(import type )?[\w {},*$]*\bfrom|^import|^(?:(?:const|let|var) [\w {},:$]*= *)?require\() *["'](?:node:)?((?:@[\w.-]+/)?\w[\w.:-]*)"#,
         )
     });
     let names = IMPORT

@@ -184,6 +184,7 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
             return Err(Error::new("leak", reply));
         }
         "skill" => skills::open(text(1))?.call(text(2), &json!({"steps": value(3)}))?,
+        "call" => skills::open(text(1))?.call(text(2), &value(3))?,
         "model" => {
             let completion = model::complete(
                 &vec![(text(1), text(2)); number(4).max(1) as usize],
