@@ -65,8 +65,8 @@ pub use semver::{Version, VersionReq};
 pub use sessions::{Reply, Session, SessionStatus};
 pub use tasks::{Evidence, EvidenceKind, Ruling, Stage};
 pub use types::{
-    Caller, Digest, Error, ErrorCode, JobStatus, KeyRole, NotificationKind, Origin, Permission,
-    QuietHours, Result, RunId, RunStatus, Scene, Scope, SkillId, When,
+    BaseUrl, Caller, Digest, Error, ErrorCode, JobStatus, KeyRole, NotificationKind, Origin,
+    Permission, QuietHours, Result, RunId, RunStatus, Scene, Scope, SkillId, When,
 };
 pub use worker::Webhook;
 

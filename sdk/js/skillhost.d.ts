@@ -5,13 +5,15 @@ export class Failure extends Error {
   retryable: boolean;
 }
 
-/** A JSON Schema. */
-export type Schema = { readonly [keyword: string]: unknown };
+/** A JSON Schema, or a Standard Schema that can give one, such as zod's. */
+export type Schema = { readonly [keyword: string]: unknown } | { readonly "~standard": { readonly jsonSchema: object } };
 
 type Needed<S> = S extends { required: readonly (infer Name)[] } ? Name : never;
 
 /** The type of the values that fit a schema. */
-export type Fits<S> = S extends { enum: readonly (infer Choice)[] } ? Choice
+export type Fits<S, Side extends "input" | "output" = "output"> =
+  S extends { "~standard": { types?: infer Types } } ? NonNullable<Types>[Side & keyof NonNullable<Types>]
+  : S extends { enum: readonly (infer Choice)[] } ? Choice
   : S extends { type: "string" } ? string
   : S extends { type: "number" | "integer" } ? number
   : S extends { type: "boolean" } ? boolean
@@ -22,8 +24,8 @@ export type Fits<S> = S extends { enum: readonly (infer Choice)[] } ? Choice
 /** Makes a function a tool. The host holds its input and output to the schemas. */
 export function tool<const I extends Schema, const O extends Schema>(
   name: string,
-  about: { description: string; input?: I; output?: O; idempotency?: "none" | "safe" | "key"; approval?: "never" | "always" },
-  run: (input: Fits<I>) => Fits<O> | Promise<Fits<O>>,
+  about: { description: string; input?: I; output?: O; idempotency?: "none" | "safe" | "key"; approval?: "never" | "always"; hidden?: boolean },
+  run: (input: Fits<I>) => Fits<O, "input"> | Promise<Fits<O, "input">>,
 ): void;
 
 /** What follows a step. */
@@ -67,10 +69,16 @@ export function context(): {
   effect_key: string;
   read_only: boolean;
   trigger: Record<string, string> | null;
+  endpoints: Record<string, string>;
 };
 
+/** The caller's URL for one of the manifest's endpoints, with no `/` at its end. Needs `endpoint:NAME`. */
+export function endpoint(name: string): string;
+
 /** Keys and JSON values. Needs `kv`, `kv:conversation` or `kv:shared`. `undefined` stands for an absent key. */
-export function store(owner?: "user" | "conversation" | "shared"): {
+export function store(owner?: "user" | "conversation" | "shared"): Store;
+
+export interface Store {
   get(key: string): any;
   set(key: string, value: unknown): void;
   /** Says whether it was there. */
@@ -80,7 +88,22 @@ export function store(owner?: "user" | "conversation" | "shared"): {
   increment(key: string, by?: number): number;
   /** Replaces the value if it is as expected. */
   compareAndSwap(key: string, expected: unknown, value: unknown): boolean;
-};
+  /** The values, in the order of the keys. */
+  getMany(keys: readonly string[]): any[];
+  /** The keys that start with `prefix` and their values, in order. */
+  scan(prefix?: string): [key: string, value: any][];
+  /** Stores all or none. */
+  setMany(entries: Iterable<readonly [string, unknown]> | Record<string, unknown>): void;
+  /** Removes all or none. */
+  deleteMany(keys: readonly string[]): void;
+  /**
+   * Runs `work` on a view of the store, and stores all that it wrote, or nothing if it throws. It runs again if
+   * another call has meanwhile changed what it read, so it should have no other effects. It cannot be `async`.
+   */
+  transaction<T>(work: (store: Store) => T): T;
+  /** Runs the steps that this store has not had yet, each in a transaction. Only ever add steps at the end. */
+  migrate(...steps: ((store: Store) => unknown)[]): Store;
+}
 
 /** The user's files. Needs `files:read` or `files:write`. */
 export const files: {

@@ -6,6 +6,7 @@ import * as hostContext from "skillhost:skill/context@0.1.0";
 import * as hostFiles from "skillhost:skill/files@0.1.0";
 import * as hostTools from "skillhost:skill/host-tools@0.1.0";
 import * as hostKv from "skillhost:skill/kv@0.1.0";
+import * as hostKvBatch from "skillhost:skill/kv-batch@0.1.0";
 import * as hostModel from "skillhost:skill/model@0.1.0";
 import * as hostNotify from "skillhost:skill/notify@0.1.0";
 import * as hostSchedule from "skillhost:skill/schedule@0.1.0";
@@ -24,23 +25,45 @@ export class Failure extends Error {
 const tools = new Map();
 let flow = null;
 
-function schemas({ input = { type: "object" }, output, ...unknown }) {
-  for (const name in unknown) throw new TypeError(`there is no option ${name}`);
-  return { input_schema: input, output_schema: output };
+/** The JSON Schema of a side, `input` or `output`, of a Standard Schema such as zod's. Any other is one already. */
+function jsonSchema(schema, side) {
+  const standard = schema?.["~standard"];
+  if (!standard) return schema;
+  if (!standard.jsonSchema) {
+    throw new TypeError(`this ${standard.vendor} schema cannot give its JSON Schema; use zod 4.2 or later, or the library's converter to Standard JSON Schema`);
+  }
+  // The host's patterns have no look-around or backreferences. The library checks those itself.
+  const isBeyondHost = (key, value) => key === "pattern" && typeof value === "string" && /\(\?<?[=!]|\\[1-9k]/.test(value);
+  const converted = standard.jsonSchema[side]({ target: "draft-2020-12" });
+  return JSON.parse(JSON.stringify(converted, (key, value) => (isBeyondHost(key, value) ? undefined : value)));
 }
 
-export function tool(name, { description, idempotency, approval, ...rest }, run) {
+/** With a Standard Schema's defaults and transforms, unless it fails that one's own checks. */
+async function parsed(schema, value, code) {
+  const result = await schema?.["~standard"]?.validate(value);
+  if (!result?.issues) return result ? result.value : value;
+  const say = ({ path = [], message }) => [path.map((part) => String(part.key ?? part)).join("."), message].filter(Boolean).join(": ");
+  throw new Failure(code, result.issues.map(say).join("; "));
+}
+
+function schemas({ input = { type: "object" }, output, ...unknown }) {
+  for (const name in unknown) throw new TypeError(`there is no option ${name}`);
+  return { input_schema: jsonSchema(input, "input"), output_schema: jsonSchema(output, "output") };
+}
+
+export function tool(name, { description, idempotency, approval, hidden, ...rest }, run) {
   if (tools.has(name)) throw new Error(`there are two tools named ${name}`);
-  tools.set(name, { run, about: { name, description, idempotency, approval, ...schemas(rest) } });
+  const call = async (input) => parsed(rest.output, await run(await parsed(rest.input, input, "invalid_input")), "invalid_output");
+  tools.set(name, { call, about: { name, description, idempotency, approval, hidden, ...schemas(rest) } });
 }
 
 export function workflow(about, steps) {
   if (flow || !steps.start) throw new Error("a skill has one workflow, with the step `start`");
-  flow = { steps, about: schemas(about) };
+  flow = { steps, ...about, about: schemas(about) };
 }
 
 export const goto = (step) => ({ type: "goto", step });
-export const ask = (text, step, schema = { type: "string" }) => ({ type: "ask", text, step, schema });
+export const ask = (text, step, schema = { type: "string" }) => ({ type: "ask", text, step, schema: jsonSchema(schema, "input") });
 export const choose = (text, choices, step) => ({ type: "ask", text, choices, step });
 export const sleep = (ms, step) => ({ type: "sleep", ms, step });
 export const done = (output) => ({ type: "done", output });
@@ -70,21 +93,108 @@ const decode = (value) => value && JSON.parse(new TextDecoder().decode(value));
 
 export const context = () => JSON.parse(hostContext.get());
 
+export function endpoint(name) {
+  const { endpoints } = context();
+  if (!Object.hasOwn(endpoints, name)) throw new Failure("no_endpoint", `the endpoint ${name} is not set or not granted for this caller`);
+  return endpoints[name];
+}
+
 export function store(owner = "user") {
   const open = { user: hostKv.open, conversation: hostKv.openConversation, shared: hostKv.openShared }[owner];
-  const kv = (work) => use(`kv ${owner}`, open, work);
-  return {
-    get: (key) => decode(kv((it) => it.get(key))),
-    set: (key, value) => kv((it) => it.set(key, encode(value))),
-    delete: (key) => kv((it) => it.delete(key)),
-    increment: (key, by = 1) => Number(kv((it) => it.increment(key, BigInt(by)))),
-    compareAndSwap: (key, expected, value) => kv((it) => it.compareAndSwap(key, encode(expected), encode(value))),
-    keys(prefix = "") {
-      const keys = [];
-      for (let page; (page = kv((it) => it.keys(prefix, keys.at(-1), 1000))).length; ) keys.push(...page);
-      return keys;
-    },
+  return new Store((work) => use(`kv ${owner}`, open, work));
+}
+
+const PAGE = 1000;
+const VERSION = "$version";
+
+class Store {
+  /** `kv` runs a function on the host's handle. */
+  constructor(kv) {
+    this.#kv = kv;
+  }
+
+  #kv;
+  #isTransaction = false;
+
+  get = (key) => decode(this.#kv((it) => it.get(key)));
+  set = (key, value) => this.#kv((it) => it.set(key, encode(value)));
+  delete = (key) => this.#kv((it) => it.delete(key));
+  increment = (key, by = 1) => Number(this.#kv((it) => it.increment(key, BigInt(by))));
+  compareAndSwap = (key, expected, value) => this.#kv((it) => it.compareAndSwap(key, encode(expected), encode(value)));
+
+  keys = (prefix = "") => {
+    const keys = [];
+    for (let page; (page = this.#kv((it) => it.keys(prefix, keys.at(-1), PAGE))).length; ) keys.push(...page);
+    return keys.filter((key) => key !== VERSION);
   };
+
+  getMany = (keys) => {
+    const values = [];
+    for (let n = 0; n < keys.length; n += PAGE) values.push(...this.#kv((it) => hostKvBatch.getMany(it, keys.slice(n, n + PAGE))).map(decode));
+    return values;
+  };
+
+  scan = (prefix = "") => {
+    for (const entries = []; ; ) {
+      const page = this.#kv((it) => hostKvBatch.scan(it, prefix, entries.at(-1)?.[0], PAGE));
+      entries.push(...page.map(([key, value]) => [key, decode(value)]));
+      if (page.length < PAGE) return entries.filter(([key]) => key !== VERSION);
+    }
+  };
+
+  setMany = (entries) => {
+    const all = Symbol.iterator in entries ? [...entries] : Object.entries(entries);
+    this.transaction((view) => all.forEach(([key, value]) => view.set(key, value)));
+  };
+
+  deleteMany = (keys) => this.transaction((view) => {
+    // Or each `delete` would read its key by itself.
+    view.getMany(keys);
+    keys.forEach((key) => view.delete(key));
+  });
+
+  transaction = (work) => {
+    if (this.#isTransaction) return synchronous(work(this));
+    const handle = this.#kv(hostKvBatch.begin);
+    const view = new Store((work) => host(() => work(handle)));
+    view.#isTransaction = true;
+    try {
+      for (let attempt = 0; attempt < 20; attempt++) {
+        let result;
+        try {
+          result = synchronous(work(view));
+        } catch (error) {
+          if (view.#kv(hostKvBatch.rollBack)) throw error;
+          continue;
+        }
+        if (view.#kv(hostKvBatch.commit)) return result;
+      }
+    } finally {
+      handle[Symbol.dispose ?? Symbol.for("dispose")]();
+    }
+    throw new Failure("conflict", "other calls kept changing the store", true);
+  };
+
+  migrate = (...steps) => {
+    const done = this.get(VERSION) ?? 0;
+    if (done > steps.length) throw new Failure("newer_data", "a later version of this skill has changed its data");
+    // A read-only call cannot migrate, and need not for a new user.
+    if (done < steps.length && context().read_only && !this.#kv((it) => it.keys("", undefined, 1)).length) return this;
+    for (let position = done; position < steps.length; position++) {
+      this.transaction((view) => {
+        if ((view.get(VERSION) ?? 0) !== position) return;
+        synchronous(steps[position](view));
+        view.set(VERSION, position + 1);
+      });
+    }
+    return this;
+  };
+}
+
+/** What follows an `await` would come after the commit. */
+function synchronous(result) {
+  if (result instanceof Promise) throw new TypeError("a transaction's function cannot be `async`");
+  return result;
 }
 
 const folder = (work) => use("files", hostFiles.open, work);
@@ -112,11 +222,11 @@ export const putArtifact = (name, mediaType, content) =>
 
 export const notify = (text, once) => use("notify", hostNotify.open, (it) => it.send(text, once));
 
-const agenda = (work) => use("schedule", hostSchedule.open, work);
+const scheduler = (work) => use("schedule", hostSchedule.open, work);
 
-export const schedule = (name, when, tool, input = {}) => agenda((it) => it.set(name, JSON.stringify({ ...when, tool, input })));
-export const cancelSchedule = (name) => agenda((it) => it.cancel(name));
-export const schedules = () => agenda((it) => it.names());
+export const schedule = (name, when, tool, input = {}) => scheduler((it) => it.set(name, JSON.stringify({ ...when, tool, input })));
+export const cancelSchedule = (name) => scheduler((it) => it.cancel(name));
+export const schedules = () => scheduler((it) => it.names());
 
 // The component's exports
 
@@ -133,14 +243,16 @@ async function enter(work) {
 async function step(name, turn) {
   const state = turn.state ?? {};
   if (!Object.hasOwn(flow.steps, name)) throw new Failure("unknown_step", `the workflow has no step ${name}`);
-  const next = await flow.steps[name](state, turn.event.input);
+  const input = turn.event.type === "start" ? await parsed(flow.input, turn.event.input, "invalid_input") : turn.event.input;
+  const next = await flow.steps[name](state, input);
+  if (next?.type === "done") next.output = await parsed(flow.output, next.output, "invalid_output");
   if (typeof next?.step === "function") throw new TypeError("give the next step's name, not its function");
   if (next?.choices?.some((choice) => typeof choice !== "string")) throw new TypeError("choices are strings");
   return { ...next, state };
 }
 
 export const component = {
-  tool: { call: (name, input) => enter(() => tools.get(name).run(JSON.parse(input))) },
+  tool: { call: (name, input) => enter(() => tools.get(name).call(JSON.parse(input))) },
   workflow: { step: (name, turn) => enter(() => step(name, JSON.parse(turn))) },
   describe: {
     tools: () => JSON.stringify([...tools.values()].map(({ about }) => about)),

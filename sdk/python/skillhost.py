@@ -6,7 +6,9 @@ Import all modules at the top of a file. The build takes a snapshot, and a call 
 # The host's own modules exist only inside the sandbox.
 # mypy: warn_return_any=False
 
+import copy
 import dataclasses
+import functools
 import importlib
 import inspect
 import json
@@ -17,8 +19,11 @@ import types
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum
 from typing import Annotated, Any, Generic, Literal, TypeVar, overload
+from uuid import UUID
 
 from componentize_py_types import Err  # type: ignore[import-not-found]
 from wit_world.imports import artifacts as _artifacts  # type: ignore[import-not-found]
@@ -28,6 +33,7 @@ from wit_world.imports import files as _files
 from wit_world.imports import host_tools as _host_tools
 from wit_world.imports import http as _http
 from wit_world.imports import kv as _kv
+from wit_world.imports import kv_batch as _kv_batch
 from wit_world.imports import model as _model
 from wit_world.imports import notify as _notify
 from wit_world.imports import schedule as _schedule
@@ -62,9 +68,12 @@ _workflows: list[Any] = []
 def tool(function: _F, /) -> _F: ...
 @overload
 def tool(
-    *, idempotency: Literal["none", "safe", "key"] = ..., approval: Literal["never", "always"] = ...
+    *,
+    idempotency: Literal["none", "safe", "key"] = ...,
+    approval: Literal["never", "always"] = ...,
+    hidden: bool = ...,
 ) -> Callable[[_F], _F]: ...
-def tool(function: Any = None, /, **options: str) -> Any:
+def tool(function: Any = None, /, **options: Any) -> Any:
     """Makes a function a tool. Its docstring is the description, and its annotations give the schemas."""
     if function is None:
         return lambda function: tool(function, **options)
@@ -137,14 +146,21 @@ def _bytes(content: str | bytes) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
-def _fields(value: Any) -> _Json:
+def _plain(value: Any) -> Any:
+    """What stands in JSON for a value of another type."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, (UUID, Enum)):
+        return value.value if isinstance(value, Enum) else str(value)
     if not dataclasses.is_dataclass(value):
         raise TypeError(f"a {type(value).__name__} has no JSON form")
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, default=_fields, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return json.dumps(value, default=_plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def context() -> _Json:
@@ -152,11 +168,24 @@ def context() -> _Json:
     return json.loads(_context.get())
 
 
+def endpoint(name: str) -> str:
+    """The caller's URL for one of the manifest's endpoints, with no `/` at its end. Needs `endpoint:NAME`."""
+    url = context()["endpoints"].get(name)
+    if url is None:
+        raise Error("no_endpoint", f"the endpoint {name} is not set or not granted for this caller")
+    return url
+
+
+#: Holds how many steps of `migrate` have run.
+_VERSION = "$version"
+
+
 class Store:
     """Keys and JSON values. Needs `kv`, `kv:conversation` or `kv:shared`."""
 
     def __init__(self, owner: Literal["user", "conversation", "shared"] = "user") -> None:
         self._store = _host({"user": _kv.open, "conversation": _kv.open_conversation, "shared": _kv.open_shared}[owner])
+        self._is_transaction = False
 
     def get(self, key: str, default: Any = None) -> Any:
         value = _host(self._store.get, key)
@@ -173,7 +202,7 @@ class Store:
         keys: list[str] = []
         while page := _host(self._store.keys, prefix, keys[-1] if keys else None, 1000):
             keys += page
-        return keys
+        return [key for key in keys if key != _VERSION]
 
     def increment(self, key: str, by: int = 1) -> int:
         """Adds atomically, and returns the sum."""
@@ -183,6 +212,75 @@ class Store:
         """Replaces the value if it is as expected. None stands for an absent key."""
         sides = (None if value is None else _json(value).encode() for value in (expected, new))
         return _host(self._store.compare_and_swap, key, *sides)
+
+    def get_many(self, keys: Iterable[str]) -> dict[str, Any]:
+        """The values of those of the keys that are there."""
+        wanted = list(keys)
+        pages = (_host(_kv_batch.get_many, self._store, wanted[n : n + 1000]) for n in range(0, len(wanted), 1000))
+        values = (value for page in pages for value in page)
+        return {key: json.loads(value) for key, value in zip(wanted, values, strict=True) if value is not None}
+
+    def scan(self, prefix: str = "") -> dict[str, Any]:
+        """The keys that start with `prefix` and their values, in order."""
+        entries: dict[str, Any] = {}
+        while True:
+            page = _host(_kv_batch.scan, self._store, prefix, next(reversed(entries), None), 1000)
+            entries.update((key, json.loads(value)) for key, value in page)
+            if len(page) < 1000:
+                entries.pop(_VERSION, None)
+                return entries
+
+    def set_many(self, entries: Mapping[str, object]) -> None:
+        """Stores all or none."""
+
+        def write(store: Store) -> None:
+            for key, value in entries.items():
+                store.set(key, value)
+
+        self.transaction(write)
+
+    def delete_many(self, keys: Iterable[str]) -> None:
+        """Removes all or none."""
+        wanted = list(keys)
+        self.transaction(lambda store: [store.delete(key) for key in store.get_many(wanted)])
+
+    def transaction(self, work: Callable[["Store"], _T]) -> _T:
+        """Runs `work` on a view of the store, and stores all that it wrote, or nothing if it raises.
+
+        It runs again if another call has meanwhile changed what it read, so it should have no other effects.
+        """
+        if self._is_transaction:
+            return work(self)
+        view = copy.copy(self)
+        with _host(_kv_batch.begin, self._store) as handle:
+            view._store, view._is_transaction = handle, True
+            for _ in range(20):
+                try:
+                    result = work(view)
+                except Exception:
+                    if _host(_kv_batch.roll_back, handle):
+                        raise
+                    continue
+                if _host(_kv_batch.commit, handle):
+                    return result
+        raise Error("conflict", "other calls kept changing the store", True)
+
+    def migrate(self, *steps: Callable[["Store"], object]) -> "Store":
+        """Runs the steps that this store has not had yet, each in a transaction. Only ever add steps at the end."""
+        done = self.get(_VERSION, 0)
+        if done > len(steps):
+            raise Error("newer_data", "a later version of this skill has changed its data")
+
+        def run(position: int, store: Store) -> None:
+            if store.get(_VERSION, 0) == position:
+                steps[position](store)
+                store.set(_VERSION, position + 1)
+
+        # A read-only call cannot migrate, and need not for a new user.
+        if done < len(steps) and (not context()["read_only"] or _host(self._store.keys, "", None, 1)):
+            for position in range(done, len(steps)):
+                self.transaction(functools.partial(run, position))
+        return self
 
 
 class Folder:
@@ -280,6 +378,21 @@ def schedules() -> list[str]:
 # From annotations to schemas, and from JSON to annotated types
 
 _PLAIN: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+#: The types that are text in JSON, each with its schema and its reader.
+_TEXT: dict[object, tuple[_Json, Callable[[str], object]]] = {
+    date: ({"type": "string", "format": "date"}, date.fromisoformat),
+    # The format `date-time` would refuse a time with no offset.
+    datetime: (
+        {
+            "type": "string",
+            "pattern": "^[0-9-]{10}[Tt ][0-9]{2}:[0-9]{2}",
+            "description": "As in 2027-01-31T18:00:00Z.",
+        },
+        lambda text: datetime.fromisoformat(text.upper()),
+    ),
+    Decimal: ({"type": ["string", "number"], "pattern": r"^-?[0-9]+(\.[0-9]+)?$"}, Decimal),
+    UUID: ({"type": "string", "format": "uuid"}, UUID),
+}
 
 
 def _hints(subject: Any) -> _Json:
@@ -298,18 +411,41 @@ def _object(function: Any) -> _Json:
     return {"type": "object", "properties": {name: _schema(kind) for name, kind in kinds.items()}, "required": required}
 
 
-def _holds_dataclass(kind: Any) -> bool:
-    return dataclasses.is_dataclass(kind) or any(map(_holds_dataclass, typing.get_args(kind)))
+def _is_enum(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Enum)
+
+
+def _needs_reading(kind: Any) -> bool:
+    """Whether JSON's own value is not yet one of this type."""
+    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    inner = _hints(kind).values() if typing.is_typeddict(kind) else arguments[: 1 if origin is Annotated else None]
+    is_special = dataclasses.is_dataclass(kind) or _is_enum(kind) or origin is tuple or origin in _TEXT
+    return is_special or any(map(_needs_reading, inner))
+
+
+def _required_keys(kind: Any) -> list[str]:
+    # `__required_keys__` cannot see the marks in annotations that are strings.
+    marks = {name: typing.get_origin(field) for name, field in _hints(kind).items()}
+    unless_marked: dict[object, bool] = {typing.Required: True, typing.NotRequired: False}
+    return [name for name, mark in marks.items() if unless_marked.get(mark, name in kind.__required_keys__)]
+
+
+def _tuple_schema(items: tuple[Any, ...]) -> _Json:
+    if not items or items[-1] is ...:
+        return {"type": "array", "items": _schema(items[0]) if items else {}}
+    return {"type": "array", "prefixItems": list(map(_schema, items)), "minItems": len(items), "maxItems": len(items)}
 
 
 def _schema(kind: Any) -> _Json:
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin in (typing.Required, typing.NotRequired):
+        return _schema(arguments[0])
     if origin is Annotated:
         notes = [{"description": note} if isinstance(note, str) else note for note in arguments[1:]]
         return {name: value for part in [_schema(arguments[0]), *notes] for name, value in part.items()}
     if origin in (typing.Union, types.UnionType):
-        if sum(option is not type(None) for option in arguments) > 1 and any(map(_holds_dataclass, arguments)):
-            raise TypeError(f"{kind} is ambiguous as JSON; a dataclass can be in a union with None alone")
+        if sum(option is not type(None) for option in arguments) > 1 and any(map(_needs_reading, arguments)):
+            raise TypeError(f"{kind} is ambiguous as JSON; only JSON's own types can be in a union with more than None")
         return {"anyOf": [_schema(option) for option in arguments]}
     if origin is Literal:
         return {"enum": list(arguments)}
@@ -319,16 +455,25 @@ def _schema(kind: Any) -> _Json:
         if arguments and arguments[0] is not str:
             raise TypeError(f"{kind} has no JSON form, in which keys are str")
         return {"type": "object", "additionalProperties": _schema(arguments[1]) if arguments else {}}
+    if origin is tuple:
+        return _tuple_schema(arguments)
+    if origin in _TEXT:
+        return dict(_TEXT[origin][0])
+    if _is_enum(kind):
+        return {"enum": [member.value for member in kind]}
+    if typing.is_typeddict(kind):
+        properties = {name: _schema(field) for name, field in _hints(kind).items()}
+        return {"type": "object", "properties": properties, "required": _required_keys(kind)}
     if dataclasses.is_dataclass(kind):
         return _object(kind)
     if kind not in _PLAIN and kind is not Any:
-        raise TypeError(f"{kind} has no JSON form; use str, int, float, bool, list, dict, Literal or a dataclass")
+        raise TypeError(f"{kind} has no JSON form; use a plain type, a date, an Enum, a TypedDict or a dataclass")
     return {"type": _PLAIN[kind]} if kind in _PLAIN else {}
 
 
 def _read(kind: Any, value: Any) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is Annotated:
+    if origin in (Annotated, typing.Required, typing.NotRequired):
         return _read(arguments[0], value)
     if origin in (typing.Union, types.UnionType):
         options = [option for option in arguments if option is not type(None)]
@@ -337,9 +482,18 @@ def _read(kind: Any, value: Any) -> Any:
         return [_read(arguments[0], item) for item in value]
     if origin is dict:
         return {name: _read(arguments[1], item) for name, item in value.items()}
+    if origin is tuple:
+        return tuple(map(_read, [arguments[0]] * len(value) if arguments[-1] is ... else arguments, value))
+    if kind in _TEXT:
+        try:
+            return _TEXT[kind][1](str(value))
+        except ValueError as error:
+            raise Error("invalid_input", f"{value!r} is no {kind.__name__}: {error}") from None
+    if typing.is_typeddict(kind):
+        return {name: _read(field, value[name]) for name, field in _hints(kind).items() if name in value}
     if dataclasses.is_dataclass(kind):
         return _apply(kind, value)
-    return kind(value) if kind in (int, float) else value
+    return kind(value) if kind in (int, float, tuple) or _is_enum(kind) else value
 
 
 def _apply(function: Any, fields: _Json) -> Any:

@@ -1,5 +1,7 @@
 //! What a skill may know about its call. Needs no permission.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -30,6 +32,9 @@ pub struct Context {
     pub read_only: bool,
     /// In a background job, what fired it, as in `{"event": "signup"}`.
     pub trigger: Option<Value>,
+    /// The URL of each endpoint that is granted and set for the caller.
+    #[serde(default)]
+    pub endpoints: BTreeMap<String, String>,
 }
 
 /// The context as it is now.

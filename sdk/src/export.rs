@@ -44,6 +44,7 @@ impl describe::Guest for Skill {
                 "output_schema": output_schema,
                 "idempotency": tool.idempotency,
                 "approval": tool.approval,
+                "hidden": tool.hidden,
             })
         });
         serde_json::Value::from_iter(tools).to_string()

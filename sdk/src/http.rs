@@ -1,4 +1,4 @@
-//! HTTP requests. Each needs the permission `http:ORIGIN` for its URL.
+//! HTTP requests. Each needs the permission `http:ORIGIN` for its URL, or `endpoint:NAME` for an [`endpoint`].
 //!
 //! The host adds the manifest's secrets, so no API key appears in the code:
 //!
@@ -16,6 +16,17 @@ use serde::de::DeserializeOwned;
 
 use crate::bindings::http as wit;
 use crate::{Error, Result};
+
+/// The caller's URL for one of the manifest's endpoints, with no `/` at its end.
+/// Fails with `no_endpoint` if an optional one is not set or not granted.
+pub fn endpoint(name: &str) -> Result<String> {
+    crate::context::get().endpoints.remove(name).ok_or_else(|| {
+        Error::new(
+            "no_endpoint",
+            format!("the endpoint {name} is not set or not granted for this caller"),
+        )
+    })
+}
 
 /// Starts a GET request.
 pub fn get(url: impl Into<String>) -> Request {

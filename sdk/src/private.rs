@@ -17,6 +17,7 @@ pub struct Tool {
     pub description: &'static str,
     pub idempotency: &'static str,
     pub approval: &'static str,
+    pub hidden: bool,
     pub schemas: fn() -> (Schema, Schema),
     pub run: fn(&str) -> Result<String>,
 }

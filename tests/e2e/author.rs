@@ -218,3 +218,52 @@ fn run_supplies_secrets_approval_and_a_key() {
         );
     }
 }
+
+#[test]
+fn well_known_crates_work_or_the_build_names_the_line_to_write() {
+    if !full() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (cli, path) = (Cli::new(folder.path()), |name: &str| folder.path().join("x").join(name));
+    cli.ok("new x --id acme/x");
+    std::fs::remove_dir_all(path("vendor")).unwrap();
+    let template = std::fs::read_to_string(path("Cargo.toml")).unwrap();
+    let build = |crates: &str, expression: &str| {
+        let crates = format!("[dependencies]\n{crates}\n");
+        write(path("Cargo.toml"), template.replace("[dependencies]\n", &crates));
+        let tool =
+            format!("/// X.\n#[tool]\nfn x() -> Result<String> {{ Ok({expression}.to_string()) }}");
+        write(path("src/lib.rs"), format!("use skillhost_sdk::prelude::*;\n{tool}"));
+        cli.json("build x")
+    };
+    let output = || cli.ok("run x")["output"].as_str().unwrap().to_owned();
+    // The first code that the message quotes.
+    let advice = |error: Error, after: &str| {
+        error.message().split(after).nth(1).unwrap().split('`').nth(1).unwrap().to_owned()
+    };
+    for (crates, expression, name) in [
+        ("uuid = { version = '1', features = ['v4'] }", "uuid::Uuid::new_v4()", "uuid needs"),
+        ("rand = '0.8'", "rand::random::<u64>()", "getrandom 0.2 needs"),
+    ] {
+        let line = advice(refused(build(crates, expression), BuildFailed, name), name);
+        let kept = if line.starts_with("uuid") { "" } else { crates };
+        build(&format!("{kept}\n{line}"), expression).unwrap();
+        assert_ne!(output(), output());
+    }
+    build("rand = '0.9'", "rand::random::<u64>()").unwrap();
+    assert_ne!(output(), output());
+
+    let year = skillhost::Timestamp::now().to_string()[..4].to_owned();
+    let error = refused(build("chrono = '0.4'", "chrono::Utc::now()"), BuildFailed, "chrono's");
+    build(&advice(error, "chrono's"), "chrono::DateTime::<chrono::Utc>::from(time::now())")
+        .unwrap();
+    assert!(output().starts_with(&year));
+    let built = build("jiff = '1'", "jiff::Timestamp::now()").unwrap();
+    assert!(built["warnings"][0].as_str().unwrap().contains("jiff's `now()`"), "{built}");
+    assert_eq!(
+        build("jiff = '1'", "jiff::Timestamp::try_from(time::now())?").unwrap()["warnings"],
+        json!([])
+    );
+    assert!(output().starts_with(&year));
+}

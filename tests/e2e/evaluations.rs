@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::*;
 
 /// Each example, with a change to its logic.
-const EXAMPLES: [(&str, &str, &str, &str); 17] = [
+const EXAMPLES: [(&str, &str, &str, &str); 18] = [
     ("skill-examples/active-listening", "skill.toml", "trigger_examples =", "#"),
     ("skill-examples/birthdays", "src/lib.rs", "0 9 {day}", "0 7 {day}"),
     (
@@ -21,6 +21,7 @@ const EXAMPLES: [(&str, &str, &str, &str); 17] = [
     ("skill-examples/decision-clarifier", "src/lib.rs", "< CLOSE", "> CLOSE"),
     ("skill-examples/dispatch-check", "src/lib.rs", "!= Tier::Top", "!= Tier::Middle"),
     ("skill-examples/exchange-rates", "skill.js", "amount * rates", "amount / rates"),
+    ("skill-examples/expenses", "src/lib.rs", "+= expense.cents", "-= expense.cents"),
     (
         "skill-examples/notes",
         "src/lib.rs",
@@ -79,7 +80,8 @@ fn a_broken_example_fails_its_cases() {
 fn four_commands_make_a_tested_signed_and_running_skill_of_each_template() {
     let folder = tempfile::tempdir().unwrap();
     let cli = Cli::new(folder.path());
-    for language in ["rust", "python", "js"].into_iter().take(if full() { 3 } else { 1 }) {
+    share_npm_packages(folder.path());
+    for language in ["rust", "python", "js", "ts"].into_iter().take(if full() { 4 } else { 1 }) {
         for (kind, last, words) in [
             ("tool", "call", "Hello, world!"),
             ("workflow", "session start", "What is your name?"),

@@ -106,6 +106,55 @@ async fn csv_summary_reads_saved_and_attached_tables_however_they_were_saved() {
     );
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn expenses_imports_thousands_of_rows_and_migrates_as_many_once() {
+    let (folder, world) = (built("skill-examples/expenses"), World::new().await);
+    let expenses = Example(world, parse("examples/expenses"));
+    install(&expenses.0, &folder).await;
+    let old = Skill::probe().id("examples/expenses").needs(&["kv"]).timeout(60_000);
+    expenses.0.publish(&old).await;
+    let pin = |version: &str| {
+        let mut binding = Binding::on();
+        binding.version = parse(version);
+        expenses.0.bind("examples/expenses", "system", binding)
+    };
+    pin("1.0.0").await;
+    let expense = json!({"date": "2027-01-02", "category": "tea", "cents": 100});
+    let sets = (1..=5000).map(|n| json!(["kv.set", format!("expense/{n}"), expense]));
+    let sets: Vec<_> = sets.chain([json!(["kv.set", "count", 5000])]).collect();
+    expenses.call("run", json!({"steps": [["kv.transaction", sets]]})).await.unwrap();
+
+    pin("2.0.0").await;
+    // On a slow machine, one migration may hold the store's lock for longer than PostgreSQL lets the other wait.
+    let report = async || loop {
+        match expenses.call("report", json!({"month": "2027-01"})).await {
+            Err(error) if error.code() == Busy => {}
+            outcome => break outcome,
+        }
+    };
+    let mut read_only = expenses.request("report", json!({"month": "2027-01"}));
+    read_only.read_only = true;
+    refused(expenses.0.host.call(read_only.clone()).await, Denied, "read-only");
+    read_only.caller = Caller::user("bob");
+    assert_eq!(expenses.0.host.call(read_only).await.unwrap().output, json!({}));
+    let both = tokio::try_join!(report(), report()).unwrap();
+    assert_eq!(json!(both), json!([{"tea": 500_000}, {"tea": 500_000}]));
+
+    let import = async |user: &str| {
+        let rows = format!(
+            "\u{feff}date,category,amount\r\n{},,\r\n",
+            "2027-01-31,Rent,1.5\r\n".repeat(5000)
+        );
+        let file = Attachment::new("a.csv", "text/csv", rows.into_bytes()).unwrap();
+        let mut call = expenses.request("import", json!({})).attach(file);
+        (call.caller, call.idempotency_key) = (Caller::user(user), Some("once".into()));
+        expenses.0.host.call(call).await
+    };
+    assert_eq!(import("bob").await.unwrap().output, 5000);
+    refused(import("ann").await, OverBudget, "the store is full");
+    assert_eq!(report().await.unwrap(), json!({"tea": 500_000}));
+}
+
 #[tokio::test]
 async fn weather_sends_the_users_key_to_its_server() {
     let server = Server::start(|head, _| match head.contains("q=S%C3%A3o%20Paulo&units=imperial&appid=ann-key ") {

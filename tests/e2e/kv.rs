@@ -1,5 +1,7 @@
 //! The `kv` capability.
 
+mod transactions;
+
 use futures_util::future::join_all;
 
 use crate::support::*;
@@ -153,5 +155,5 @@ async fn keys_values_and_operations_have_limits() {
     refused(world.step(json!(["kv.fill", "k", (1 << 20) + 1])).await, TooLarge, "a value");
     world.step(json!(["repeat", 1000, "kv.get", "k"])).await.unwrap();
     refused(world.step(json!(["repeat", 1001, "kv.get", "k"])).await, OverBudget, "1000 times");
-    refused(world.step(json!(["repeat", 40, "kv.fill", "k", 1 << 20])).await, OverBudget, "bytes");
+    refused(world.step(json!(["repeat", 70, "kv.fill", "k", 1 << 20])).await, OverBudget, "bytes");
 }

@@ -8,7 +8,27 @@ const JS: &str = "tests/guests/js";
 fn the_helper_modules_reach_every_capability() {
     for guest in ["tests/guests/python", JS] {
         built("skill-examples/text-stats");
-        assert_eq!(Cli::new(&built(guest)).ok("test")["passed"], 6, "{guest}");
+        assert_eq!(Cli::new(&built(guest)).ok("test")["passed"], 8, "{guest}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_default_fuel_and_memory_fit_a_table_of_megabytes() {
+    let (world, row) = (World::new().await, "12345,Some name,2027-01-01,55.5,and some more text\n");
+    for (guest, tool, bytes) in [
+        ("tests/guests/python", "rows", 3_000_000),
+        (JS, "rows", 1_000_000),
+        ("skill-examples/csv-summary", "summarize", 5_000_000),
+    ] {
+        let (id, count) = (format!("acme/{tool}-{bytes}"), bytes / row.len());
+        let component = std::fs::read(built(guest).join("skill.wasm")).unwrap();
+        let skill = Skill::probe().id(&id).file("skill.wasm", component);
+        world.publish(&skill.table("[limits]\ntimeout_ms = 60_000")).await;
+        let table = format!("id,name,day,amount,note\n{}", row.repeat(count)).into_bytes();
+        let table = skillhost::Attachment::new("a.csv", "text/csv", table).unwrap();
+        let call = Call::new(parse(&id), json!({}), ann()).tool(tool).attach(table);
+        let output = world.host.call(call).await.unwrap().output;
+        assert_eq!(*output.get("rows").unwrap_or(&output), count, "{guest}");
     }
 }
 
@@ -80,6 +100,23 @@ fn a_script_that_does_not_load_names_its_mistake_and_a_missing_compiler_its_fix(
         write(folder.path().join(language).join(file), source);
         refused(cli.json(&format!("build {language}")), BuildFailed, "no_such_module");
     }
+}
+
+#[test]
+fn the_typescript_templates_pass_the_type_checker_which_knows_a_schemas_types() {
+    let folder = tempfile::tempdir().unwrap();
+    share_npm_packages(folder.path());
+    let check = |name: &str| {
+        let output =
+            std::process::Command::new("tsc").current_dir(folder.path().join(name)).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    for kind in ["tool", "workflow", "background"] {
+        Cli::new(folder.path()).ok(&format!("new {kind} --id acme/x --kind {kind} --lang ts"));
+        assert_eq!(check(kind), "");
+    }
+    edit(folder.path().join("tool/skill.ts"), "greeting ${name}", "${name.toFixed()}");
+    assert!(check("tool").contains("does not exist on type 'string'"));
 }
 
 #[tokio::test]

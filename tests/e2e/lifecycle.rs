@@ -69,7 +69,7 @@ async fn review_shows_what_changed_against_the_last_approved_version() {
         .key("instructions = 'a.md'")
         .file("a.md", "Same.\nBe rude.\n")
         .needs(&["kv", "kv:shared"]);
-    world.draft(&new.table("[limits]\nmemory_mb = 256")).await;
+    world.draft(&new.table("[limits]\nfuel = 1_000_000_000\nmemory_mb = 256")).await;
 
     let review = world.operator.review(&parse(ID), &v("2.0.0")).await.unwrap();
     assert_eq!(review.against, Some(v("1.0.0")));

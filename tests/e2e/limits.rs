@@ -116,7 +116,7 @@ async fn of_capabilities() {
         (10, json!(["notify-once", "key", "Hi"])),
         (50, json!(["schedule.names"])),
         // These reach the quotas of bytes first.
-        (32, json!(["kv.fill", "q", MIB - 1])),
+        (64, json!(["kv.fill", "q", MIB - 1])),
         (8, json!(["files.fill", "f", 8 * MIB])),
         (4, json!(["artifact.fill", "a", 8 * MIB])),
         (4, json!(["http", "GET", format!("{url}bytes/{}", 8 * MIB)])),

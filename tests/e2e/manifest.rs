@@ -47,6 +47,20 @@ fn each_mistake_points_at_its_line_and_names_the_fix() {
         (&format!("{secret}\nheader = 'Host'"), 7, "either a `header`"),
         (&two("header = 'X-Key'", "header = 'x-key'"), 10, "k and j both go in the header x-key"),
         (&two("query = 'key'", "query = 'key'"), 10, "k and j both go in the query parameter key"),
+        (&two("basic = 'user'", "basic = 'user'"), 10, "both go in the header authorization"),
+        (&two("basic = 'user'", "header = 'Authorization'"), 10, "both go in the header"),
+        (&format!("{secret}\nbasic = 'user'\nquery = 'k'"), 7, "either a `header`"),
+        (&format!("{secret}\npaths = ['/bot{{other}}']"), 7, "each like \"/bot{k}\""),
+        (&format!("{secret}\npaths = ['/%4{{k}}']"), 7, "each like"),
+        (&format!("{secret}\nquery = 'k'\nendpoint = 'e'"), 7, "either an `origin` or"),
+        (&format!("{secret}\nquery = 'k'\nlabel = ''"), 7, "`label` needs 1 to 100"),
+        (
+            "permissions = ['secret:k']\n[secrets.k]\nendpoint = 'e'\nquery = 'k'",
+            7,
+            "add \"endpoint:e\"",
+        ),
+        ("permissions = ['endpoint:e']", 6, "[endpoints.e]"),
+        ("[endpoints.e]\nlabel = 'E'", 6, "add \"endpoint:e\""),
         ("scopes = ['groupchat']", 6, "did you mean `group_chat`?"),
         ("component = 'missing.wasm'", 6, "no file \"missing.wasm\""),
         ("component = '../skill.wasm'", 6, "inside the skill's folder"),
@@ -138,7 +152,7 @@ fn tools_in_the_manifest_refine_those_derived_from_the_code() {
     let run = tools.iter().find(|tool| tool.name == "run").unwrap();
     assert_eq!(
         (run.approval, run.description.as_str(), tools.len()),
-        (skillhost::package::Approval::Always, "Run the steps.", 5)
+        (skillhost::package::Approval::Always, "Run the steps.", 6)
     );
     refused(
         inspect(Skill::probe().table("[[tools]]\nname = 'walk'")),
@@ -169,4 +183,24 @@ fn a_manifest_of_too_many_tables_is_refused_unparsed() {
         |count| (0..count).map(|n| format!("k{n}.a.a.a.a.a.a.a.a.a = 0\n")).collect::<String>();
     refused(check(format!("{PROMPT}{}", tables(30_000))), TooLarge, "50000 of the characters");
     refused(check(format!("{PROMPT}{}", tables(100))), InvalidManifest, "unknown field");
+}
+
+#[test]
+fn what_would_fail_only_in_service_is_a_warning() {
+    for (lines, words) in [
+        ("permissions = ['schedule']", Some("\"background\" is in `scopes`")),
+        ("permissions = ['schedule']\nscopes = ['background']", None),
+        (
+            "[limits]\nmemory_mb = 513",
+            Some("`memory_mb` is above the default ceiling, so a call gets 512"),
+        ),
+        ("[limits]\ntimeout_ms = 60_000", None),
+    ] {
+        let warnings = check(format!("{PROMPT}{lines}")).unwrap().warnings;
+        assert_eq!(warnings.len(), usize::from(words.is_some()), "{warnings:?}");
+        assert!(
+            warnings.iter().zip(words).all(|(said, words)| said.contains(words)),
+            "{warnings:?}"
+        );
+    }
 }

@@ -1,5 +1,7 @@
 //! Secrets, which the host adds to requests and the guest never holds.
 
+use base64::prelude::*;
+
 use crate::support::*;
 
 const VALUE: &str = "s3cret-VALUE-marker";
@@ -179,4 +181,83 @@ async fn unusable_values_and_unknown_names_are_refused() {
         NotFound,
         "no secret",
     );
+}
+
+fn login(server: &Server) -> Option<String> {
+    let head = server.last();
+    let encoded = head.lines().find_map(|line| line.strip_prefix("authorization: Basic "))?;
+    Some(String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap())
+}
+
+#[tokio::test]
+async fn two_secrets_of_one_scope_make_a_basic_login() {
+    let server =
+        Server::start(|head, _| Answer::ok(format!("{head} ann@example.com {VALUE}"))).await;
+    let world = World::new().await;
+    let table =
+        |name, part| format!("[secrets.{name}]\norigin = '{}'\nbasic = '{part}'", server.origin);
+    let skill = Skill::probe().needs(&[&server.permission(), "secret:key", "secret:email"]);
+    world.install(&skill.table(&table("key", "password")).table(&table("email", "user"))).await;
+    let set_email = async |scope, value| {
+        world.operator.set_secret(&parse(PROBE), None, "email", &parse(scope), value).await.unwrap()
+    };
+    let send = async || world.step(json!(["http", "GET", server.origin])).await;
+    set_email("user:ann", "ann@example.com").await;
+    set(&world, "system", "shared-password").await;
+    refused(send().await, SecretRequired, "the secret");
+    set_email("system", "bot@example.com").await;
+    send().await.unwrap();
+    assert_eq!(login(&server).unwrap(), "bot@example.com:shared-password");
+
+    set(&world, "user:ann", VALUE).await;
+    let body = send().await.unwrap()["body"].to_string();
+    assert_eq!(login(&server).unwrap(), format!("ann@example.com:{VALUE}"));
+    assert!(
+        body.contains("Basic [secret]\\r") && body.contains("ann@example.com [secret]"),
+        "{body}"
+    );
+}
+
+#[tokio::test]
+async fn one_secret_is_half_of_a_login_whose_other_half_is_the_guests() {
+    for (part, own, expected) in [
+        ("user", None, format!("{VALUE}:")),
+        ("user", Some("mine:X"), format!("{VALUE}:X")),
+        ("password", Some("api:"), format!("api:{VALUE}")),
+    ] {
+        let server = Server::start(|head, _| Answer::ok(format!("{head} {VALUE}"))).await;
+        let world = World::new().await;
+        world.install(&skill(&server, &format!("basic = '{part}'"))).await;
+        set(&world, "system", VALUE).await;
+        let headers = own
+            .map(|own| json!({"authorization": format!("basic {}", BASE64_STANDARD.encode(own))}));
+        let reply = world.step(json!(["http", "GET", server.origin, headers])).await.unwrap();
+        assert_eq!(login(&server).unwrap(), expected);
+        assert!(!reply.to_string().contains(VALUE));
+    }
+}
+
+#[tokio::test]
+async fn a_secret_goes_into_the_path_only_where_the_manifest_says() {
+    let server =
+        Server::start(|head, _| match head.split(' ').nth(1).unwrap().strip_suffix("/old") {
+            Some(start) => Answer::redirect(307, &format!("{start}/new")),
+            None => Answer::ok(head),
+        })
+        .await;
+    let world = World::new().await;
+    world.install(&skill(&server, "paths = ['/bot{key}', '/file/bot{key}']")).await;
+    set(&world, "system", "123:AB?c-marker").await;
+    for (path, arrived) in [
+        ("/bot{key}/getMe?a={key}", "/bot123:AB%3Fc-marker/getMe?a={key}"),
+        ("/file/bot%7Bkey%7D", "/file/bot123:AB%3Fc-marker"),
+        ("/bot{key}/old", "/bot123:AB%3Fc-marker/new"),
+        ("/bot{key}x", "/bot%7Bkey%7Dx"),
+        ("/pages/bot{key}", "/pages/bot%7Bkey%7D"),
+        ("/bot{key}/../{key}", "/%7Bkey%7D"),
+    ] {
+        let reply = world.step(json!(["http", "GET", server.url(path)])).await.unwrap();
+        assert_eq!(server.last().split(' ').nth(1).unwrap(), arrived);
+        assert!(!reply.to_string().contains("marker"), "{reply}");
+    }
 }

@@ -111,3 +111,34 @@ async fn mcp_refusal(node: &Node, key: &str, body: String) -> (u16, Value) {
     let response = mcp_post(node, key, body).send().await.unwrap();
     (response.status().as_u16(), parse(&response.text().await.unwrap()))
 }
+
+#[tokio::test]
+async fn a_hidden_tool_is_for_triggers_and_programs_and_not_for_models() {
+    let world = World::new().await;
+    let hide = "[[tools]]\nname = 'keyed'\nhidden = true";
+    world.install(&Skill::background().table(hide)).await;
+    let offer = world.host.offer(&parse(PROBE), &ann()).await.unwrap();
+    let offered: Vec<_> = offer.tools.iter().map(|tool| tool.tool.as_str()).collect();
+    assert_eq!(offered, ["approved", "before_call", "run", "verify"]);
+    let named = world.host.named_call("acme__probe__unlisted", json!({"steps": []}), ann()).await;
+    refused(world.host.call(named.unwrap()).await, NotFound, "for models");
+    world.host.call(script(PROBE, ann(), json!([])).tool("unlisted")).await.unwrap();
+    let due = skillhost::When::At(skillhost::Timestamp::UNIX_EPOCH);
+    let mut schedule = skillhost::NewSchedule::new(parse(PROBE), due, ann());
+    (schedule.tool, schedule.input) = (Some("unlisted".into()), json!({"steps": []}));
+    world.host.schedule(schedule).await.unwrap();
+    assert_eq!(world.drain().await.completed, 1);
+}
+
+#[tokio::test]
+async fn a_tool_that_only_an_ungranted_version_has_names_the_missing_grant() {
+    let world = World::new().await;
+    world.install(&Skill::prebuilt(PROBE, wat::running(""))).await;
+    world.publish(&Skill::probe().version("2.0.0").needs(&["kv"])).await;
+    let call = async |tool| world.host.call(script(PROBE, ann(), json!([])).tool(tool)).await;
+    let error = refused(call("unlisted").await, PermissionRequired, "unlisted is new in 2.0.0");
+    assert_eq!(error.missing_permissions(), [parse("kv")]);
+    refused(call("other").await, NotFound, "no tool");
+    world.grant(PROBE, "kv", "user:ann").await;
+    call("unlisted").await.unwrap();
+}

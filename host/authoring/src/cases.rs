@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
-use skillhost::{Caller, Permission, Result};
+use skillhost::{BaseUrl, Caller, Permission, Result};
 
 /// What a step can expect.
 const OBSERVED: [&str; 17] = [
@@ -44,6 +44,7 @@ pub(super) struct Case {
     pub config: Option<Value>,
     pub now: Option<String>,
     pub deny: Vec<Permission>,
+    pub endpoints: BTreeMap<String, Option<BaseUrl>>,
     pub secrets: BTreeMap<String, Option<String>>,
     pub kv: Map<String, Value>,
     #[serde(rename = "kv:conversation")]

@@ -26,10 +26,20 @@ pub(crate) fn componentize(built: &[u8]) -> Result<Vec<u8>> {
 
 /// For a core module that was built with the SDK, or with other `wit-bindgen` bindings.
 fn wrap_module(module: &[u8]) -> Result<Vec<u8>> {
+    ensure_uses_sdk(module)?;
     let encoder = wit_component::ComponentEncoder::default().validate(true).module(module);
     encoder
         .and_then(|mut encoder| encoder.encode())
         .map_err(|error| err!(BuildFailed, "the module cannot become a component: {error:#}"))
+}
+
+fn ensure_uses_sdk(module: &[u8]) -> Result<()> {
+    let has_bindings = wasmparser::Parser::new(0).parse_all(module).flatten().any(|payload| {
+        matches!(payload, wasmparser::Payload::CustomSection(it) if it.name().starts_with("component-type"))
+    });
+    has_bindings.then_some(()).ok_or_else(|| {
+        err!(BuildFailed, "the module has no bindings; is skillhost_sdk used in src/lib.rs?")
+    })
 }
 
 struct State(StoreLimits, WasiCtx, ResourceTable);

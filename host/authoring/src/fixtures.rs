@@ -8,6 +8,7 @@ use skillhost::Caller;
 use skillhost::Error;
 use skillhost::Permission;
 use skillhost::Result;
+use skillhost::Scope;
 use skillhost::capability::{Artifact, StandIn};
 
 use super::Trial;
@@ -88,24 +89,39 @@ impl Trial {
         case.files
             .iter()
             .try_for_each(|(name, content)| data.write_file(name, content.as_bytes()))?;
-        for name in case.secrets.keys() {
-            ensure!(
-                manifest.secrets.contains_key(name),
-                InvalidInput,
-                "the manifest has no secret {name}"
-            );
+        self.set_values(case, caller).await?;
+        data.note_activity();
+        Ok(())
+    }
+
+    /// Gives each endpoint a URL and each secret a value, unless the case says null.
+    async fn set_values(&self, case: &Case, caller: &Caller) -> Result<()> {
+        let (manifest, mut unset) = (&self.skill.manifest, Vec::new());
+        for name in case.endpoints.keys() {
+            let is_declared = manifest.endpoints.contains_key(name);
+            ensure!(is_declared, InvalidInput, "the manifest has no endpoint {name}");
         }
-        for name in manifest.secrets.keys() {
-            if let Some(value) =
-                case.secrets.get(name).map_or(Some("secret-for-tests"), Option::as_deref)
-            {
-                self.host
-                    .user(caller.user.clone().unwrap_or_default())
-                    .set_secret(&manifest.id, None, name, value)
-                    .await?;
+        for name in case.secrets.keys() {
+            let is_declared = manifest.secrets.contains_key(name);
+            ensure!(is_declared, InvalidInput, "the manifest has no secret {name}");
+        }
+        let operator = self.host.operator("author");
+        for name in manifest.endpoints.keys() {
+            let usual = Some(format!("https://{name}.example.com").parse()?);
+            match case.endpoints.get(name).unwrap_or(&usual) {
+                Some(url) => {
+                    drop(operator.set_endpoint(&manifest.id, name, &Scope::System, url).await?)
+                }
+                None => unset.push(Some(name)),
             }
         }
-        data.note_activity();
+        let user = self.host.user(caller.user.clone().unwrap_or_default());
+        for (name, secret) in &manifest.secrets {
+            let value = case.secrets.get(name).map_or(Some("secret-for-tests"), Option::as_deref);
+            if let Some(value) = value.filter(|_| !unset.contains(&secret.endpoint.as_ref())) {
+                user.set_secret(&manifest.id, None, name, value).await?;
+            }
+        }
         Ok(())
     }
 

@@ -61,9 +61,17 @@ fn command(remedy: &Remedy) -> Option<String> {
                 format!("grant {skill} {words} --scope {}{in_groups}", shell_word(scope)),
             )
         }
-        Remedy::SetSecret { skill, version, name, scope } => run(
+        Remedy::SetSecret { skill, version, name, scope, origin } => {
+            let origin = origin.as_ref().map(|origin| format!(" --origin {}", shell_word(origin)));
+            let (scope, origin) = (shell_word(scope), origin.unwrap_or_default());
+            run(
+                "set one with",
+                format!("secret set {skill}@{version} {name} --scope {scope}{origin}"),
+            )
+        }
+        Remedy::SetEndpoint { skill, name, scope } => run(
             "set one with",
-            format!("secret set {skill}@{version} {name} --scope {}", shell_word(scope)),
+            format!("endpoint set {skill} {name} URL --scope {}", shell_word(scope)),
         ),
         Remedy::Approve { request } => format!(
             "run `skillhost approve {request}`, then repeat the call with `--approval {request}`"
@@ -179,6 +187,10 @@ fn request(remedy: &Remedy) -> Option<String> {
         }
         Remedy::SetSecret { skill, name, scope, .. } => {
             let rest = format!("secrets/{name}");
+            own("PUT", skill, scope, &rest).unwrap_or_else(|| scoped("PUT", skill, scope, &rest))
+        }
+        Remedy::SetEndpoint { skill, name, scope } => {
+            let rest = format!("endpoints/{name}");
             own("PUT", skill, scope, &rest).unwrap_or_else(|| scoped("PUT", skill, scope, &rest))
         }
         Remedy::Unbind { skill, scope } => scoped("DELETE", skill, scope, "binding"),

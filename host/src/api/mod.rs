@@ -3,6 +3,7 @@
 mod backlog;
 mod backup;
 mod builder;
+mod endpoints;
 mod erasure;
 mod import;
 mod install;

@@ -302,7 +302,8 @@ impl Operator {
         self.host.parts.catalog.grants.revoke(&self.actor, skill, permissions, scope).await
     }
 
-    /// Stores a secret, encrypted, for the origin that `version` declares, or else the current one.
+    /// Stores a secret, encrypted, for the origin that `version` declares, or else the current one. For an endpoint's secret,
+    /// that is the origin of the endpoint's URL in `scope`.
     /// Fails with `not_found` if none declares it.
     pub async fn set_secret(
         &self,
@@ -329,6 +330,8 @@ impl Operator {
 
     /// Stores a secret that scripts read from a variable. They get a placeholder, which the host swaps for `value` in
     /// requests to `origin` alone. For a key that several origins take, call it once for each.
+    ///
+    /// It also stores an endpoint's secret, for an origin that the endpoint does not have in `scope` itself.
     pub async fn set_secret_for(
         &self,
         skill: &SkillId,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::Host;
 use crate::capability::{StandIn, check_file_path};
-use crate::storage::kv::StoreKey;
+use crate::storage::kv::{KeyChange, KeyRange, StoreKey};
 use crate::storage::{self, Home};
 use crate::types::{Caller, Error, Permission, Result, Scope, SkillId};
 
@@ -54,20 +54,18 @@ impl TestData<'_> {
     /// Sets a key in the store that a `kv` permission opens.
     pub async fn set(&self, store: &Permission, key: &str, value: &[u8]) -> Result<()> {
         let (store, mut tx) = (self.store(store)?, self.host.parts.storage.write().await?);
-        storage::kv::lock(&mut tx, &store, key).await?.write(&mut tx, &store, key, Some(value));
+        let locked = storage::kv::lock(&mut tx, &store, key).await?;
+        let change = KeyChange { key, old: locked.value.as_deref(), new: Some(value) };
+        locked.write(&mut tx, &store, &[change]);
         tx.commit_unsynced().await
     }
 
     /// All keys of that store, with their values.
     pub async fn entries(&self, store: &Permission) -> Result<BTreeMap<String, Vec<u8>>> {
-        let (store, storage, mut entries) =
-            (self.store(store)?, &self.host.parts.storage, BTreeMap::new());
-        for key in storage::kv::keys(storage, &store, "", None, u32::MAX).await? {
-            entries.extend(
-                storage::kv::get(storage.reader(), &store, &key).await?.map(|value| (key, value)),
-            );
-        }
-        Ok(entries)
+        let all = KeyRange { prefix: String::new(), after: None, limit: u32::MAX };
+        let entries =
+            storage::kv::entries(&self.host.parts.storage, &self.store(store)?, &all).await?;
+        Ok(entries.into_iter().collect())
     }
 
     /// The folder that `files` opens. It may not exist yet.

@@ -18,9 +18,9 @@ use crate::types::{
 /// than that user. Each change is audited.
 #[derive(Debug, Clone)]
 pub struct User {
-    host: Host,
-    actor: Actor,
-    scope: Scope,
+    pub(super) host: Host,
+    pub(super) actor: Actor,
+    pub(super) scope: Scope,
 }
 
 impl User {

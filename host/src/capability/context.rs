@@ -1,5 +1,6 @@
 //! `skillhost:skill/context`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -7,10 +8,18 @@ use serde_json::json;
 use super::invocation::{Invocation, Powers};
 use super::{Capabilities, bindings};
 use crate::sandbox::spawn;
-use crate::types::{Result, Scope};
+use crate::types::{BaseUrl, Result, Scope};
 
 async fn keeper(call: Arc<Invocation>, owner: Scope) -> Result<Option<String>> {
     call.services.catalog.migrated.claim(&owner, &call.caller).await
+}
+
+async fn endpoints(call: Arc<Invocation>) -> Result<BTreeMap<String, BaseUrl>> {
+    let manifest = call.manifest();
+    let access = call.services.catalog.access(&manifest.id, &call.caller).await?;
+    let url =
+        |name: &String| Some((name.clone(), access.endpoint(&call.release, name)?.url.clone()));
+    Ok(manifest.endpoints.keys().filter_map(url).collect())
 }
 
 impl bindings::context::Host for Capabilities {
@@ -39,6 +48,10 @@ impl bindings::context::Host for Capabilities {
             }
             None => None,
         };
+        let endpoints = match call.manifest().endpoints.is_empty() || call.powers == Powers::None {
+            true => BTreeMap::new(),
+            false => spawn(&call.services.shutdown.runtime, endpoints(call.clone())).await?,
+        };
         let context = json!({
             "scene": call.caller.scene(),
             "locale": call.caller.locale,
@@ -50,6 +63,7 @@ impl bindings::context::Host for Capabilities {
             "effect_key": disguise("effect", &call.effect_key()),
             "read_only": call.powers != Powers::Full,
             "trigger": call.cause,
+            "endpoints": endpoints,
         });
         Ok(self.entry("context")?.observe(|| Ok(context.to_string()))?)
     }

@@ -18,7 +18,7 @@ use crate::jobs::Effect;
 use crate::storage::{Home, private_folder};
 use crate::types::{Error, MIB, OrInternal, Permission, Result, Scope, text};
 
-const QUOTA: Quota = Quota { name: "files", operations: 1000, bytes: 64 * MIB };
+pub(super) const QUOTA: Quota = Quota { name: "files", operations: 1000, bytes: 64 * MIB };
 const MAX_FILE: usize = 8 * MIB;
 const MAX_PATH: usize = 512;
 const MAX_PARTS: usize = 8;
@@ -42,7 +42,7 @@ struct Opened {
 }
 
 impl Folder {
-    async fn open(call: Arc<Invocation>) -> Result<Self> {
+    pub(super) async fn open(call: Arc<Invocation>) -> Result<Self> {
         let granted = call.authorize_any(&[Permission::FilesRead, Permission::FilesWrite]).await?;
         let (services, user) = (&call.services, call.user("files")?);
         let path = granted.home.user_files(user).join(call.manifest().id.as_str());
@@ -55,6 +55,31 @@ impl Folder {
                 .claim_files(&Scope::User(user.into()), &call.caller)
                 .await?;
         Ok(Self { call, path, inherits })
+    }
+
+    pub(super) async fn read(self, path: String) -> Result<Vec<u8>> {
+        let entry = self.call.entry(("files.read", &path))?;
+        let read = self.with(Permission::FilesRead, move |opened, call| opened.read(call, &path));
+        entry.answer(Effect::Local, read, |_| true).await
+    }
+
+    pub(super) async fn entries(self) -> Result<Vec<Entry>> {
+        let entry = self.call.entry("files.entries")?;
+        let list = self.with(Permission::FilesRead, |opened, _| Ok(opened.contents()?.0));
+        entry.answer(Effect::Local, list, |_| true).await
+    }
+
+    pub(super) async fn write(self, path: String, content: Vec<u8>) -> Result<()> {
+        let entry = self.call.entry(("files.write", &path, &content))?;
+        let write = self
+            .with(Permission::FilesWrite, move |opened, call| opened.write(call, &path, &content));
+        entry.answer(Effect::Repeatable, write, |_| true).await
+    }
+
+    pub(super) async fn remove(self, path: String) -> Result<bool> {
+        let entry = self.call.entry(("files.remove", &path))?;
+        let remove = self.with(Permission::FilesWrite, move |opened, _| opened.remove(&path));
+        entry.answer(Effect::Repeatable, remove, |_| true).await
     }
 
     async fn with<T, W>(self, permission: Permission, work: W) -> Result<T>
@@ -102,6 +127,25 @@ pub(crate) fn check_path(path: &str) -> Result<&str> {
         "{path:?} is not a file's path of up to {MAX_PARTS} parts"
     );
     Ok(path)
+}
+
+pub(super) fn check_file(path: &str, size: usize) -> Result<&str> {
+    check_path(path).and_then(|path| check_size("a file", size, MAX_FILE).map(|()| path))
+}
+
+pub(super) fn check_room(call: &Invocation, entries: usize, size: u64) -> Result<()> {
+    let quotas = &call.services.settings.quotas;
+    let fits =
+        entries <= quotas.files_entries as usize && size <= u64::from(quotas.files_mb) * MIB as u64;
+    ensure!(
+        fits,
+        OverBudget,
+        "the folder is full: it holds {} entries and {} MB at most",
+        quotas.files_entries,
+        quotas.files_mb
+    );
+
+    Ok(())
 }
 
 fn failed(path: &str) -> impl Fn(io::Error) -> Error {
@@ -162,8 +206,7 @@ impl Opened {
     }
 
     fn write(&self, call: &Invocation, path: &str, content: &[u8]) -> Result<()> {
-        let path = check_path(path)?;
-        check_size("a file", content.len(), MAX_FILE)?;
+        let path = check_file(path, content.len())?;
         QUOTA.bytes(call, content.len())?;
         let (files, folders) = self.contents()?;
         let others = || files.iter().filter(|file| file.path != path);
@@ -171,16 +214,7 @@ impl Opened {
             parents(path).filter(|parent| !folders.iter().any(|folder| folder == parent)).count();
         let entries = others().count() + folders.len() + new_folders + 1;
         let size = others().map(|file| file.size).sum::<u64>() + content.len() as u64;
-        let quotas = &call.services.settings.quotas;
-        let fits = entries <= quotas.files_entries as usize
-            && size <= u64::from(quotas.files_mb) * MIB as u64;
-        ensure!(
-            fits,
-            OverBudget,
-            "the folder is full: it holds {} entries and {} MB at most",
-            quotas.files_entries,
-            quotas.files_mb
-        );
+        check_room(call, entries, size)?;
 
         let write = || {
             let parent = parents(path).next().unwrap_or(".");
@@ -218,7 +252,7 @@ impl Opened {
 }
 
 /// The folders that `path` is in, innermost first.
-fn parents(path: &str) -> impl Iterator<Item = &str> {
+pub(super) fn parents(path: &str) -> impl Iterator<Item = &str> {
     path.rmatch_indices('/').map(|(end, _)| &path[..end])
 }
 
@@ -231,18 +265,12 @@ impl bindings::files::Host for Capabilities {
 impl bindings::files::HostFolder for Capabilities {
     async fn read(&mut self, folder: Resource<Folder>, path: String) -> Reply<Vec<u8>> {
         let folder = self.handles.get(&folder)?.clone();
-        self.answer(self.entry(("files.read", &path))?, Effect::Local, |_| {
-            folder.with(Permission::FilesRead, move |opened, call| opened.read(call, &path))
-        })
-        .await
+        self.attempt(|_| folder.read(path)).await
     }
 
     async fn entries(&mut self, folder: Resource<Folder>) -> Reply<Vec<Entry>> {
         let folder = self.handles.get(&folder)?.clone();
-        self.answer(self.entry("files.entries")?, Effect::Local, |_| {
-            folder.with(Permission::FilesRead, |opened, _| Ok(opened.contents()?.0))
-        })
-        .await
+        self.attempt(|_| folder.entries()).await
     }
 
     async fn write(
@@ -252,20 +280,12 @@ impl bindings::files::HostFolder for Capabilities {
         content: Vec<u8>,
     ) -> Reply<()> {
         let folder = self.handles.get(&folder)?.clone();
-        self.answer(self.entry(("files.write", &path, &content))?, Effect::Repeatable, |_| {
-            folder.with(Permission::FilesWrite, move |opened, call| {
-                opened.write(call, &path, &content)
-            })
-        })
-        .await
+        self.attempt(|_| folder.write(path, content)).await
     }
 
     async fn remove(&mut self, folder: Resource<Folder>, path: String) -> Reply<bool> {
         let folder = self.handles.get(&folder)?.clone();
-        self.answer(self.entry(("files.remove", &path))?, Effect::Repeatable, |_| {
-            folder.with(Permission::FilesWrite, move |opened, _| opened.remove(&path))
-        })
-        .await
+        self.attempt(|_| folder.remove(path)).await
     }
 
     async fn drop(&mut self, folder: Resource<Folder>) -> wasmtime::Result<()> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::Failure;
@@ -14,7 +15,7 @@ use super::quota::check_size;
 use super::services::Services;
 use super::skills::SkillCaller;
 use crate::catalog::Release;
-use crate::jobs::{Effect, Journal};
+use crate::jobs::{Effect, Journal, JournalEntry};
 use crate::package::Manifest;
 use crate::sandbox::{self, Meter, Replay};
 use crate::types::json::{ARGUMENTS, Share, parse_in};
@@ -71,11 +72,13 @@ pub(crate) struct Trace {
     pub nested_artifacts: Vec<Artifact>,
     /// What the caller should know beside the result.
     pub warnings: Vec<String>,
+    /// How many jobs its writes have set off.
+    pub(super) fired: usize,
     /// Operations and bytes, by quota.
     pub(super) spent: BTreeMap<&'static str, (usize, usize)>,
     /// The latest refusals, each with the message that the guest was given.
     refusals: Vec<(String, Error)>,
-    /// The latest through `wasi:http`, which cannot tell a guest the cause.
+    /// The latest through WASI, which cannot tell a guest the cause.
     unexplained: Option<Error>,
 }
 
@@ -87,6 +90,11 @@ impl Invocation {
     /// That of the outermost call.
     pub fn gate(&self) -> &OutputGate {
         self.outer.as_ref().map_or(&self.gate, |outer| outer.gate())
+    }
+
+    /// The journal's place for a host call. `request` is all that tells it from another.
+    pub(super) fn entry(&self, request: impl Serialize) -> Result<JournalEntry> {
+        self.journal.as_ref().map_or(Ok(JournalEntry::default()), |journal| journal.entry(&request))
     }
 
     /// The clocks and random bytes of its instances, if those are not the real ones.
@@ -167,6 +175,7 @@ impl Invocation {
                 format!("there is no grant of {}", text::list(error.missing_permissions()))
             }
             ErrorCode::SecretRequired => "a secret has no value for this caller".into(),
+            ErrorCode::EndpointRequired => "an endpoint has no URL for this caller".into(),
             ErrorCode::Unavailable => "that is not available to this caller".into(),
             _ if is_from_guard(&error) => "a guard or hook stopped that call".into(),
             _ => error.message().to_owned(),
@@ -190,13 +199,14 @@ impl Invocation {
     /// Notes a refusal that the guest has no way to pass on, and puts it in the log.
     pub(super) fn refuse_mutely(&self, error: Error) {
         self.meter.log.write(
-            format!("a request failed: {}\n", self.refuse(error.clone()).message).as_bytes(),
+            format!("the host refused: {}\n", self.refuse(error.clone()).message).as_bytes(),
         );
         self.trace.lock().unexplained = Some(error);
     }
 
     /// Such a refusal is the likely cause of a crash after it; and of any failure, if the caller can lift it.
     pub fn explain(&self, error: Error) -> Error {
+        use ErrorCode::EndpointRequired;
         use ErrorCode::PermissionRequired;
         use ErrorCode::SecretRequired;
         use ErrorCode::SkillFailed;
@@ -204,7 +214,7 @@ impl Invocation {
         let is_cause = |refusal: &Error| {
             matches!(
                 (error.code(), refusal.code()),
-                (Trap, _) | (SkillFailed, PermissionRequired | SecretRequired)
+                (Trap, _) | (SkillFailed, PermissionRequired | SecretRequired | EndpointRequired)
             )
         };
         self.trace.lock().unexplained.take().filter(is_cause).unwrap_or(error)

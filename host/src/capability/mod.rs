@@ -8,12 +8,12 @@ mod artifacts;
 mod attachments;
 mod context;
 mod files;
+mod filesystem;
 mod gate;
 mod host_tools;
 mod http;
 mod invocation;
 mod kv;
-
 mod model;
 mod notify;
 mod quota;
@@ -28,6 +28,7 @@ use std::sync::Arc;
 pub use artifacts::Artifact;
 pub use attachments::Attachment;
 pub(crate) use files::check_path as check_file_path;
+pub(crate) use filesystem::Mount;
 pub(crate) use gate::OutputGate;
 pub use host_tools::{HostTool, HostToolCall};
 pub(crate) use http::Network;
@@ -69,6 +70,7 @@ mod bindings {
 
 pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
     http::wasi::link(linker)?;
+    filesystem::link(linker)?;
     scripts::link(linker)?;
     bindings::Skill::add_to_linker::<_, HasSelf<Capabilities>>(linker, |guest| &mut guest.host)
 }
@@ -79,6 +81,8 @@ pub(crate) struct Capabilities {
     handles: ResourceTable,
     /// Set if the instance is one of a script's processes.
     process: Option<Arc<scripts::Process>>,
+    /// Set if it is a plain component's.
+    pub mount: Option<Arc<Mount>>,
 }
 
 /// The outer error ends the call; the inner one is the guest's to handle.
@@ -90,7 +94,7 @@ impl Capabilities {
     pub fn new(call: Arc<Invocation>) -> Self {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        Self { call, handles, process: None }
+        Self { call, handles, process: None, mount: None }
     }
 
     /// Does the work of a host function as a task on the embedder's runtime. In the slow lane it
@@ -110,12 +114,8 @@ impl Capabilities {
         }
     }
 
-    /// The journal's place for a host call. `request` is all that tells it from another.
     fn entry(&self, request: impl Serialize) -> Result<JournalEntry> {
-        self.call
-            .journal
-            .as_ref()
-            .map_or(Ok(JournalEntry::default()), |journal| journal.entry(&request))
+        self.call.entry(request)
     }
 
     /// [`attempt`](Self::attempt), unless `entry` has the answer.

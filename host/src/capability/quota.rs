@@ -27,10 +27,20 @@ impl Quota {
         self.spend(call, 0, bytes)
     }
 
+    /// Fails if so much more would not fit, and counts nothing.
+    pub fn check_room(&self, call: &Invocation, operations: usize, bytes: usize) -> Result<()> {
+        let spent = call.trace.lock().spent.get(self.name).copied().unwrap_or_default();
+        self.check((spent.0 + operations, spent.1.saturating_add(bytes)))
+    }
+
     fn spend(&self, call: &Invocation, operations: usize, bytes: usize) -> Result<()> {
         let mut trace = call.trace.lock();
         let spent = trace.spent.entry(self.name).or_default();
         *spent = (spent.0 + operations, spent.1.saturating_add(bytes));
+        self.check(*spent)
+    }
+
+    fn check(&self, spent: (usize, usize)) -> Result<()> {
         ensure!(
             spent.0 <= self.operations,
             OverBudget,

@@ -77,10 +77,11 @@ impl Invocation {
         let (manifest, catalog) = (self.manifest(), &self.services.catalog);
         ensure!(self.powers != Powers::None, Denied, "a guard has no capabilities");
         self.trace.lock().used_capability = true;
-        // An admin can grant scripts an origin that the scan of them has missed.
+        // An admin can grant an origin that no scan of scripts or of a component has found.
         let is_open = |permission: &&Permission| {
             manifest.declares(permission)
-                || (self.is_script && matches!(permission, Permission::Http(_)))
+                || ((self.is_script || manifest.is_plain_component())
+                    && matches!(permission, Permission::Http(_)))
         };
         let mut declared = permissions.iter().filter(is_open);
         let first = declared.clone().next().ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! What is set for a caller's scopes, and whose grant, secret and allowance count.
+//! What is set for a caller's scopes, and whose grant and allowance count.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::bindings::{Binding, Preference};
 use super::grants::Grant;
 use super::migrated;
 use super::skill::Release;
-use crate::package::SecretUse;
+use crate::storage::endpoints::EndpointRow;
 use crate::storage::scopes::ScopeRows;
 use crate::storage::secrets::SecretRow;
 use crate::storage::{self, Reader, Tx};
@@ -26,7 +26,8 @@ pub(super) struct ScopeSettings {
     pub role: Option<Role>,
     pub preference: Option<Preference>,
     pub grants: Vec<Grant>,
-    secrets: Vec<SecretRow>,
+    pub secrets: Vec<SecretRow>,
+    pub endpoints: Vec<EndpointRow>,
     allowance: Option<Allowance>,
     /// The same without what a user gave before organizations were recorded, if there is any. That counts only in
     /// the organization that has their other data.
@@ -73,6 +74,7 @@ impl ScopeSettings {
             preference: rows.preference.as_ref().map(Preference::from),
             grants: rows.grants.iter().map(Grant::from).collect(),
             secrets: rows.secrets.clone(),
+            endpoints: rows.endpoints.clone(),
             allowance: rows.allowance.as_ref().map(Allowance::from),
             without_migrated: None,
         }
@@ -155,9 +157,9 @@ impl Access {
             .filter(|grant| grant.permission.covers(permission));
         let asked_since = release.asked_since(permission);
         let is_declared = release.manifest.declares(permission);
-        // An admin may give scripts any origin, before or after a version names it.
+        // An admin may give such a skill any origin, before or after a version names it.
         let is_open_ended =
-            matches!(permission, Permission::Http(_)) && release.manifest.has_scripts();
+            matches!(permission, Permission::Http(_)) && release.manifest.takes_any_origin();
         grants.map(move |grant| {
             let objection = if grant.has_expired(self.now) {
                 Some("has expired")
@@ -194,58 +196,10 @@ impl Access {
             .collect()
     }
 
-    /// The narrowest value that may be used. The grant of the secret is the caller's to check.
-    pub fn secret(
-        &self,
-        release: &Release,
-        name: &str,
-        declared: &SecretUse,
-    ) -> Option<&SecretRow> {
-        let stored = self.scopes.iter().flat_map(|settings| &settings.secrets);
-        stored.filter(|secret| secret.name == name && secret.origin == declared.origin).find(
-            |secret| match secret.scope.user() {
-                Some(_) => self.opens(release, secret),
-                None => !declared.personal,
-            },
-        )
-    }
-
-    /// Whether a grant of the secret counts for this value, which may be a user's own.
-    fn opens(&self, release: &Release, secret: &SecretRow) -> bool {
-        let data = if secret.scope.user().is_some() { Data::Personal } else { Data::Shared };
-        self.weigh_as(release, &Permission::Secret(secret.name.clone()), data)
-            .any(|(_, objection)| objection.is_none())
-    }
-
-    /// The granted values of the secrets that scripts read from a variable, narrowest first.
-    pub fn variable_secrets<'a>(
-        &'a self,
-        release: &'a Release,
-    ) -> impl Iterator<Item = &'a SecretRow> {
-        let stored = self.scopes.iter().flat_map(|settings| &settings.secrets);
-        stored.filter(|secret| {
-            release.manifest.variable_secrets().any(|name| name == secret.name)
-                && self.opens(release, secret)
-        })
-    }
-
-    /// Fails if a required secret has no value.
-    pub fn require_secrets(&self, release: &Release) -> Result<()> {
-        let required = release.manifest.secrets.iter().filter(|(name, _)| {
-            release.manifest.permissions.contains(&Permission::Secret(name.to_string()))
-        });
-        let missing: Vec<_> = required
-            .filter(|(name, declared)| self.secret(release, name, declared).is_none())
-            .collect();
-        let Some((name, declared)) = missing.first() else { return Ok(()) };
-        let (id, origin) = (&self.skill, &declared.origin);
-        let (version, scope) = (release.version().clone(), self.own_scope().clone());
-        let remedy =
-            Remedy::SetSecret { skill: id.clone(), version, name: name.to_string(), scope };
-        let secrets = missing.iter().map(|(name, _)| name.to_string()).collect();
-        let error =
-            err!(SecretRequired => remedy, "{id} needs a value of the secret {name} for {origin}");
-        Err(error.because(Cause::MissingSecrets { skill: id.clone(), secrets }))
+    /// Whether a grant counts for a secret's or an endpoint's value that is set for `scope`. A user's is their own data.
+    pub(super) fn opens(&self, release: &Release, permission: &Permission, scope: &Scope) -> bool {
+        let data = if scope.user().is_some() { Data::Personal } else { Data::Shared };
+        self.weigh_as(release, permission, data).any(|(_, objection)| objection.is_none())
     }
 
     /// The refusal for `missing`, with the grant that would lift it. `version` is given if none runs without it.

@@ -2,9 +2,13 @@
 
 use serde_json::json;
 
-use crate::package::{Files, Manifest, OPENAI_FILE, SKILL_FILE, is_scanned};
+use crate::package::{Files, Limits, Manifest, OPENAI_FILE, SKILL_FILE, is_scanned};
 use crate::storage::{self, Database};
 use crate::types::Result;
+
+/// What 0.1.0 stored for a manifest with no `[limits]`, which is one mark of a bundle.
+const FIRST_DEFAULTS: Limits =
+    Limits { fuel: 1_000_000_000, timeout_ms: 5000, memory_mb: 64, tokens: 4000 };
 
 /// A manifest that 0.1.0 stored lacks what its `SKILL.md` says of its name and of being picked, and what its scripts need.
 /// This reads that from the stored files. Content, digests and signatures stay as they are.
@@ -16,6 +20,9 @@ pub(super) async fn upgrade(database: &Database) -> Result<()> {
         if manifest.instructions.as_deref() == Some(SKILL_FILE) {
             let files = scanned_files(database, &manifest).await?;
             let file = |path: &str| files.get(path).map(|bytes| &bytes[..]);
+            if manifest.component.is_none() && manifest.limits == FIRST_DEFAULTS {
+                manifest.limits = Limits::default();
+            }
             manifest.take_scripts(&files);
             manifest.take_from_bundle(file(SKILL_FILE).unwrap_or_default(), file(OPENAI_FILE));
         }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::access::Access;
 use super::allowances::Allowance;
 use super::bindings::{Binding, Preference};
+use super::endpoints::EndpointUrl;
 use super::grants::Grant;
 use super::listing::Scoped;
 use super::precedence::Switch;
@@ -90,6 +91,8 @@ pub struct PermissionCheck {
     pub ignored: Vec<String>,
     /// For a secret, the scope whose value is used.
     pub secret_from: Option<Scope>,
+    /// For an endpoint, the URL that is used.
+    pub endpoint: Option<EndpointUrl>,
 }
 
 impl Resolver {
@@ -107,7 +110,7 @@ impl Resolver {
         };
         let shown = release.as_ref().or_else(nearest);
         let refusal = chosen
-            .and_then(|(release, _)| access.require_secrets(&release))
+            .and_then(|(release, _)| access.require_values(&release))
             .err()
             .or(hooks.as_ref().err().cloned());
 
@@ -133,6 +136,12 @@ impl Resolver {
                     })
                     .collect(),
                 secret_from: secret.map(|secret| secret.scope.clone()),
+                endpoint: match permission {
+                    Permission::Endpoint(name) => {
+                        access.endpoint_url(name).cloned().map(Into::into)
+                    }
+                    _ => None,
+                },
             }
         };
         let bindings = access.scopes.iter().filter_map(|settings| {

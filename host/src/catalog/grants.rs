@@ -128,10 +128,9 @@ impl Grants {
                 "a grant has no version range; grant {}",
                 permission.grantable()
             );
-            // Only a scan has told which origins a skill's scripts use, so an admin can add one.
             let adds_origin = matches!((actor, permission), (Actor::Admin(_), Permission::Http(_)));
             let fits = |manifest: &Manifest| {
-                manifest.declares(permission) || (adds_origin && manifest.has_scripts())
+                manifest.declares(permission) || (adds_origin && manifest.takes_any_origin())
             };
             // A grant that waited for some later version to ask would give that version more, unseen.
             if !skill.open_to(actor).any(|release| fits(&release.manifest)) {

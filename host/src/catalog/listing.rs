@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::allowances::Allowance;
 use super::bindings::{Binding, Preference};
 use super::cached::CatalogCache;
+use super::endpoints::EndpointUrl;
 use super::grants::Grant;
 use super::publisher::OPERATOR;
 use super::secrets::SecretInfo;
@@ -117,6 +118,8 @@ pub struct SkillDetails {
     pub grants: Vec<Grant>,
     /// The secrets that have a value.
     pub secrets: Vec<SecretInfo>,
+    /// The URLs that are set for its endpoints.
+    pub endpoints: Vec<EndpointUrl>,
     /// Cooldowns and budgets.
     pub allowances: Vec<Scoped<Allowance>>,
     /// Until when debug samples are taken.
@@ -196,6 +199,7 @@ impl Listings {
         let allowances = storage::allowances::of_skill(database, id).await?;
         let grants = storage::grants::of_skill(database, id).await?;
         let secrets = storage::secrets::page(database, Some(id), None, &Page::ALL).await?;
+        let endpoints = storage::endpoints::of_skill(database, id).await?;
         Ok(SkillDetails {
             summary: self.summary(&skill).await?,
             manifest: face(&skill)?.whole(database.reader()).await?.manifest.clone(),
@@ -214,6 +218,7 @@ impl Listings {
                 .filter(|grant| !grant.has_expired(now))
                 .collect(),
             secrets: secrets.map(SecretInfo::from).items,
+            endpoints: endpoints.into_iter().map(EndpointUrl::from).collect(),
             allowances: allowances
                 .iter()
                 .map(|row| Scoped { scope: row.scope.clone(), value: row.into() })

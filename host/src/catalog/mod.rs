@@ -12,6 +12,7 @@ mod cached;
 mod changes;
 mod content;
 mod editor;
+mod endpoints;
 mod explain;
 mod grants;
 mod guards_and_modifiers;
@@ -34,6 +35,7 @@ mod secrets;
 mod sign_ins;
 mod skill;
 mod trust;
+mod values;
 mod waiters;
 
 use std::sync::Arc;
@@ -51,6 +53,8 @@ pub(crate) use changes::{Change, ChangeLog, Touched};
 pub(crate) use content::Contents;
 pub use content::{Content, Encoding};
 pub(crate) use editor::{Edit, Editor};
+pub use endpoints::EndpointUrl;
+use endpoints::Endpoints;
 pub use explain::{Explanation, PermissionCheck, PreferenceCheck, VersionCheck};
 use grants::Grants;
 pub use grants::{Grant, GrantTerms};
@@ -98,6 +102,7 @@ pub(crate) struct Catalog {
     pub bindings: Bindings,
     pub grants: Grants,
     pub secrets: Secrets,
+    pub endpoints: Endpoints,
     pub listings: Listings,
     pub contents: Contents,
     pub runtimes: Arc<Runtimes>,
@@ -129,6 +134,7 @@ impl Catalog {
             bindings: Bindings { storage: storage(), editor: editing() },
             grants: Grants { storage: storage(), editor: editing() },
             secrets: Secrets { storage: storage(), editor: editing(), settings: settings() },
+            endpoints: Endpoints { storage: storage(), editor: editing() },
             listings: Listings { storage: storage(), cache: cache.clone() },
             contents: Contents { storage: storage(), resolver: resolver.clone() },
             runtimes: Runtimes::new(editing()),

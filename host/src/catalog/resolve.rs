@@ -78,6 +78,19 @@ impl Resolved {
         }
     }
 
+    /// The position of a tool. If only a newer version has it, the refusal names the grants that would bring that.
+    pub fn find_tool(&self, name: Option<&str>) -> Result<usize> {
+        self.release.manifest.find_tool(name).map_err(|unknown| {
+            let newer = self.upgrade.as_ref().and_then(|Upgrade { version, missing }| {
+                let release = self.skill.release(version).ok()?;
+                release.manifest.find_tool(Some(name?)).ok()?;
+                let refusal = self.access.permission_required(release, missing, Some(version));
+                Some(refusal.about(format!("the tool {} is new in {version}", name?)))
+            });
+            newer.unwrap_or(unknown)
+        })
+    }
+
     /// What the caller should be told beside the result.
     pub fn warnings(&self) -> Vec<String> {
         let id = &self.skill.id;

@@ -49,7 +49,7 @@ pub struct Taken {
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Difference {
-    /// `permissions`, `secrets`, `triggers`, `limits`, `imports`, `tools`, `workflow`, `settings` or `files`.
+    /// `permissions`, `endpoints`, `secrets`, `triggers`, `limits`, `imports`, `tools`, `workflow`, `settings` or `files`.
     pub section: String,
     /// The permission, limit, function, tool's field, setting or file.
     pub name: String,
@@ -59,8 +59,9 @@ pub struct Difference {
     pub after: Option<Value>,
 }
 
-const SECTIONS: [&str; 9] = [
+const SECTIONS: [&str; 10] = [
     "permissions",
+    "endpoints",
     "secrets",
     "triggers",
     "limits",
@@ -155,7 +156,7 @@ impl Contents {
                     .optional_permissions
                     .iter()
                     .for_each(|p| add("permissions", p.to_string(), json!("optional"))),
-                "secrets" | "limits" | "imports" | "workflow" => {
+                "endpoints" | "secrets" | "limits" | "imports" | "workflow" => {
                     fields(value).for_each(|(name, value)| add(&field, name, value))
                 }
                 "triggers" => {

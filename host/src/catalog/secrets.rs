@@ -7,18 +7,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::access::Access;
 use super::actor::Actor;
 use super::changes::Change;
 use super::editor::Editor;
 use super::oauth::{OAuth, Tokens};
 use super::skill::Skill;
 use crate::config::Settings;
+use crate::package::SecretUse;
 use crate::storage::secrets::SecretRow;
-use crate::storage::{self, Storage};
+use crate::storage::{self, Storage, Tx};
 use crate::types::{Field, Origin, Page, Paged, Permission, Remedy, Result, Scope, SkillId, text};
 
 const MAX_SECRET: usize = 8192;
-/// For one variable in one scope.
+/// For one secret in one scope, unless the manifest names its origin.
 const MAX_ORIGINS: usize = 10;
 
 /// A stored secret, without its value.
@@ -113,10 +115,16 @@ impl Secrets {
         }
         let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let origin = origin_of(&skill, actor, destination, name, scope)?;
+        let declared = declaration(&skill, actor, destination, name)?;
+        ensure!(
+            declared.is_none_or(|declared| !declared.personal) || scope.user().is_some(),
+            InvalidInput,
+            "{name} is personal: each user sets their own, with the scope user:ID"
+        );
+        let origin = self.origin(&mut edit.tx, id, name, declared, destination, scope).await?;
         let stored = storage::scopes::load(edit.tx.reader(), id, scope).await?.secrets;
         ensure!(
-            matches!(destination, Destination::Declared(_))
+            declared.is_some_and(|declared| declared.origin.is_some())
                 || stored
                     .iter()
                     .filter(|other| other.name == name && other.origin != origin)
@@ -143,6 +151,49 @@ impl Secrets {
             .commit("secret.set", id, Some(scope), detail)
             .await?;
         Ok(info)
+    }
+
+    /// The one origin that may receive the value.
+    async fn origin(
+        &self,
+        tx: &mut Tx,
+        id: &SkillId,
+        name: &str,
+        declared: Option<&SecretUse>,
+        destination: Destination<'_>,
+        scope: &Scope,
+    ) -> Result<Origin> {
+        if let Destination::Origin(given) = destination {
+            ensure!(
+                !given.is_wildcard(),
+                InvalidInput,
+                "a secret goes to one exact origin; remove the `*.`"
+            );
+            let fixed = declared.and_then(|declared| declared.origin.as_ref()).unwrap_or(given);
+            ensure!(
+                fixed == given,
+                InvalidInput,
+                "{id} declares {name} for {fixed}, so it cannot go to {given}"
+            );
+            return Ok(given.clone());
+        }
+        let declared = declared.ok_or_else(|| {
+            err!(
+                InvalidInput => Remedy::Give { field: Field::Origin },
+                "scripts read {name} from a variable, so you must say which origin may receive it"
+            )
+        })?;
+        if let Some(origin) = &declared.origin {
+            return Ok(origin.clone());
+        }
+        let access = Access::stored(tx, id, &scope.caller(), self.storage.clock.now()).await?;
+        access.receiver(declared).cloned().ok_or_else(|| {
+            err!(
+                InvalidInput => Remedy::Give { field: Field::Origin },
+                "{name} goes to {}, which has no URL for {scope}; set that first, or say which origin may receive it",
+                declared.receiver()
+            )
+        })
     }
 
     pub async fn remove(
@@ -173,13 +224,13 @@ impl Secrets {
     }
 }
 
-fn origin_of(
-    skill: &Skill,
+/// Nothing for a secret that scripts read from a variable.
+fn declaration<'a>(
+    skill: &'a Skill,
     actor: &Actor,
     destination: Destination,
     name: &str,
-    scope: &Scope,
-) -> Result<Origin> {
+) -> Result<Option<&'a SecretUse>> {
     let (id, permission) = (&skill.id, Permission::Secret(name.into()));
     let mut declaring = skill.open_to(actor).filter(|release| match destination {
         Destination::Declared(Some(version)) => version == release.version(),
@@ -189,25 +240,5 @@ fn origin_of(
         let name = text::clip(name, 80);
         err!(NotFound => Remedy::Show { skill: id.clone() }, "{id} declares no secret named {name:?}")
     })?;
-    match (release.manifest.secrets.get(name), destination) {
-        (Some(declared), Destination::Origin(other)) if *other != declared.origin => Err(err!(
-            InvalidInput,
-            "{id} declares {name} for {}, so it cannot go to {other}",
-            declared.origin
-        )),
-        (Some(declared), _) if declared.personal && scope.user().is_none() => Err(err!(
-            InvalidInput,
-            "{name} is personal: each user sets their own, with the scope user:ID"
-        )),
-        (Some(declared), _) => Ok(declared.origin.clone()),
-        (None, Destination::Origin(origin)) if origin.is_wildcard() => {
-            Err(err!(InvalidInput, "a secret goes to one exact origin; remove the `*.`"))
-        }
-        (None, Destination::Origin(origin)) => Ok(origin.clone()),
-        (None, Destination::Declared(_)) => Err(err!(
-            InvalidInput,
-            "scripts read {name} from a variable, so you must say which origin may receive it"
-        )
-        .needs(Field::Origin)),
-    }
+    Ok(release.manifest.secrets.get(name))
 }

@@ -62,6 +62,8 @@ pub(super) struct Checked {
     /// The text of the value that was checked, so the guest cannot read it differently.
     pub json: String,
     pub code: Code,
+    /// What a plain component's tool calls.
+    pub function: Option<String>,
 }
 
 impl Executor {
@@ -89,7 +91,7 @@ impl Executor {
         };
         let (resolved, release) = (&plan.resolved, &plan.resolved.release);
         recorder.record().release = Some(release.clone());
-        resolved.access.require_secrets(release)?;
+        resolved.access.require_values(release)?;
         if let Some(Purpose::Job { is_own: true, .. }) = purpose {
             let needed = [Permission::Schedule];
             ensure!(
@@ -113,7 +115,9 @@ impl Executor {
         // The parsed input lives until the call is admitted, and from then on only its text.
         let mut _share = outer.map(Outer::take_share);
         if call.from_model {
-            let tool = release.manifest.find_tool(call.tool.as_deref())?;
+            let tool = resolved.find_tool(call.tool.as_deref())?;
+            let Tool { name, hidden, .. } = &release.manifest.tools[tool];
+            ensure!(!hidden, NotFound, "{} has no tool {name:?} for models", call.skill);
             let meant = async { release.schemas(tool).await?.input.as_meant(call.input).await };
             let (input, share) = Box::pin(meant).await?;
             (call.input, _share) = (input, Some(share));
@@ -281,7 +285,7 @@ impl Executor {
         recorder: &mut RunRecorder,
     ) -> Result<(Checked, Value)> {
         let release = &*resolved.release;
-        let tool = release.manifest.find_tool(tool)?;
+        let tool = resolved.find_tool(tool)?;
         recorder.record().tool = Some(tool);
         let schemas = release.schemas(tool).await?;
         let json = serde_json::to_string(&input).or_internal("encoding the input")?;
@@ -292,7 +296,7 @@ impl Executor {
             error.about(format!("the input does not fit {}", release.manifest.tools[tool].name))
         })?;
 
-        let Tool { name, idempotency, approval, .. } = &release.manifest.tools[tool];
+        let Tool { name, idempotency, approval, function, .. } = &release.manifest.tools[tool];
         let caller = &recorder.record().caller;
         let code = match release.manifest.runs_scripts(name) {
             true => Box::pin(self.interpreters(resolved, caller)).await?,
@@ -305,6 +309,7 @@ impl Executor {
                 idempotency: *idempotency,
                 approval: *approval,
                 schemas: Some(schemas),
+                function: function.clone(),
                 json,
                 code,
             },
@@ -328,6 +333,7 @@ impl Executor {
                 idempotency: Idempotency::None,
                 approval: Approval::Never,
                 schemas: None,
+                function: None,
                 json,
                 code,
             },

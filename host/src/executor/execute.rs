@@ -10,10 +10,10 @@ use super::code::Code;
 use super::nested::{Nested, Outer};
 use super::request::CallResult;
 use super::run_recorder::RunRecorder;
-use crate::capability::{Capabilities, Invocation, OutputGate, ScriptRun};
+use crate::capability::{Capabilities, Invocation, Mount, OutputGate, ScriptRun};
 use crate::catalog::ToolSchemas;
 use crate::package::Idempotency;
-use crate::sandbox::{Execution, Meter};
+use crate::sandbox::{Execution, Export, Meter};
 use crate::types::json::{OUTPUTS, Share, parse_in};
 use crate::types::{ErrorCode, Result};
 
@@ -71,19 +71,30 @@ impl Executor {
             async { Box::pin(self.services.catalog.until_disabled(&resolved.skill.id)).await };
         let text = match request.code {
             Code::Component(program) => {
+                let (export, name) = match (request.function, &request.schemas) {
+                    (Some(function), _) => (Export::Function, function),
+                    (None, Some(_)) => (Export::Tool, request.name),
+                    (None, None) => (Export::Step, request.name),
+                };
+                let mount = (export == Export::Function).then(|| Mount::new(invocation.clone()));
+                let mut host = Capabilities::new(invocation.clone());
+                host.mount.clone_from(&mount);
                 let execution = Execution {
                     program,
                     permit: permit.clone(),
                     meter,
-                    host: Capabilities::new(invocation.clone()),
-                    is_step: request.schemas.is_none(),
-                    name: request.name,
+                    host,
+                    export,
+                    name,
                     replay: invocation.replay(),
                     input: request.json,
                     streams: None,
                     behavior: None,
                 };
                 let own = self.sandbox.run(execution, disabled).await;
+                if let (Ok(_), Some(mount)) = (&own, mount) {
+                    Box::pin(mount.save()).await?;
+                }
                 own.and_then(|own| own.map_err(|failure| invocation.failed(&failure)))
                     .map_err(|error| invocation.explain(error))?
             }

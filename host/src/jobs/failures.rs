@@ -103,9 +103,11 @@ impl Failures {
             Some(Cause::Approval(request)) if is_session || !lapsed => {
                 JobFailure::Wait(Awaited::Person(request.id.clone()))
             }
-            Some(Cause::MissingPermissions { skill, .. } | Cause::MissingSecrets { skill, .. })
-                if is_session && !error.is_retryable() =>
-            {
+            Some(
+                Cause::MissingPermissions { skill, .. }
+                | Cause::MissingSecrets { skill, .. }
+                | Cause::MissingEndpoints { skill, .. },
+            ) if is_session && !error.is_retryable() => {
                 JobFailure::Wait(Awaited::Access(skill.clone()))
             }
             _ if error.is_outage() => JobFailure::Release,

@@ -74,16 +74,17 @@ impl Schedules {
         }
     }
 
-    /// Queues the jobs that a change of `key` sets off, in the transaction of that change: those of the caller's
-    /// schedules, and of the `declared` triggers. Says whether there were any.
+    /// Queues the jobs that a change of `keys` sets off, in the transaction of that change: those of the caller's
+    /// schedules, and of the `declared` triggers. Returns how many, and fails if that is more than `room`.
     pub async fn fire_state(
         &self,
         tx: &mut Tx,
         skill: &SkillId,
         declared: &[DeclaredTrigger],
         caller: &Caller,
-        key: &str,
-    ) -> Result<bool> {
+        keys: &[&str],
+        room: usize,
+    ) -> Result<usize> {
         let mut listeners = Vec::new();
         for row in
             storage::schedules::of_user(tx.reader(), skill, caller, Some(STATE_TOPIC)).await?
@@ -95,25 +96,33 @@ impl Schedules {
                     .map(|(row, spec)| (row.id, spec)),
             );
         }
-        let watches = |when: &When| matches!(when, When::State(prefix) if key.starts_with(prefix));
+        let watched = |when: &When| -> Vec<&str> {
+            let When::State(prefix) = when else { return Vec::new() };
+            keys.iter().copied().filter(|key| key.starts_with(prefix)).collect()
+        };
         for (position, trigger) in
-            declared.iter().enumerate().filter(|(_, trigger)| watches(&trigger.when))
+            declared.iter().enumerate().filter(|(_, trigger)| !watched(&trigger.when).is_empty())
         {
             listeners.extend(
                 JobSpec::declared(trigger, caller)
                     .map(|spec| (format!("{skill}#{position}"), spec)),
             );
         }
-        listeners.retain(|(_, spec)| watches(&spec.when));
-        let any = !listeners.is_empty();
+        let count: usize = listeners.iter().map(|(_, spec)| watched(&spec.when).len()).sum();
+        ensure!(
+            count <= room,
+            OverBudget,
+            "this write would set off {count} jobs, and the call has room for {room} jobs"
+        );
         for (origin, spec) in listeners {
-            let origin = format!(
-                "{origin}/{}",
-                self.storage.vault.hash("state", &[&json!(spec.caller).to_string(), key])
-            );
-            let spec = spec.with(&Map::from_iter([("key".into(), key.into())]));
-            self.queue.enqueue(tx, skill, &spec, &origin, Overlap::Merge).await?;
+            let caller = json!(spec.caller).to_string();
+            for key in watched(&spec.when) {
+                let origin =
+                    format!("{origin}/{}", self.storage.vault.hash("state", &[&caller, key]));
+                let spec = spec.clone().with(&Map::from_iter([("key".into(), key.into())]));
+                self.queue.enqueue(tx, skill, &spec, &origin, Overlap::Merge).await?;
+            }
         }
-        Ok(any)
+        Ok(count)
     }
 }

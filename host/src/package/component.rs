@@ -8,6 +8,7 @@ use wasmparser::{Parser, Payload, ValidPayload, Validator, WasmFeatures};
 
 use super::manifest::{Manifest, Tool, Workflow};
 use super::size::ExpandedSize;
+use super::wit;
 use crate::types::{KIB, Permission, Remedy, Result, permission_for, text};
 
 /// The version of `wit/` that this host implements.
@@ -44,7 +45,12 @@ pub(crate) fn is_offered(import: &str) -> bool {
 }
 
 pub(super) struct Outline {
-    pub interface: Version,
+    /// None for a plain component.
+    pub interface: Option<Version>,
+    /// What a plain component's WIT says of the whole.
+    pub description: Option<String>,
+    /// Why some of a plain component's functions are no tools.
+    skipped: Vec<String>,
     /// Function names by interface. An interface imported for its types alone is left out.
     pub imports: BTreeMap<String, Vec<String>>,
     pub tools: Option<Vec<Tool>>,
@@ -52,6 +58,8 @@ pub(super) struct Outline {
     pub exports_tool: bool,
     pub exports_workflow: bool,
     is_interpreter: bool,
+    /// Whether it can reach the panic by which Rust's standard library says that it has no clock.
+    lacks_clock: bool,
 }
 
 impl Outline {
@@ -67,7 +75,7 @@ impl Outline {
 
         let mut validator = Validator::new_with_features(WasmFeatures::default());
         let (mut imported, mut exported, mut section) = (Vec::new(), Vec::new(), None);
-        let (mut depth, mut types) = (0, None);
+        let (mut depth, mut types, mut docs) = (0, None, None);
         for payload in Parser::new(0).parse_all(bytes) {
             let payload = payload.map_err(invalid)?;
             // Function bodies are left to the compiler, which runs under limits.
@@ -86,6 +94,9 @@ impl Outline {
                 }
                 Payload::CustomSection(custom) if custom.name() == DESCRIPTION_SECTION => {
                     section = Some(custom.data())
+                }
+                Payload::CustomSection(custom) if custom.name() == wit::DOCS_SECTION => {
+                    docs = Some(custom.data())
                 }
                 _ => {}
             }
@@ -117,32 +128,53 @@ impl Outline {
             imports.extend((!list.is_empty()).then(|| (name.to_string(), list)));
         }
         size.add(section.unwrap_or_default())?;
-        let Description { tools, workflow, interpreter: is_interpreter } = section
+        let Description { mut tools, workflow, interpreter: is_interpreter } = section
             .map_or(Ok(Description::default()), serde_json::from_slice)
             .map_err(|error| err!(InvalidPackage, "its list of tools is unreadable: {error}"))?;
-        let interface = interface_version(imported.iter().chain(&exported).copied())?;
+        let mut interface = Some(interface_version(imported.iter().chain(&exported).copied())?);
         let [exports_tool, exports_workflow] = ["tool", "workflow"].map(|export| {
             exported.iter().any(|name| name.starts_with(&format!("{PACKAGE}{export}@")))
         });
-        ensure!(
-            exports_tool || exports_workflow,
-            InvalidPackage,
-            "the component does not export {TOOL_INTERFACE}"
-        );
+        let (mut description, mut skipped) = (None, Vec::new());
+        tools.iter_mut().flatten().for_each(|tool| tool.function = None);
+        if !exports_tool && !exports_workflow {
+            let docs = wit::Docs::read(docs, size)?;
+            let found = wit::tools(&types, &exported, &docs, size)?;
+            ensure!(
+                !found.tools.is_empty(),
+                InvalidPackage,
+                "the component does not export {TOOL_INTERFACE}, nor a function that can be a tool{}",
+                found.skipped.first().map(|why| format!(": {why}")).unwrap_or_default()
+            );
+            (interface, tools) = (None, Some(found.tools));
+            (description, skipped) = (docs.summary(), found.skipped);
+        }
         Ok(Self {
             interface,
+            description,
+            skipped,
             imports,
             tools,
             workflow,
             exports_tool,
             exports_workflow,
             is_interpreter,
+            lacks_clock: memchr::memmem::find(bytes, b"time not implemented on this platform")
+                .is_some(),
         })
     }
 
-    /// A warning for each import that no declared permission can open.
-    pub fn unmet_needs(&self, manifest: &Manifest) -> Vec<String> {
-        let mut warnings = Vec::new();
+    /// Of functions that are no tools, a clock that it lacks, and imports that no declared permission can open.
+    pub fn warnings(&self, manifest: &Manifest) -> Vec<String> {
+        let mut warnings = self.skipped.clone();
+        if self.lacks_clock && !self.is_interpreter && self.interface.is_some() {
+            warnings.push(
+                "the component may read Rust's own clock, which crashes it. Use the SDK's `time::now()` in the place of \
+                `SystemTime::now()` and `Instant::now()`, `Timestamp::try_from(time::now())?` for jiff's `now()`, and \
+                `DateTime::<Utc>::from(time::now())` for chrono's"
+                    .into(),
+            );
+        }
         for (name, functions) in &self.imports {
             if !is_offered(name) {
                 warnings.push(format!("the component imports {name}, which no host offers"));
@@ -161,6 +193,7 @@ impl Outline {
                 let met = |declared: &Permission| match need
                     .strip_suffix(|c: char| c.is_ascii_uppercase())
                 {
+                    Some(_) if interface == "http" => declared.opens_network(),
                     Some(_) => need.split(':').next() == declared.to_string().split(':').next(),
                     None => need == declared.to_string(),
                 };

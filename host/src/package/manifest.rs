@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::contract::Contract;
+use super::requests::{Endpoint, SecretUse};
 use super::scripts::Obstacle;
-use crate::types::{Field, Origin, Permission, Remedy, Result, Role, Scene, SkillId, When, text};
+use crate::types::{Field, Permission, Remedy, Result, Role, Scene, SkillId, When, text};
 
 /// What a skill says of itself: its `skill.toml`, with defaults, schemas and derived tools filled in.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,7 +30,7 @@ pub struct Manifest {
     pub kind: Kind,
     /// The path of its component.
     pub component: Option<String>,
-    /// The version of `skillhost:skill` that the component was built for.
+    /// The version of `skillhost:skill` that the component was built for. A plain component has none.
     #[schemars(with = "Option<String>")]
     pub interface: Option<Version>,
     /// The functions that the component imports, by interface.
@@ -71,6 +72,9 @@ pub struct Manifest {
     pub optional_permissions: Vec<Permission>,
     /// What it asks for. The operator's ceilings cap these.
     pub limits: Limits,
+    /// The servers whose URL an admin or a user sets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub endpoints: BTreeMap<String, Endpoint>,
     /// Where each secret goes.
     pub secrets: BTreeMap<String, SecretUse>,
     /// The schema of a binding's config.
@@ -96,6 +100,16 @@ impl Manifest {
 
     pub(crate) fn declares(&self, permission: &Permission) -> bool {
         self.declared().any(|declared| declared.covers(permission))
+    }
+
+    /// Whether its component knows nothing of skillhost, and its tools are the functions that it exports.
+    pub fn is_plain_component(&self) -> bool {
+        self.component.is_some() && self.interface.is_none()
+    }
+
+    /// Whether an admin can grant it an origin that it does not declare. No author has listed those of scripts or of a plain component.
+    pub(crate) fn takes_any_origin(&self) -> bool {
+        self.has_scripts() || self.is_plain_component()
     }
 
     /// The position of the tool `name`, or of the sole tool.
@@ -164,27 +178,8 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { fuel: 1_000_000_000, timeout_ms: 5000, memory_mb: 64, tokens: 4000 }
+        Self { fuel: 50_000_000_000, timeout_ms: 10_000, memory_mb: 256, tokens: 4000 }
     }
-}
-
-/// Where the host puts a secret's value.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SecretUse {
-    /// The only origin that receives it.
-    pub origin: Origin,
-    /// The header that carries it, unless `query` does.
-    pub header: Option<String>,
-    /// The query parameter that carries it, unless `header` does.
-    pub query: Option<String>,
-    /// Text before the value, such as `Bearer `.
-    #[serde(default)]
-    pub prefix: String,
-    /// Whether each user must bring their own, with no shared fallback.
-    #[serde(default)]
-    pub personal: bool,
 }
 
 /// One thing that can be called.
@@ -205,6 +200,12 @@ pub struct Tool {
     /// Whether a person must approve each call.
     #[serde(default)]
     pub approval: Approval,
+    /// Whether models are neither shown it nor can call it, as for a tool that only a trigger runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
+    /// For a plain component, the function that it calls: `NAME`, or `INTERFACE#NAME`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<String>,
 }
 
 /// What repeating a tool's call does.

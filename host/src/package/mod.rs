@@ -11,14 +11,17 @@ mod front_matter;
 mod keys;
 mod manifest;
 mod naming;
+mod plain;
 #[cfg(feature = "oci")]
 mod registry;
+mod requests;
 mod resolve;
 mod rules;
 mod schemas;
 mod scripts;
 mod size;
 mod source;
+mod wit;
 mod workflow;
 
 use std::collections::BTreeMap;
@@ -35,11 +38,12 @@ pub(crate) use front_matter::{FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, inst
 pub use keys::{PublicKey, SigningKey};
 pub(crate) use manifest::GUARD_TOOL;
 pub use manifest::{
-    Approval, DeclaredTrigger, Idempotency, Kind, Limits, Manifest, Reference, SecretUse, Tool,
-    Workflow,
+    Approval, DeclaredTrigger, Idempotency, Kind, Limits, Manifest, Reference, Tool, Workflow,
 };
 pub(crate) use naming::{name_key, suffixed};
-pub(crate) use resolve::is_host_header;
+pub(crate) use plain::PlainComponent;
+pub(crate) use requests::is_host_header;
+pub use requests::{BasicPart, Endpoint, FormField, SecretUse};
 pub use rules::{CASES_FILE, TriggerCases};
 pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
 use schemars::JsonSchema;
@@ -177,7 +181,7 @@ impl Package {
     fn inspect_as(&self, purpose: Purpose) -> Result<Inspection> {
         let source = self.source()?;
         let (manifest, mut warnings) = resolve::manifest(&source, &self.files)?;
-        match (resolve::check_secrets_differ(&source), purpose) {
+        match (requests::check_secrets_differ(&source), purpose) {
             (Err(clash), Purpose::Publishing) => return Err(clash),
             (outcome, _) => warnings.extend(outcome.err().map(|clash| clash.to_string())),
         }

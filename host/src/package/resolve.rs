@@ -1,8 +1,7 @@
 //! The checks that turn `skill.toml` and its files into a [`Manifest`].
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use reqwest::header::{HeaderName, HeaderValue};
 use semver::Version;
 use serde_json::json;
 use toml::Spanned;
@@ -10,9 +9,10 @@ use toml::Spanned;
 use super::Files;
 use super::component::Outline;
 use super::front_matter::{FILE, OPENAI_FILE};
-use super::manifest::{Kind, Limits, Manifest, Reference, SecretUse, Tool};
+use super::manifest::{Kind, Limits, Manifest, Reference, Tool};
 use super::schemas::{Schemas, require_object};
 use super::source::{Source, path};
+use crate::config::Ceilings;
 use crate::schema::Schema;
 use crate::types::{
     ErrorCode, MAX_NAME, MIB, Permission, Remedy, Result, Role, Scene, check_identifier, text,
@@ -55,7 +55,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         description: fields.description.get_ref().trim().into(),
         kind,
         component,
-        interface: outline.as_ref().map(|outline| outline.interface.clone()),
+        interface: outline.as_ref().and_then(|outline| outline.interface.clone()),
         imports: outline.as_ref().map(|outline| outline.imports.clone()).unwrap_or_default(),
         instructions: fields.instructions.as_ref().map(path),
         scopes: fields.scopes.clone().map_or_else(default_scopes, Spanned::into_inner),
@@ -75,7 +75,8 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         permissions: values(&fields.permissions),
         optional_permissions: values(&fields.optional_permissions),
         limits: limits(source)?,
-        secrets: secrets(source)?,
+        endpoints: super::requests::endpoints(source)?,
+        secrets: super::requests::secrets(source)?,
         config_schema: fields.config_schema.as_ref().map(|file| schemas.get(file)).transpose()?,
         tools: tools(
             source,
@@ -95,7 +96,7 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
             fix,
         )?;
         source.require(
-            manifest.tools.is_empty() || outline.exports_tool,
+            manifest.tools.is_empty() || outline.exports_tool || manifest.is_plain_component(),
             component,
             format!("for tools, the component must export {}", super::TOOL_INTERFACE),
         )?;
@@ -121,7 +122,14 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
         InvalidManifest,
         "the tools' schemas may have {MAX_PATTERNS} patterns together"
     );
-    warnings.extend(outline.iter().flat_map(|outline| outline.unmet_needs(&manifest)));
+    warnings.extend(outline.iter().flat_map(|outline| outline.warnings(&manifest)));
+    warnings.extend(likely_mistakes(&manifest));
+    Ok((manifest, warnings))
+}
+
+/// What is valid, and would show only once the skill runs.
+fn likely_mistakes(manifest: &Manifest) -> Vec<String> {
+    let mut warnings = Vec::new();
     if manifest.role == Role::Guard
         && !manifest.is_hook()
         && (manifest.component.is_some() || manifest.instructions.is_none())
@@ -131,7 +139,25 @@ pub(super) fn manifest(source: &Source, files: &Files) -> Result<(Manifest, Vec<
             super::GUARD_TOOL
         ));
     }
-    Ok((manifest, warnings))
+    if manifest.declares(&Permission::Schedule) && !manifest.scopes.contains(&Scene::Background) {
+        warnings.push(
+            "what it schedules runs in the background, so no schedule can be set until \"background\" is in `scopes`".into(),
+        );
+    }
+    let (Limits { fuel, timeout_ms, memory_mb, tokens }, usual) =
+        (manifest.limits, Ceilings::default());
+    let limits = [
+        ("fuel", fuel, usual.fuel),
+        ("timeout_ms", timeout_ms, usual.timeout_ms.into()),
+        ("memory_mb", memory_mb, usual.memory_mb.into()),
+        ("tokens", tokens, usual.tokens),
+    ];
+    for (name, _, ceiling) in limits.into_iter().filter(|(_, asked, ceiling)| asked > ceiling) {
+        warnings.push(format!(
+            "`{name}` is above the default ceiling, so a call gets {ceiling} unless the host's operator raises that"
+        ));
+    }
+    warnings
 }
 
 fn values<T: Clone>(list: &[Spanned<T>]) -> Vec<T> {
@@ -226,6 +252,10 @@ fn check_permissions(source: &Source) -> Result<()> {
                 source.declares_scripts() && fields.optional_permissions.contains(written);
             source.require(is_variable || fields.secrets.contains_key(name), written, fix)?;
         }
+        if let Permission::Endpoint(name) = &permission {
+            let fix = format!("add a table [endpoints.{name}] with its `label`");
+            source.require(fields.endpoints.contains_key(name), written, fix)?;
+        }
         seen.push(permission);
     }
     Ok(())
@@ -274,84 +304,6 @@ fn limits(source: &Source) -> Result<Limits> {
     Ok(limits)
 }
 
-fn secrets(source: &Source) -> Result<BTreeMap<String, SecretUse>> {
-    let fields = &source.fields;
-    for (name, written) in &fields.secrets {
-        let secret = written.get_ref();
-        source.require(
-            !secret.origin.is_wildcard(),
-            written,
-            "a secret goes to one exact origin; remove the `*.`",
-        )?;
-        for needed in [Permission::Secret(name.clone()), Permission::Http(secret.origin.clone())] {
-            let declared = fields
-                .permissions
-                .iter()
-                .chain(&fields.optional_permissions)
-                .any(|p| p.get_ref().covers(&needed));
-            source.require(declared, written, format!("add \"{needed}\" to `permissions`"))?;
-        }
-        let placed = match (&secret.header, &secret.query) {
-            (Some(header), None) => {
-                HeaderName::try_from(header).is_ok_and(|name| !is_host_header(&name))
-            }
-            (None, Some(query)) => !query.is_empty(),
-            _ => false,
-        };
-        source.require(placed, written, "a secret needs either a `header`, such as \"Authorization\", or a `query`, such as \"key\"")?;
-        source.require(
-            HeaderValue::try_from(&secret.prefix).is_ok(),
-            written,
-            "the prefix may not hold control characters",
-        )?;
-    }
-    Ok(fields
-        .secrets
-        .iter()
-        .map(|(name, secret)| (name.clone(), secret.get_ref().clone()))
-        .collect())
-}
-
-/// Of two secrets that go to one place in a request, only one would arrive.
-pub(super) fn check_secrets_differ(source: &Source) -> Result<()> {
-    let mut secrets: Vec<_> = source.fields.secrets.iter().collect();
-    secrets.sort_by_key(|(_, written)| written.span().start);
-    let mut taken = HashMap::new();
-    for (name, written) in secrets {
-        let SecretUse { origin, header, query, .. } = written.get_ref();
-        let place = match header {
-            Some(header) => format!("the header {} of {origin}", header.to_lowercase()),
-            None => {
-                format!("the query parameter {} of {origin}", query.as_deref().unwrap_or_default())
-            }
-        };
-        if let Some(first) = taken.insert(place.clone(), name) {
-            let clash = format!(
-                "the secrets {first} and {name} both go in {place}, which holds one; keep one of them"
-            );
-            return Err(source.error(written, clash));
-        }
-    }
-    Ok(())
-}
-
-/// Whether a header steers the connection, and so is never a skill's to set.
-pub(crate) fn is_host_header(name: &HeaderName) -> bool {
-    const RESERVED: [&str; 10] = [
-        "host",
-        "content-length",
-        "connection",
-        "keep-alive",
-        "transfer-encoding",
-        "te",
-        "trailer",
-        "upgrade",
-        "expect",
-        "http2-settings",
-    ];
-    RESERVED.contains(&name.as_str()) || name.as_str().starts_with("proxy-")
-}
-
 /// The tools that `build` derived, with `[[tools]]` laid over them; or `[[tools]]` alone.
 fn tools(source: &Source, schemas: &mut Schemas, derived: Option<Vec<Tool>>) -> Result<Vec<Tool>> {
     let fields = &source.fields;
@@ -391,6 +343,8 @@ fn tools(source: &Source, schemas: &mut Schemas, derived: Option<Vec<Tool>>) -> 
                 output_schema: None,
                 idempotency: Default::default(),
                 approval: Default::default(),
+                hidden: false,
+                function: None,
             });
         }
         let last = tools.len() - 1;
@@ -406,6 +360,7 @@ fn tools(source: &Source, schemas: &mut Schemas, derived: Option<Vec<Tool>>) -> 
         }
         tool.idempotency = written.idempotency.unwrap_or(tool.idempotency);
         tool.approval = written.approval.unwrap_or(tool.approval);
+        tool.hidden = written.hidden.unwrap_or(tool.hidden);
         check_tool(tool).map_err(|error| source.error(name, error))?;
     }
 

@@ -9,7 +9,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::manifest::{Approval, Idempotency, Kind, SecretUse};
+use super::manifest::{Approval, Idempotency, Kind};
+use super::requests::{Endpoint, SecretUse};
 use super::{MANIFEST, archive};
 use crate::types::{Error, ErrorCode, MIB, Permission, Result, Role, Scene, SkillId, text, time};
 
@@ -66,6 +67,8 @@ pub(super) struct Fields {
     pub optional_permissions: Vec<Spanned<Permission>>,
     pub limits: Option<Spanned<LimitFields>>,
     #[serde(default)]
+    pub endpoints: BTreeMap<String, Spanned<Endpoint>>,
+    #[serde(default)]
     pub secrets: BTreeMap<String, Spanned<SecretUse>>,
     pub config_schema: Option<Spanned<FilePath>>,
     #[serde(default)]
@@ -95,6 +98,7 @@ pub(super) struct ToolFields {
     pub output_schema: Option<Spanned<FilePath>>,
     pub idempotency: Option<Idempotency>,
     pub approval: Option<Approval>,
+    pub hidden: Option<bool>,
 }
 
 #[derive(Deserialize)]

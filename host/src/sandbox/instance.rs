@@ -10,12 +10,12 @@ use wasmtime::{CallHook, CallHookHandler, ResourceLimiter, Store, StoreContextMu
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
-use super::Execution;
 use super::engine::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::lanes::{MAX_SLICE, YIELD_FUEL};
 use super::meter::Meter;
 use super::replay::{self, Replay};
 use super::streams::{Output, Streams};
+use super::{Execution, Export, values};
 use crate::types::{Error, KIB, MIB, Result, text};
 
 pub(crate) const MAX_HANDLES: usize = 1000;
@@ -100,16 +100,13 @@ pub(super) async fn run<T: Send + 'static>(
         permit: _permit,
         meter,
         host,
-        is_step,
+        export,
         name,
         input,
         replay,
         streams,
         ..
     } = execution;
-    let export = if is_step { program.step } else { program.call };
-    let export =
-        export.ok_or_else(|| err!(InvalidPackage, "the component lacks the export for {name}"))?;
     let arguments = if streams.is_some() { MAX_PROCESS_ARGUMENTS } else { MAX_ARGUMENTS };
     let wasi = streams.map(|streams| Wasi::new(&meter, replay.as_ref(), Some(*streams)));
     let mut store = Store::new(
@@ -124,12 +121,23 @@ pub(super) async fn run<T: Send + 'static>(
         store.set_fuel(meter.budget.fuel)?;
         store.fuel_async_yield_interval(Some(YIELD_FUEL))?;
         let instance = program.pre.instantiate_async(&mut store).await?;
-        let call = instance.get_typed_func::<CallParams, CallResults>(&mut store, export)?;
-        call.call_async(&mut store, (&name, &input)).await
+        let index = match export {
+            Export::Tool => program.call,
+            Export::Step => program.step,
+            Export::Function => {
+                let call =
+                    values::call(&mut store, program.pre.component(), instance, &name, input);
+                return Box::pin(call).await;
+            }
+        };
+        let index = index
+            .ok_or_else(|| err!(InvalidPackage, "the component lacks the export for {name}"))?;
+        let call = instance.get_typed_func::<CallParams, CallResults>(&mut store, index)?;
+        call.call_async(&mut store, (&name, &input)).await.map(|(result,)| result)
     };
     let result = call.await;
     meter.reconcile(store.get_fuel().unwrap_or_default());
-    let (result,) =
+    let result =
         result.map_err(|error| super::backtrace::attach(classify(&error, &meter), &error))?;
     let (size, limit) = (result.as_ref().map_or(0, String::len), meter.budget.output);
     ensure!(size <= limit, TooLarge, "the output has {size} bytes, and the limit is {limit}");

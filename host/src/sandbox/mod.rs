@@ -13,6 +13,7 @@ mod permits;
 mod program;
 mod replay;
 mod streams;
+mod values;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -42,6 +43,16 @@ pub(crate) struct Sandbox<T: 'static> {
     slow_lane: lanes::SlowLane,
 }
 
+/// What an execution's `name` is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Export {
+    Tool,
+    /// A workflow's.
+    Step,
+    /// A plain component's.
+    Function,
+}
+
 /// One call of a guest.
 pub(crate) struct Execution<T: 'static> {
     pub program: Arc<Program<T>>,
@@ -49,8 +60,7 @@ pub(crate) struct Execution<T: 'static> {
     pub permit: Arc<Permit>,
     pub meter: Arc<Meter>,
     pub host: T,
-    /// Whether `name` is a workflow's step rather than a tool.
-    pub is_step: bool,
+    pub export: Export,
     pub name: String,
     pub input: String,
     pub replay: Option<Arc<dyn Replay>>,

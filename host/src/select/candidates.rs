@@ -1,7 +1,5 @@
 //! Which of the ranked skills a caller may use. Only the top of the ranking is ever looked at.
 
-use std::collections::BTreeMap;
-
 use super::Selector;
 use super::compose::conflict;
 use super::index::{Hit, Index, Probe};
@@ -67,7 +65,7 @@ impl Selector {
             {
                 return Err(err!(Denied, "{id} conflicts with the guard {}", guard.skill.id));
             }
-            resolved.access.require_secrets(&resolved.release)?;
+            resolved.access.require_values(&resolved.release)?;
             if let Some(allowance) = resolved.access.allowance() {
                 Box::pin(Account::new(id, audience.caller, allowance).check(&self.storage)).await?;
             }
@@ -141,16 +139,25 @@ pub(super) fn suggestion(
     refusal: &Error,
     caller: &Caller,
 ) -> Option<Suggestion> {
-    let (missing, reach, secrets) = match refusal.cause()?.clone() {
-        Cause::MissingPermissions { missing, reach, .. } => (missing, reach, Vec::new()),
-        Cause::MissingSecrets { secrets, .. } => (Vec::new(), BTreeMap::new(), secrets),
+    let (mut missing, mut reach, mut secrets, mut endpoints) = Default::default();
+    match refusal.cause()?.clone() {
+        Cause::MissingPermissions { missing: all, reach: theirs, .. } => {
+            (missing, reach) = (all, theirs)
+        }
+        Cause::MissingSecrets { secrets: names, .. } => secrets = names,
+        Cause::MissingEndpoints { endpoints: names, .. } => endpoints = names,
         _ => return None,
-    };
+    }
+    let values = secrets.iter().cloned().map(Permission::Secret);
+    let values = values.chain(endpoints.iter().cloned().map(Permission::Endpoint));
+    let fields = values.filter_map(|permission| manifest.form_field(&permission)).collect();
     (caller.user.is_some() && !missing.iter().any(Permission::needs_admin)).then(|| Suggestion {
         skill: manifest.id.clone(),
         description: manifest.description.clone(),
         missing,
         reach,
         secrets,
+        endpoints,
+        fields,
     })
 }

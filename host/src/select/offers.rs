@@ -27,7 +27,7 @@ impl Selector {
     pub async fn offer(&self, id: &SkillId, caller: &Caller) -> Result<Offer> {
         let (release, refusal) = match self.resolver.resolve(id, caller, Use::Direct(None)).await {
             Ok(resolved) => {
-                (resolved.release.clone(), resolved.access.require_secrets(&resolved.release).err())
+                (resolved.release.clone(), resolved.access.require_values(&resolved.release).err())
             }
             Err(refusal) => {
                 let (skill, version) =

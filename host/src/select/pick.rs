@@ -188,7 +188,10 @@ impl Selector {
         let in_reach = refusals.iter().filter(|(_, refusal)| {
             matches!(
                 refusal.code(),
-                ErrorCode::PermissionRequired | ErrorCode::SecretRequired | ErrorCode::OverBudget
+                ErrorCode::PermissionRequired
+                    | ErrorCode::SecretRequired
+                    | ErrorCode::EndpointRequired
+                    | ErrorCode::OverBudget
             )
         });
         let meant: Vec<_> = usable

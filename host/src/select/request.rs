@@ -113,4 +113,8 @@ pub struct Suggestion {
     pub reach: std::collections::BTreeMap<SkillId, Vec<Permission>>,
     /// The secrets to ask the user for.
     pub secrets: Vec<String>,
+    /// The endpoints to ask the user for.
+    pub endpoints: Vec<String>,
+    /// A label and a help text for each of those secrets or endpoints.
+    pub fields: Vec<crate::package::FormField>,
 }

@@ -72,7 +72,7 @@ impl TurnTool {
     }
 
     pub(super) fn all_of(manifest: &Manifest, wheels: &[Wheel]) -> impl Iterator<Item = Self> {
-        manifest.tools.iter().map(|tool| Self {
+        manifest.tools.iter().filter(|tool| !tool.hidden).map(|tool| Self {
             name: tool_name(&manifest.id, &tool.name),
             description: match manifest.runs_scripts(&tool.name) {
                 true => describe_run(wheels),

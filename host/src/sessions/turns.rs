@@ -73,7 +73,7 @@ impl Sessions {
         let resolved = self.resolver.resolve(skill, caller, Use::Direct(None)).await?;
         let release = &resolved.release;
         let workflow = release.workflow()?;
-        resolved.access.require_secrets(release)?;
+        resolved.access.require_values(release)?;
         let schemas = release.workflow_schemas().await?;
         let (input, _share) = schemas.input.as_meant(input).await?;
         let size = self.check_size(&input)?;

@@ -8,7 +8,7 @@ use sqlx::{Any, Decode, Type};
 
 use crate::types::time::timestamp;
 use crate::types::{
-    Caller, Digest, ErrorCode, JobStatus, KeyRole, NotificationKind, Origin, Permission,
+    BaseUrl, Caller, Digest, ErrorCode, JobStatus, KeyRole, NotificationKind, Origin, Permission,
     QuietHours, Role, RunId, RunStatus, Scope, SkillId, Trigger, VersionChoice, VersionState,
 };
 
@@ -122,5 +122,16 @@ macro_rules! as_text {
     };
 }
 
-as_text!(Digest, Origin, Permission, QuietHours, RunId, Scope, SkillId, Version, VersionChoice);
+as_text!(
+    Digest,
+    BaseUrl,
+    Origin,
+    Permission,
+    QuietHours,
+    RunId,
+    Scope,
+    SkillId,
+    Version,
+    VersionChoice
+);
 as_text!(ErrorCode, JobStatus, KeyRole, NotificationKind, Role, RunStatus, Trigger, VersionState);

@@ -13,8 +13,8 @@ use super::query::Query;
 use super::registry::{Expiry, OwnedBy, TABLES, Table};
 use super::work::{self, Reach, RowFilter};
 use super::{Storage, retention};
-use crate::storage::{jobs, skills};
-use crate::types::{Scope, SkillId};
+use crate::storage::{jobs, kv, skills};
+use crate::types::{Caller, Scope, SkillId};
 
 async fn open(url: Option<&str>) -> (tempfile::TempDir, Storage) {
     let folder = tempfile::tempdir().unwrap();
@@ -92,6 +92,10 @@ fn built() -> Vec<(Query, Option<&'static str>)> {
     ));
 
     let mut queries: Vec<_> = queries.into_iter().map(|query| (query, None)).collect();
+    let store = kv::StoreKey::new(&skill, &scope, &Caller::user("ann"));
+    for start in ["SELECT name, value FROM kv", "DELETE FROM kv"] {
+        queries.push((store.among(start, &["a"]), None));
+    }
     for (table, columns) in LISTS {
         for first in 0..=columns.len() {
             let tests = columns[first..].iter().map(|column| (*column, Some("x"))).collect();

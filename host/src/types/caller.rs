@@ -232,6 +232,20 @@ impl Scope {
         }
     }
 
+    /// A caller who is in this scope, and in no others than those that hold it.
+    pub(crate) fn caller(&self) -> Caller {
+        let mut caller = Caller { org: self.within().map(String::from), ..Caller::default() };
+        match self.in_any_org().clone() {
+            Self::System | Self::InOrg { .. } => {}
+            Self::Org(id) => caller.org = Some(id),
+            Self::User(id) => caller.user = Some(id),
+            Self::Agent(id) => caller.agent = Some(id),
+            Self::Group(id) => caller.group = Some(id),
+            Self::Conversation(id) => caller.conversation = Some(id),
+        }
+        caller
+    }
+
     fn parts(&self) -> (&'static str, Option<&str>) {
         match self {
             Self::System => ("system", None),

@@ -28,7 +28,7 @@ pub use id::{Digest, RunId, SkillId};
 pub(crate) use id::{MAX_NAME, RunIds, check_identifier, check_name, new_id, random};
 pub use kinds::{JobStatus, KeyRole, NotificationKind, Role, RunStatus, Trigger, VersionState};
 pub use page::{Page, Paged};
-pub use permission::{AddressRange, Origin, Permission};
+pub use permission::{AddressRange, BaseUrl, Origin, Permission};
 pub(crate) use permission::{is_private, permission_for};
 pub use quiet_hours::QuietHours;
 pub(crate) use shutdown::Shutdown;

@@ -13,7 +13,8 @@ use syn::{Error, Expr, FnArg, ItemFn, Lit, LitStr, ReturnType, Type, parse_macro
 /// a value that is `Serialize` and `JsonSchema`, or a `Result` of one. Its doc comment is the
 /// description that models and operators read.
 ///
-/// Options: `name = "…"`, `idempotency = "none" | "safe" | "key"`, `approval = "never" | "always"`.
+/// Options: `name = "…"`, `idempotency = "none" | "safe" | "key"`, `approval = "never" | "always"`, and `hidden`
+/// for a tool that models are not to see.
 #[proc_macro_attribute]
 pub fn tool(
     arguments: proc_macro::TokenStream,
@@ -24,6 +25,7 @@ pub fn tool(
         name: function.sig.ident.unraw().to_string(),
         idempotency: "none".into(),
         approval: "never".into(),
+        hidden: false,
     };
     let parser = syn::meta::parser(|meta| options.set(&meta));
     parse_macro_input!(arguments with parser);
@@ -51,10 +53,15 @@ struct Options {
     name: String,
     idempotency: String,
     approval: String,
+    hidden: bool,
 }
 
 impl Options {
     fn set(&mut self, meta: &syn::meta::ParseNestedMeta) -> syn::Result<()> {
+        if meta.path.is_ident("hidden") {
+            self.hidden = true;
+            return Ok(());
+        }
         let (field, choices): (_, &[&str]) = if meta.path.is_ident("name") {
             (&mut self.name, &[])
         } else if meta.path.is_ident("idempotency") {
@@ -62,7 +69,7 @@ impl Options {
         } else if meta.path.is_ident("approval") {
             (&mut self.approval, &["never", "always"])
         } else {
-            return Err(meta.error("expected `name`, `idempotency` or `approval`"));
+            return Err(meta.error("expected `name`, `idempotency`, `approval` or `hidden`"));
         };
         let value: LitStr = meta.value()?.parse()?;
         *field = value.value();
@@ -108,7 +115,7 @@ fn register(function: &ItemFn, options: &Options) -> syn::Result<TokenStream> {
     } else {
         quote!(::skillhost_sdk::Result::Ok(#call))
     };
-    let Options { name, idempotency, approval } = options;
+    let Options { name, idempotency, approval, hidden } = options;
     Ok(quote! {
         #private::inventory::submit! {
             #private::Tool {
@@ -116,6 +123,7 @@ fn register(function: &ItemFn, options: &Options) -> syn::Result<TokenStream> {
                 description: #description,
                 idempotency: #idempotency,
                 approval: #approval,
+                hidden: #hidden,
                 schemas: || #private::schemas(|#input| #result),
                 run: |json| #private::run(json, |#input| #result),
             }

@@ -2,12 +2,13 @@
 
 use sha2::{Digest, Sha256};
 
+pub use super::stores::{kv, kv_batch};
 use super::with;
 use types::Failure;
 
-type Result<T> = std::result::Result<T, Failure>;
+pub(super) type Result<T> = std::result::Result<T, Failure>;
 
-fn failure(code: &str, message: String) -> Failure {
+pub(super) fn failure(code: &str, message: String) -> Failure {
     Failure { code: code.into(), message, retryable: false }
 }
 
@@ -19,7 +20,7 @@ fn require(permission: &str) -> Result<()> {
 }
 
 /// Works on the host, if `permission` is granted.
-fn using<T>(permission: &str, work: impl FnOnce(&mut super::Host) -> T) -> Result<T> {
+pub(super) fn using<T>(permission: &str, work: impl FnOnce(&mut super::Host) -> T) -> Result<T> {
     require(permission).map(|()| with(work))
 }
 
@@ -73,77 +74,6 @@ pub mod context {
             context[field] = value;
         }
         context.to_string()
-    }
-}
-
-pub mod kv {
-    use std::collections::BTreeMap;
-
-    use super::*;
-
-    #[derive(Debug)]
-    pub struct Store(&'static str);
-
-    pub fn open() -> Result<Store> {
-        using("kv", |_| Store("kv"))
-    }
-
-    pub fn open_conversation() -> Result<Store> {
-        using("kv:conversation", |_| Store("kv:conversation"))
-    }
-
-    pub fn open_shared() -> Result<Store> {
-        using("kv:shared", |_| Store("kv:shared"))
-    }
-
-    impl Store {
-        fn entries<T>(&self, work: impl FnOnce(&mut BTreeMap<String, Vec<u8>>) -> T) -> Result<T> {
-            using(self.0, |host| work(host.stores.entry(self.0).or_default()))
-        }
-
-        pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
-            self.entries(|entries| entries.get(key).cloned())
-        }
-
-        pub fn set(&self, key: &str, value: &[u8]) -> Result<()> {
-            self.entries(|entries| drop(entries.insert(key.into(), value.into())))
-        }
-
-        pub fn delete(&self, key: &str) -> Result<bool> {
-            self.entries(|entries| entries.remove(key).is_some())
-        }
-
-        pub fn keys(&self, prefix: &str, after: Option<&str>, limit: u32) -> Result<Vec<String>> {
-            let wanted = |key: &&String| key.starts_with(prefix) && Some(key.as_str()) > after;
-            self.entries(|entries| {
-                entries.keys().filter(wanted).take(limit.min(1000) as usize).cloned().collect()
-            })
-        }
-
-        pub fn increment(&self, key: &str, by: i64) -> Result<i64> {
-            let old = self
-                .get(key)?
-                .map_or(Some(0), |bytes| str::from_utf8(&bytes).ok()?.parse::<i64>().ok());
-            let sum = old.and_then(|old| old.checked_add(by)).ok_or_else(|| {
-                failure(
-                    "invalid_input",
-                    "the value is not a whole number, or the sum overflows".into(),
-                )
-            })?;
-            self.set(key, sum.to_string().as_bytes()).map(|()| sum)
-        }
-
-        pub fn compare_and_swap(
-            &self,
-            key: &str,
-            expected: Option<&[u8]>,
-            new: Option<&[u8]>,
-        ) -> Result<bool> {
-            if self.get(key)?.as_deref() != expected {
-                return Ok(false);
-            }
-            new.map_or_else(|| self.delete(key).map(drop), |new| self.set(key, new)).map(|()| true)
-        }
     }
 }
 

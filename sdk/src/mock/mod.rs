@@ -24,6 +24,7 @@
 
 pub(crate) mod bindings;
 mod session;
+mod stores;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -85,7 +86,7 @@ pub fn deny(permission: &str) {
     with(|host| host.denied.push(permission.into()));
 }
 
-/// Sets a field of the [context](crate::context::Context), such as `config`, `locale` or `user`.
+/// Sets a field of the [context](crate::context::Context), such as `config`, `endpoints`, `locale` or `user`.
 pub fn set_context(field: &str, value: impl Into<Value>) {
     with(|host| host.context.insert(field.into(), value.into()));
 }

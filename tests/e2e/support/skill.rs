@@ -107,10 +107,16 @@ impl Skill {
     pub fn write_to(&self, folder: &Path) {
         let Self { id, version, description, keys, tables, files } = self;
         let description = serde_json::json!(description);
+        // Far below the defaults, so that a test of a limit reaches it soon.
+        let is_limited = tables.contains("[limits]") || keys.contains("limits");
+        let limits = match files.contains_key("skill.wasm") && !is_limited {
+            true => "[limits]\nfuel = 1_000_000_000\ntimeout_ms = 5000\nmemory_mb = 64",
+            false => "",
+        };
         write(
             folder.join("skill.toml"),
             format!(
-                "id = '{id}'\nversion = '{version}'\ndescription = {description}\n{keys}{tables}"
+                "id = '{id}'\nversion = '{version}'\ndescription = {description}\n{keys}{tables}{limits}"
             ),
         );
         files.iter().for_each(|(path, content)| write(folder.join(path), content));

@@ -42,7 +42,8 @@ async fn a_body_of_too_many_values_is_refused_before_it_is_parsed() {
         refused(world.cli().json("call acme/echo --input @input.json"), TooLarge, "at most");
     }
     let grown = [0, 1].map(|n| peak_mb(processes[n]) - before[n]);
-    assert!(grown[0] < 120 && grown[1] < 60, "{grown:?} MB");
+    // The allocator holds on to some of the 47 MiB body's copies. Parsing even the smaller ones would take over 200.
+    assert!(grown[0] < 160 && grown[1] < 60, "{grown:?} MB");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -19,6 +19,35 @@ tool("data", () => {
   ];
 });
 
+host.tool("batches", { description: "For a test.", hidden: true }, () => {
+  const store = host.store().migrate((old) => old.set("moved", old.get("old")));
+  const keys = Array.from({ length: 1200 }, (_, n) => `row/${`${n}`.padStart(4, "0")}`);
+  store.setMany(keys.map((key, n) => [key, n]));
+  store.deleteMany(keys.slice(1, -1));
+  try {
+    store.transaction(async (view) => view.set("lost", 1));
+  } catch (error) {
+    if (!(error instanceof TypeError)) throw error;
+  }
+  const total = store.transaction((view) => view.increment("row/1199"));
+  return [store.scan("row/"), store.getMany(["row/0000", "lost"]), total, host.endpoint("wiki")];
+});
+
+const shouted = {
+  "~standard": {
+    jsonSchema: { input: () => ({ type: "object", properties: { word: { type: "string", pattern: "^(?!no)" } } }) },
+    validate: async ({ word }) =>
+      word === "no" ? { issues: [{ message: "not that", path: [{ key: "word" }] }] } : { value: word.toUpperCase() },
+  },
+};
+
+host.tool("typed", { description: "For a test.", input: shouted }, (word) => word);
+
+tool("rows", () => {
+  const [names, ...rows] = new TextDecoder().decode(host.attachments()[0].content).trim().split("\n").map((line) => line.split(","));
+  return rows.map((cells) => Object.fromEntries(names.map((name, n) => [name, cells[n]]))).length;
+});
+
 tool("others", () => {
   host.putArtifact("out.txt", "text/plain", host.complete([["user", "Hi"]], 10));
   const { words } = host.callSkill("examples/text-stats", "stats", { text: "a b" });

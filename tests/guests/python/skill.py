@@ -1,9 +1,16 @@
 """Uses all of the helper module."""
 
+import contextlib
+import csv
+import io
 import random
 import time
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import NotRequired, TypedDict
+from uuid import UUID
 
 import skillhost as host
 from skillhost import Next, tool
@@ -25,6 +32,46 @@ def data():
             folder.sizes()["copy"],
         ],
     ]
+
+
+@tool(hidden=True)
+def batches():
+    """Use many keys, a migration, transactions and an endpoint."""
+    store = host.Store().migrate(lambda old: old.set("moved", old.get("old")))
+    store.set_many({f"row/{n:04}": n for n in range(1200)})
+    store.delete_many(f"row/{n:04}" for n in range(1, 1199))
+    with contextlib.suppress(ZeroDivisionError):
+        store.transaction(lambda view: [view.set("lost", 1), 1 / 0])
+    total = store.transaction(lambda view: view.increment("row/1199"))
+    some = store.get_many(["row/0000", "lost"])
+    return [list(store.scan("row/").items()), [some.get("row/0000"), some.get("lost")], total, host.endpoint("wiki")]
+
+
+class Size(Enum):
+    SMALL = "s"
+    LARGE = "l"
+
+
+class Order(TypedDict):
+    id: UUID
+    days: tuple[date, ...]
+    line: tuple[Size, Decimal]
+    at: NotRequired[datetime | None]
+
+
+@tool
+def typed(order: Order) -> Order:
+    """Use each value as its type."""
+    size, price = order["line"]
+    days = tuple(day + timedelta(days=1) for day in order["days"])
+    at = order.get("at") and order["at"] + timedelta(hours=1)
+    return {"id": UUID(int=order["id"].int + 1), "days": days, "line": (Size[size.name], price * 3), "at": at}
+
+
+@tool
+def rows():
+    """Count the rows of the attached table."""
+    return len(list(csv.DictReader(io.StringIO(host.attachments()["a.csv"].decode()))))
 
 
 @tool

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde::Deserialize;
 use skillhost::{Package, Result};
 
-use super::{SIGNING_KEY, failed};
+use super::{SIGNING_KEY, crates, failed};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 /// Names a toolchain's folder, for machines whose usual Rust lacks the target.
@@ -76,11 +76,15 @@ pub fn compile(folder: &Path) -> Result<Built> {
         TARGET,
         "--message-format",
         "json-render-diagnostics",
+        // So that getrandom calls the SDK. It is added to the author's own `build.rustflags`.
+        "--config",
+        r#"build.rustflags=["--cfg", 'getrandom_backend="custom"']"#,
     ];
     let output =
         tool("cargo", folder).args(arguments).stderr(Stdio::inherit()).output().map_err(no_rust)?;
     if !output.status.success() {
-        return Err(failed("cargo could not build the skill; its messages are on standard error"));
+        let error = failed("cargo could not build the skill; its messages are on standard error");
+        return Err(with_fixes(error, folder));
     }
     let manifest = folder.join("Cargo.toml").canonicalize().ok();
     let artifacts: Vec<_> = output
@@ -110,6 +114,20 @@ pub fn compile(folder: &Path) -> Result<Built> {
         module: skillhost::input::read_file(module, Package::MAX_SIZE)?,
         inputs: inputs.iter().filter_map(|file| file.canonicalize().ok()).collect(),
     })
+}
+
+/// Adds what to change, if the skill uses a crate that is known to need it.
+pub fn with_fixes(error: skillhost::Error, folder: &Path) -> skillhost::Error {
+    let mut tree = tool("cargo", folder);
+    tree.args(["tree", "--offline", "--target", TARGET, "--edges", "normal,no-proc-macro"]);
+    let tree = tree.args(["--prefix", "none", "--format", "{p}|{f}"]).output();
+    let tree = tree.map(|output| output.stdout).unwrap_or_default();
+    let tree = String::from_utf8_lossy(&tree);
+    let lacks_flag =
+        std::env::var("RUSTFLAGS").is_ok_and(|flags| !flags.contains("getrandom_backend"));
+    let flag = (lacks_flag && tree.contains("getrandom v"))
+        .then(|| r#"for getrandom, add `--cfg getrandom_backend="custom"` to RUSTFLAGS"#.into());
+    crates::fixes(&tree).into_iter().chain(flag).fold(error, skillhost::Error::and)
 }
 
 /// The files in the dep-info file that cargo writes beside `module`, apart from generated ones.

@@ -47,7 +47,7 @@ pub fn sdk(language: Language) -> Files {
         ]
         .concat(),
         Language::Python => copy(&FILES, "python", ""),
-        Language::Js => copy(&FILES, "js", ""),
+        Language::Js | Language::Ts => copy(&FILES, "js", ""),
     }
 }
 

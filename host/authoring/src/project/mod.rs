@@ -1,6 +1,7 @@
 //! A skill's source: starting it, and building it with its language's tools.
 
 mod cargo;
+mod crates;
 pub(crate) mod embedded;
 mod scaffold;
 mod script;
@@ -19,6 +20,9 @@ use crate::component::componentize;
 /// The variable that may hold a private key. No compiler, and so no build script, inherits it.
 pub const SIGNING_KEY: &str = "SKILLHOST_SIGNING_KEY";
 
+/// Where `new` puts a Rust project's copy of the SDK. Deleting that gets the author this release's.
+const VENDORED_SDK: &str = "vendor/skillhost-sdk";
+
 /// What a skill's code is written in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +33,8 @@ pub enum Language {
     Python,
     /// JavaScript, built with jco.
     Js,
+    /// TypeScript, built with jco, which does not check its types.
+    Ts,
 }
 
 impl std::str::FromStr for Language {
@@ -39,14 +45,15 @@ impl std::str::FromStr for Language {
             "rust" => Ok(Self::Rust),
             "python" | "py" => Ok(Self::Python),
             "js" | "javascript" => Ok(Self::Js),
-            _ => Err(err!(InvalidInput, "{name:?} is none of rust, python and js")),
+            "ts" | "typescript" => Ok(Self::Ts),
+            _ => Err(err!(InvalidInput, "{name:?} is none of rust, python, js and ts")),
         }
     }
 }
 
 impl Language {
     /// All of them.
-    pub const ALL: [Self; 3] = [Self::Rust, Self::Python, Self::Js];
+    pub const ALL: [Self; 4] = [Self::Rust, Self::Python, Self::Js, Self::Ts];
 
     /// As the command line writes it.
     pub fn name(self) -> &'static str {
@@ -54,17 +61,18 @@ impl Language {
             Self::Rust => "rust",
             Self::Python => "python",
             Self::Js => "js",
+            Self::Ts => "ts",
         }
     }
 
     /// The file that marks a project, and the endings of those that go into its component.
     fn files(self) -> (&'static str, &'static [&'static str]) {
+        const SCRIPTS: &[&str] = &[".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".json"];
         match self {
             Self::Rust => ("Cargo.toml", &[".rs", ".txt", ".json", "Cargo.toml", "Cargo.lock"]),
             Self::Python => ("skill.py", &[".py", ".txt", ".json"]),
-            Self::Js => {
-                ("skill.js", &[".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".json"])
-            }
+            Self::Js => ("skill.js", SCRIPTS),
+            Self::Ts => ("skill.ts", SCRIPTS),
         }
     }
 
@@ -96,13 +104,18 @@ pub fn build<P>(folder: &Path, progress: impl Fn(&'static str) -> P) -> Result<(
     language.toolchain(folder)?;
     let (mut component, inputs, started);
     if language == Language::Rust {
+        let manifest = std::fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+        if manifest.contains(&format!("\"{VENDORED_SDK}\"")) && !folder.join(VENDORED_SDK).exists()
+        {
+            embedded::write_missing(folder, &embedded::sdk(language))?;
+        }
         if let Some(earlier) = Stamp::read(&path) {
             earlier.expose_changes(folder, &path);
         }
         started = SystemTime::now();
         let built = cargo::compile(folder)?;
-        component = componentize(&built.module)
-            .map_err(|error| error.about("is skillhost_sdk used in src/lib.rs?"))?;
+        component =
+            componentize(&built.module).map_err(|error| cargo::with_fixes(error, folder))?;
         inputs = built.inputs;
     } else {
         embedded::write_missing(folder, &embedded::sdk(language))?;

@@ -1,4 +1,4 @@
-//! Building a Python or JavaScript skill: an interpreter, with a snapshot of the loaded script.
+//! Building a Python, JavaScript or TypeScript skill: an interpreter, with a snapshot of the loaded script.
 
 use std::path::Path;
 use std::process::Command;
@@ -66,7 +66,8 @@ pub fn compile(language: Language, folder: &Path) -> Result<Vec<u8>> {
             Some(folder.join(".venv")).filter(|own| own.exists()).map(|own| ("VIRTUAL_ENV", own)),
         );
     } else {
-        let [skill, sdk] = ["skill.js", "skillhost.js"].map(|name| json!(folder.join(name)));
+        let [skill, sdk] =
+            [language.files().0, "skillhost.js"].map(|name| json!(folder.join(name)));
         let entry = format!(
             "import {{ component }} from {sdk};\nimport {skill};\nexport const {{ tool, workflow, describe }} = component;\n"
         );

@@ -6,8 +6,8 @@ import { badge, card, code, facts, field, form, heading, quiet, skillLink, table
 
 function verdict({ primary, reason, session, modifiers, guards, suggestions, warnings, why }) {
   const links = (picks) => (picks.length ? picks.map((pick) => [skillLink(pick.skill), " "]) : null);
-  const suggest = ({ skill, missing, secrets }) =>
-    h("div", skillLink(skill), " lacks ", [...missing, ...secrets].map((name) => [code(name), " "]));
+  const suggest = ({ skill, missing, secrets, endpoints }) =>
+    h("div", skillLink(skill), " lacks ", [...missing, ...endpoints, ...secrets].map((name) => [code(name), " "]));
   return card(h("span.verdict", primary ? [skillLink(primary.skill), quiet(primary.version), badge(primary.trigger)] : "No skill is picked"),
     facts({
       Why: reason,

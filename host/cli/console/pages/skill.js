@@ -103,14 +103,18 @@ function versions({ id, versions }) {
 
 export async function skill(id) {
   const details = await get(skillPath(id));
-  const { manifest: { tools, limits, scopes, secrets }, reason } = details;
+  const { manifest: { tools, limits, scopes, secrets, endpoints = {} }, reason } = details;
   // The origin of a key that scripts read comes with its value, and not from the manifest.
   const destinations = [
-    ...Object.entries(secrets).map(([name, { origin }]) => ({ name, origin })),
+    ...Object.entries(secrets).map(([name, { origin, endpoint }]) => ({ name, origin: origin ?? `the endpoint ${endpoint}` })),
     ...new Map(details.secrets.filter((it) => !Object.hasOwn(secrets, it.name)).map((it) => [`${it.name} ${it.origin}`, it])).values(),
   ];
   const secret = ({ name, origin }) =>
     h("div", code(name), ` for ${origin} `, !details.secrets.some((it) => it.name === name) && badge("missing"));
+  const endpoint = (name) => {
+    const urls = details.endpoints.filter((it) => it.name === name);
+    return urls.length ? urls.map((it) => h("div", code(name), ` is ${it.url} for ${it.scope}`)) : h("div", code(name), " ", badge("missing"));
+  };
   return [
     heading([id, badge(details.status)], details.description, lifecycle(details)),
     reason && h("p.notice", reason),
@@ -120,6 +124,7 @@ export async function skill(id) {
       Scenes: scopes.join(", "),
       Limits: details.manifest.component && `${limits.timeout_ms} ms, ${limits.memory_mb} MB, ${limits.fuel.toLocaleString()} fuel`,
       Tools: tools.length ? tools.map((tool) => h("div", code(tool.name), " ", tool.description)) : null,
+      Endpoints: Object.keys(endpoints).length ? Object.keys(endpoints).flatMap(endpoint) : null,
       Secrets: destinations.length ? destinations.map(secret) : null,
     })),
     grants(details),

@@ -1,4 +1,4 @@
-//! Saying who gets what: bindings, grants, secrets and budgets.
+//! Saying who gets what: bindings, grants, endpoints, secrets and budgets.
 
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use skillhost::catalog::Grant;
@@ -53,6 +53,9 @@ pub enum Command {
         #[arg(required = true, value_name = "PERMISSION")]
         permissions: Vec<String>,
     },
+    /// Say where the servers are that a skill's manifest only names
+    #[command(subcommand)]
+    Endpoint(Endpoint),
     /// Keep the API keys that the host adds to a skill's requests
     #[command(subcommand)]
     Secret(Secret),
@@ -88,6 +91,23 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+pub enum Endpoint {
+    /// Set its URL for a scope. `show` lists those that are set
+    Set {
+        #[command(flatten)]
+        target: Target,
+        name: String,
+        url: String,
+    },
+    /// Remove a scope's URL
+    Remove {
+        #[command(flatten)]
+        target: Target,
+        name: String,
+    },
+}
+
+#[derive(Subcommand)]
 pub enum Secret {
     /// Store a value, read from standard input
     ///
@@ -99,7 +119,7 @@ pub enum Secret {
         /// The input is JSON with token_url, client_id, refresh_token and optionally client_secret
         #[arg(long)]
         oauth: bool,
-        /// For a key that scripts read from a variable: the only origin that may receive it
+        /// The only origin that may receive it, if the manifest names none and no endpoint's URL in this scope does
         #[arg(long, value_name = "URL", conflicts_with = "oauth")]
         origin: Option<String>,
     },
@@ -202,6 +222,20 @@ impl Command {
     pub async fn run(self, operator: &Operator) -> Result<Output> {
         let done = match self {
             Self::Secret(command) => return command.run(operator).await,
+            Self::Endpoint(Endpoint::Set { target, name, url }) => {
+                let (id, scope) = target.parse()?;
+                let set = operator.set_endpoint(&id, &name, &scope, &url.parse()?).await?;
+                let text = format!(
+                    "For {scope}, {name} is {}. {id} can reach it while endpoint:{name} is granted.",
+                    set.url
+                );
+                return Ok(Output::new(&set, text));
+            }
+            Self::Endpoint(Endpoint::Remove { target, name }) => {
+                let (id, scope) = target.parse()?;
+                operator.remove_endpoint(&id, &name, &scope).await?;
+                format!("Removed the URL of {name} for {scope}.")
+            }
             Self::Bind { target, change, preference: false } => {
                 let (id, scope) = target.parse()?;
                 let binding = operator.change_binding(&id, &scope, &change.parse()?).await?;

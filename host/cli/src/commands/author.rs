@@ -25,7 +25,7 @@ pub enum Command {
         /// tool, prompt, workflow or background
         #[arg(long, default_value = "tool")]
         kind: String,
-        /// The language of its code: rust, python or js
+        /// The language of its code: rust, python, ts or js
         #[arg(long, default_value = "rust")]
         lang: Language,
     },

@@ -28,8 +28,9 @@ pub enum Command {
         #[command(flatten)]
         options: PublishArgs,
     },
-    /// Publish every SKILL.md bundle under a folder, signed with this home's own key
+    /// Publish every SKILL.md bundle under a folder, or any component, signed with this home's own key
     Import {
+        #[arg(value_name = "DIR|FILE.wasm")]
         dir: PathBuf,
         /// The name to publish them under
         #[arg(long, value_name = "NAME")]
@@ -229,7 +230,8 @@ async fn import(
         report.imported.len() - new,
         report.refused.len()
     );
-    if !report.runtime_installed && !report.imported.is_empty() {
+    let has_scripts = |it: &Imported| it.permissions.contains(&skillhost::Permission::Scripts);
+    if !report.runtime_installed && report.imported.iter().any(has_scripts) {
         text += "\nTo run their scripts, this host needs `skillhost runtime install` once.";
     }
     let warnings = report

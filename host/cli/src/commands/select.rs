@@ -276,18 +276,17 @@ fn selection(selection: &Selection) -> String {
         ("Why", or_blank(selection.why.as_ref())),
         ("Warning", list(&selection.warnings)),
     ]);
-    let suggestions = selection.suggestions.iter().map(|needs| {
-        [
-            needs.skill.to_string(),
-            list(
-                needs
-                    .missing
-                    .iter()
-                    .map(ToString::to_string)
-                    .chain(needs.secrets.iter().map(|name| format!("a value of {name}"))),
-            ),
-        ]
-    });
+    let suggestions =
+        selection.suggestions.iter().map(|needs| {
+            [
+                needs.skill.to_string(),
+                list(
+                    needs.missing.iter().map(ToString::to_string).chain(
+                        needs.fields.iter().map(|field| format!("a value of {}", field.name)),
+                    ),
+                ),
+            ]
+        });
     about
         + &section("Would fit, and needs", [""; 2], suggestions)
         + &section(

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use skillhost::api::Installation;
-use skillhost::package::Manifest;
-use skillhost::{Error, ErrorCode, Operator, Package, PublicKey, Result, Scope};
+use skillhost::catalog::SecretInfo;
+use skillhost::package::{FormField, Manifest};
+use skillhost::{Error, ErrorCode, Operator, Package, Permission, PublicKey, Result, Scope};
 
 use super::author::require_replaceable;
 use super::{replace_file, views, with_operator};
-use crate::output::{Output, escape_lines};
+use crate::output::{Output, escape, escape_lines};
 use crate::progress::Progress;
 use crate::{Context, invalid};
 
@@ -130,30 +131,82 @@ impl InstallArgs {
         let published = Progress::during("Compiling", operator.install(plan, &scope)).await?;
 
         let (Manifest { id, version, .. }, mut warnings) = (&manifest, published.warnings.clone());
-        let stored = operator.secrets(Some(id), None).await?;
-        for (name, secret) in &manifest.secrets {
-            let scope = if secret.personal {
-                Scope::User(self.user.clone().unwrap_or("local".into()))
-            } else {
-                scope.clone()
-            };
-            let has_value = stored
-                .iter()
-                .any(|it| (&it.name, &it.scope, &it.origin) == (name, &scope, &secret.origin));
-            if has_value {
-                continue;
-            }
-            let question = format!("The secret {name}, for {} (empty to skip): ", secret.origin);
-            let value = if self.yes { String::new() } else { ask(&question, Echo::Hidden)? };
-            if value.is_empty() {
-                warnings.push(format!("the secret {name} has no value; `skillhost secret set {id} {name} --scope {scope}` gives it one"));
-            } else {
-                operator.set_secret(id, Some(version), name, &scope, &value).await?;
-            }
-        }
+        warnings.extend(self.ask_for_endpoints(operator, &manifest, &scope).await?);
+        warnings.extend(self.ask_for_secrets(operator, &manifest, &scope).await?);
         let granted: Vec<_> = manifest.declared().collect();
         let value = json!({"id": id, "version": version, "digest": published.digest, "signer": signer, "granted": granted, "warnings": warnings});
         Ok(Output::new(value, format!("Installed {id}@{version}.")).warnings(warnings))
+    }
+
+    /// Nothing if the person skips it, or is not to be asked.
+    fn answer(&self, field: Option<FormField>, about: &str, echo: Echo) -> Result<Option<String>> {
+        let Some(FormField { name, label, help, .. }) = field.filter(|_| !self.yes) else {
+            return Ok(None);
+        };
+        // The host's own words come last, where the author's cannot pose as them.
+        for text in Some(label).filter(|label| *label != name).into_iter().chain(help) {
+            eprintln!("> {}", escape(text));
+        }
+        Ok(Some(ask(&format!("{about} (empty to skip): "), echo)?).filter(|it| !it.is_empty()))
+    }
+
+    /// Returns a warning for each that is left without a URL.
+    async fn ask_for_endpoints(
+        &self,
+        operator: &Operator,
+        manifest: &Manifest,
+        scope: &Scope,
+    ) -> Result<Vec<String>> {
+        let (id, mut warnings) = (&manifest.id, Vec::new());
+        let stored = operator.show(id).await?.endpoints;
+        for name in manifest.endpoints.keys() {
+            if stored.iter().any(|it| (&it.name, &it.scope) == (name, scope)) {
+                continue;
+            }
+            let field = manifest.form_field(&Permission::Endpoint(name.clone()));
+            let url =
+                self.answer(field, &format!("The URL of the endpoint {name}"), Echo::Shown)?;
+            match url.map(|url| url.parse()) {
+                Some(Ok(url)) => drop(operator.set_endpoint(id, name, scope, &url).await?),
+                unusable => {
+                    warnings.extend(unusable.and_then(Result::err).map(|error| error.to_string()));
+                    warnings.push(format!("the endpoint {name} has no URL; `skillhost endpoint set {id} {name} URL --scope {scope}` gives it one"));
+                }
+            }
+        }
+        Ok(warnings)
+    }
+
+    /// Returns a warning for each that is left without a value.
+    async fn ask_for_secrets(
+        &self,
+        operator: &Operator,
+        manifest: &Manifest,
+        scope: &Scope,
+    ) -> Result<Vec<String>> {
+        let (Manifest { id, version, .. }, mut warnings) = (manifest, Vec::new());
+        let (stored, user) =
+            (operator.show(id).await?, self.user.clone().unwrap_or("local".into()));
+        for (name, secret) in &manifest.secrets {
+            let mut urls = stored.endpoints.iter().filter(|it| it.scope == *scope);
+            let url = urls.find(|it| Some(&it.name) == secret.endpoint.as_ref());
+            let origin = secret.origin.as_ref().or(url.map(|it| it.url.origin()));
+            let scope = if secret.personal { &Scope::User(user.clone()) } else { scope };
+            let is_it =
+                |it: &SecretInfo| (&it.name, &it.scope, Some(&it.origin)) == (name, scope, origin);
+            if stored.secrets.iter().any(is_it) {
+                continue;
+            }
+            let field = manifest.form_field(&Permission::Secret(name.clone()));
+            let ask = |origin| {
+                self.answer(field, &format!("The secret {name}, for {origin}"), Echo::Hidden)
+            };
+            match origin.map(ask).transpose()?.flatten() {
+                Some(value) => drop(operator.set_secret(id, Some(version), name, scope, &value).await?),
+                None => warnings.push(format!("the secret {name} has no value; `skillhost secret set {id} {name} --scope {scope}` gives it one")),
+            }
+        }
+        Ok(warnings)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Args;
 use skillhost::package::Kind;
 use skillhost::types::Cause;
-use skillhost::{Call, Caller, Error, ErrorCode, Result, Session};
+use skillhost::{Call, Caller, Error, ErrorCode, Result, Scope, Session};
 use skillhost_authoring::{Trial, project};
 
 use super::{call, sessions, stop_signal, until_interrupted, with_host};
@@ -82,8 +82,18 @@ impl RunArgs {
             for dir in &self.with {
                 trial.add(super::built_package(dir)?).await?;
             }
-            for name in manifest.secrets.keys() {
-                if let Ok(value) = std::env::var(secret_variable(name)) {
+            let mut unset = Vec::new();
+            for name in manifest.endpoints.keys() {
+                let Ok(url) = std::env::var(variable("ENDPOINT", name)) else {
+                    unset.push(Some(name));
+                    continue;
+                };
+                operator.set_endpoint(&call.skill, name, &Scope::System, &url.parse()?).await?;
+            }
+            for (name, secret) in &manifest.secrets {
+                if let Ok(value) = std::env::var(variable("SECRET", name))
+                    && !unset.contains(&secret.endpoint.as_ref())
+                {
                     user.set_secret(&call.skill, None, name, &value).await?;
                 }
             }
@@ -157,9 +167,13 @@ fn with_fix(error: Error) -> Error {
                 error.code(),
                 format!(
                     "the secret {name} has no value; put one in the variable {}",
-                    secret_variable(name)
+                    variable("SECRET", name)
                 ),
             )
+        }
+        Some(Cause::MissingEndpoints { endpoints, .. }) if let Some(name) = endpoints.first() => {
+            let fix = format!("put one in the variable {}", variable("ENDPOINT", name));
+            Error::new(error.code(), format!("the endpoint {name} has no URL; {fix}"))
         }
         Some(Cause::NoSuchSkill(_)) => {
             Error::new(error.code(), format!("{error}; name its folder with --with"))
@@ -168,6 +182,6 @@ fn with_fix(error: Error) -> Error {
     }
 }
 
-fn secret_variable(name: &str) -> String {
-    format!("SKILLHOST_SECRET_{}", name.to_uppercase().replace('-', "_"))
+fn variable(kind: &str, name: &str) -> String {
+    format!("SKILLHOST_{kind}_{}", name.to_uppercase().replace('-', "_"))
 }

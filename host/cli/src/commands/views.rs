@@ -33,7 +33,7 @@ pub fn manifest(manifest: &Manifest) -> String {
                 manifest
                     .secrets
                     .iter()
-                    .map(|(name, secret)| format!("{name} for {}", secret.origin)),
+                    .map(|(name, secret)| format!("{name} for {}", secret.receiver())),
             ),
         ),
         (
@@ -73,7 +73,7 @@ pub fn manifest(manifest: &Manifest) -> String {
             format!("{}({})", tool.name, parameters(&tool.input_schema)),
             tool.idempotency.to_string(),
             tool.approval.to_string(),
-            brief(&tool.description),
+            format!("{}{}", if tool.hidden { "(hidden) " } else { "" }, brief(&tool.description)),
         ]
     });
     let references = manifest.references.iter().map(|reference| {
@@ -101,7 +101,8 @@ pub fn scripts<'a>(
         .iter()
         .map(|obstacle| format!("  cannot run: {}\n", escape(obstacle.to_string())))
         .collect();
-    format!("  asks for: {}\n{obstacles}", list(permissions))
+    let permissions = Some(list(permissions)).filter(|all| !all.is_empty());
+    format!("  asks for: {}\n{obstacles}", permissions.as_deref().unwrap_or("nothing"))
 }
 
 /// An object schema's fields, the optional ones with a question mark.
@@ -244,6 +245,14 @@ pub fn skill(skill: &SkillDetails) -> String {
             skill.grants.iter().map(|given| [given.permission.to_string(), grant(given)]),
         )
         + &section(
+            "Endpoints",
+            [""; 3],
+            skill
+                .endpoints
+                .iter()
+                .map(|it| [it.name.clone(), it.scope.to_string(), it.url.to_string()]),
+        )
+        + &section(
             "Secrets with a value",
             ["", ""],
             skill.secrets.iter().map(|secret| [secret.name.clone(), secret.scope.to_string()]),
@@ -360,7 +369,9 @@ pub fn explanation(why: &Explanation) -> String {
         let lacks_value =
             matches!(check.permission, Permission::Secret(_)) && check.grant.is_some();
         let value = value.or(lacks_value.then(|| "no value".into()));
-        let notes = [state].into_iter().chain(value).chain(check.ignored.iter().cloned());
+        let url = check.endpoint.as_ref().map(|set| format!("{} from {}", set.url, set.scope));
+        let notes =
+            [state].into_iter().chain(value).chain(url).chain(check.ignored.iter().cloned());
         [
             check.permission.to_string(),
             if check.required { "required" } else { "optional" }.into(),

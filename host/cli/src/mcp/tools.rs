@@ -16,14 +16,19 @@ const KEY_META: &str = "skillhost/idempotencyKey";
 /// The hints come from the permissions, which the host enforces, and not from the author's word.
 pub fn list(offer: &Offer) -> Vec<Tool> {
     let declared = || offer.manifest.declared();
-    let read_only = declared()
-        .all(|permission| matches!(permission, Permission::FilesRead | Permission::Model));
-    let open_world = declared().any(|permission| {
-        matches!(
-            permission,
-            Permission::Http(_) | Permission::Scripts | Permission::Tool(_) | Permission::Skill(..)
-        )
-    });
+    // An admin can grant it origins that it does not declare.
+    let is_plain = offer.manifest.is_plain_component();
+    let read_only = !is_plain
+        && declared()
+            .all(|permission| matches!(permission, Permission::FilesRead | Permission::Model));
+    let open_world = is_plain
+        || declared().any(|permission| {
+            permission.opens_network()
+                || matches!(
+                    permission,
+                    Permission::Scripts | Permission::Tool(_) | Permission::Skill(..)
+                )
+        });
     offer.tools.iter().map(move |tool| {
         typed(json!({
             "name": tool.name,

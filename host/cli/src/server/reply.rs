@@ -56,7 +56,7 @@ fn status(error: &Error) -> StatusCode {
         Unauthenticated => StatusCode::UNAUTHORIZED,
         Unavailable if error.is_retryable() || error.is_outage() => StatusCode::SERVICE_UNAVAILABLE,
         Denied | Untrusted | Revoked | Unavailable | PermissionRequired | SecretRequired
-        | ApprovalRequired => StatusCode::FORBIDDEN,
+        | EndpointRequired | ApprovalRequired => StatusCode::FORBIDDEN,
         NotFound => StatusCode::NOT_FOUND,
         Conflict | VersionExists | IllegalTransition => StatusCode::CONFLICT,
         TooLarge => StatusCode::PAYLOAD_TOO_LARGE,

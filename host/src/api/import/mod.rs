@@ -1,5 +1,6 @@
-//! Publishing the Agent Skills bundles found under a folder.
+//! Publishing the Agent Skills bundles found under a folder, or a plain component.
 
+mod component;
 mod ids;
 mod versions;
 
@@ -80,6 +81,7 @@ struct Import<'a> {
 impl Operator {
     /// Publishes each `SKILL.md` bundle under `folder` as a prompt skill, signed with the home's own
     /// key. One bad bundle never stops the others. `progress` is told how many are done, of how many.
+    /// If `folder` is a file instead, it must be a WebAssembly component, each of whose functions becomes a tool.
     ///
     /// Fails with `not_found` if there are none, and `untrusted` if another key holds `publisher`.
     pub async fn import(
@@ -90,10 +92,14 @@ impl Operator {
         mut progress: impl FnMut(usize, usize) + Send,
     ) -> Result<ImportReport> {
         check_name(publisher)?;
+        if folder.is_file() && folder.extension().is_some_and(|it| it.eq_ignore_ascii_case("wasm"))
+        {
+            return Box::pin(self.import_component(folder, publisher, options)).await;
+        }
         ensure!(
             folder.is_dir(),
             NotFound,
-            "{} is not a folder; give the one that holds SKILL.md, or any above it",
+            "{} is not a folder or a .wasm file; give the folder that holds SKILL.md, or any above it",
             folder.display()
         );
         let root = folder.to_owned();
@@ -103,22 +109,7 @@ impl Operator {
         let is_empty = found.bundles.is_empty() && found.unreadable.is_empty();
         ensure!(!is_empty, NotFound, "there is no SKILL.md under {}", folder.display());
 
-        let key = self.import_key().await?;
-        self.host
-            .parts
-            .catalog
-            .trust
-            .claim_publisher(&self.actor, publisher, &key.public_key())
-            .await?;
-        if self.host.parts.settings.require_countersignature {
-            // The key is the operator's own, so its signature is theirs.
-            self.host
-                .parts
-                .catalog
-                .trust
-                .claim_publisher(&self.actor, OPERATOR, &key.public_key())
-                .await?;
-        }
+        let key = self.claim(publisher).await?;
         let RuntimeStatus { installed: runtime_installed, wheels, .. } = self.runtime().await?;
         let import = Import { operator: self, root: folder, publisher, options, key, wheels };
         let (placed, unusable) = import.place(found.bundles).await?;
@@ -142,6 +133,17 @@ impl Operator {
         }));
         progress(total, total);
         Ok(report)
+    }
+
+    /// Has the home's own key sign for `publisher`, and returns it.
+    async fn claim(&self, publisher: &str) -> Result<SigningKey> {
+        let (key, trust) = (self.import_key().await?, &self.host.parts.catalog.trust);
+        trust.claim_publisher(&self.actor, publisher, &key.public_key()).await?;
+        if self.host.parts.settings.require_countersignature {
+            // The key is the operator's own, so its signature is theirs.
+            trust.claim_publisher(&self.actor, OPERATOR, &key.public_key()).await?;
+        }
+        Ok(key)
     }
 
     pub(super) async fn import_key(&self) -> Result<SigningKey> {

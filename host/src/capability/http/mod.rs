@@ -1,9 +1,11 @@
 //! `skillhost:skill/http`.
 
+mod destination;
 mod encoding;
 mod network;
 mod oauth;
 mod placeholders;
+mod scrubber;
 mod secrets;
 pub(super) mod wasi;
 
@@ -14,8 +16,8 @@ pub(crate) use network::Network;
 pub use network::StandIn;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
+use scrubber::Scrubber;
 use secrecy::ExposeSecret;
-use secrets::Scrubber;
 use url::Url;
 use wasmtime::component::Resource;
 
@@ -193,7 +195,7 @@ async fn send_once(
     scrubber: &mut Scrubber,
 ) -> Result<reqwest::Response> {
     let origin = Origin::of(&outgoing.url)?;
-    let granted = call.authorize(&Permission::Http(origin.clone())).await?;
+    let (granted, addresses) = destination::authorize(call, &origin).await?;
     quota(call).operation(&granted, call, outgoing.body.len())?;
     let mut request = reqwest::Request::new(outgoing.method.clone(), outgoing.url.clone());
     *request.headers_mut() = outgoing.headers.clone();
@@ -209,7 +211,7 @@ async fn send_once(
         call.begin_effect("send anything but GET and HEAD")?;
     }
     call.contacted(&origin);
-    let response = granted.network.send(request, &origin).await?;
+    let response = granted.network.send(request, &origin, addresses).await?;
     if response.status() == StatusCode::UNAUTHORIZED {
         for (secret, token) in tokens {
             let dropped = granted.renewals.drop_access_token(&secret, token.expose_secret());
@@ -261,10 +263,7 @@ impl bindings::http::Host for Capabilities {
     async fn open(&mut self) -> Reply<Resource<Client>> {
         self.open_handle(|call| async move {
             // Which origins are granted shows at `send`, where a refusal can name the right one.
-            let declared = call
-                .manifest()
-                .declared()
-                .any(|permission| matches!(permission, Permission::Http(_)));
+            let declared = call.manifest().declared().any(Permission::opens_network);
             ensure!(
                 declared,
                 Denied,

@@ -21,19 +21,29 @@ pub type StandIn =
 pub(crate) struct Network {
     stand_in: Option<StandIn>,
     resolver: Resolver,
-    /// Made on first use, since it reads the system's certificates.
-    client: OnceCell<reqwest::Client>,
+    /// One for each of [`Addresses`], so that they share no connection. Made on first use, since they read the
+    /// system's certificates.
+    clients: [OnceCell<reqwest::Client>; 2],
+}
+
+/// What a name may resolve to.
+#[derive(Clone, Copy)]
+pub(super) enum Addresses {
+    Public,
+    /// Also those under `allow_private`.
+    Allowed,
 }
 
 impl Network {
     pub fn new(allowed: Vec<AddressRange>, stand_in: Option<StandIn>) -> Self {
-        Self { stand_in, resolver: Resolver(allowed.into()), client: OnceCell::new() }
+        Self { stand_in, resolver: Resolver(allowed.into()), clients: Default::default() }
     }
 
-    pub async fn send(
+    pub(super) async fn send(
         &self,
         mut request: reqwest::Request,
         origin: &Origin,
+        addresses: Addresses,
     ) -> Result<reqwest::Response> {
         if let Some(stand_in) = &self.stand_in {
             let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
@@ -47,9 +57,13 @@ impl Network {
         }
         // With no such header a server may use any coding, and a guest might ask for one that the host cannot undo.
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let client = self.client.get_or_try_init(|| async {
+        let client = self.clients[addresses as usize].get_or_try_init(|| async {
+            let resolver = match addresses {
+                Addresses::Public => Resolver(Arc::default()),
+                Addresses::Allowed => self.resolver.clone(),
+            };
             let builder = reqwest::Client::builder()
-                .dns_resolver(self.resolver.clone())
+                .dns_resolver(resolver)
                 .redirect(reqwest::redirect::Policy::none())
                 .retry(reqwest::retry::never())
                 .no_proxy()
@@ -69,7 +83,11 @@ impl Network {
             let error = error.without_url();
             let cause = std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(&error);
             if cause.is::<OnlyPrivate>() {
-                return err!(Denied, "{origin} resolves to a private address; an admin can grant the literal address, or list it under `allow_private` in config.toml");
+                let fix = match addresses {
+                    Addresses::Public => "only an admin can set an endpoint there",
+                    Addresses::Allowed => "an admin can grant the literal address, or list it under `allow_private` in config.toml",
+                };
+                return err!(Denied, "{origin} resolves to a private address; {fix}");
             }
             let failure = super::broken(format!("cannot reach {origin}: {cause}"));
             if error.is_connect() { failure } else { failure.after_sending() }

@@ -197,7 +197,10 @@ async fn exchange(granted: &Granted, grant: &OAuth) -> Option<Answer> {
         .insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
     *request.body_mut() = Some(Serializer::new(String::new()).extend_pairs(fields).finish().into());
-    let (mut response, mut body) = (granted.network.send(request, &origin).await.ok()?, Vec::new());
+    let (mut response, mut body) = (
+        granted.network.send(request, &origin, super::network::Addresses::Allowed).await.ok()?,
+        Vec::new(),
+    );
     while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() <= MAX_ANSWER) {
         body.extend_from_slice(&chunk);
     }

@@ -8,7 +8,7 @@ use reqwest::header::{self, HeaderValue};
 use secrecy::ExposeSecret;
 
 use super::oauth::Sent;
-use super::secrets::{RESERVED, Scrubber};
+use super::scrubber::{RESERVED, Scrubber};
 use crate::capability::invocation::Invocation;
 use crate::capability::scripts::placeholder;
 use crate::capability::services::Granted;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::disk::{HOME, TEMPORARY, WORKSPACE};
 use crate::capability::Invocation;
+use crate::capability::filesystem::disk::{HOME, TEMPORARY, WORKSPACE};
 use crate::catalog::Access;
 use crate::types::Digest;
 

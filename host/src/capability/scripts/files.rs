@@ -1,9 +1,9 @@
 //! `skillhost:runtime/files`.
 
 use super::bindings::files::{Host, Status};
-use super::disk::{Disk, Mode};
-use super::file::Errno;
 use crate::capability::Capabilities;
+use crate::capability::filesystem::disk::{self, Disk, Mode};
+use crate::capability::filesystem::file::{Errno, File};
 
 const NULL: &str = "/dev/null";
 
@@ -40,7 +40,7 @@ impl Capabilities {
         &mut self,
         path: &str,
         mode: Mode,
-        work: impl FnOnce(&super::file::File, i64) -> Result<T, Errno>,
+        work: impl FnOnce(&File, i64) -> Result<T, Errno>,
     ) -> Reply<T> {
         let disk = self.process()?.disk.clone();
         let done = async {
@@ -59,7 +59,7 @@ impl Host for Capabilities {
             if path == NULL {
                 return Ok(Status { is_folder: false, size: 0, modified: 0, id: 0 });
             }
-            let super::disk::Status { is_folder, size, modified, id } = disk.status(path)?;
+            let disk::Status { is_folder, size, modified, id } = disk.status(path)?;
             Ok(Status { is_folder, size, modified, id })
         })
     }

@@ -2,19 +2,17 @@
 //!
 //! Each process is a fresh instance. All those of one run share its disk, its permit and its budget.
 
-mod disk;
 mod environment;
-mod file;
 mod files;
 mod network;
 mod output;
 mod process;
-mod wasi;
 mod workspace;
 
 use std::sync::Arc;
 
 pub(super) use environment::placeholder;
+pub(super) use output::Pipe;
 use process::Interpreter;
 pub(super) use process::Process;
 use serde::Deserialize;
@@ -23,7 +21,7 @@ use wasmtime::component::{HasSelf, Linker};
 use workspace::Workspace;
 
 use super::{Capabilities, Invocation};
-use crate::jobs::{Effect, JournalEntry};
+use crate::jobs::Effect;
 use crate::package::Files;
 use crate::sandbox::{Behavior, Guest, Permit, Program, Sandbox};
 use crate::types::{Error, OrInternal, Permission, Result};
@@ -38,7 +36,6 @@ mod bindings {
 }
 
 pub(super) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
-    wasi::link(linker)?;
     bindings::Services::add_to_linker::<_, HasSelf<Capabilities>>(linker, |guest| &mut guest.host)
 }
 
@@ -72,10 +69,7 @@ impl ScriptRun {
         let granted = call.authorize(&Permission::Scripts).await?;
         let workspace = Workspace::open(call, &granted, run.interpreters.library.clone()).await?;
         // A second run of a job must not work on the files that the first has already changed.
-        let entry = match &call.journal {
-            Some(journal) => journal.entry(&("scripts", &command))?,
-            None => JournalEntry::default(),
-        };
+        let entry = call.entry(("scripts", &command))?;
         let work = async {
             let start = environment::start(call, &granted.access, &command);
             let shell = Process::first(run.clone(), workspace.disk.clone());

@@ -13,7 +13,7 @@ const START_KEPT: usize = 20 * KIB;
 const END_KEPT: usize = 10 * KIB;
 
 /// Holds all of a process's output until it ends, in that process's memory. Past its limit it is a broken pipe.
-pub(super) struct Pipe {
+pub(in crate::capability) struct Pipe {
     meter: Arc<Meter>,
     pub content: Mutex<Vec<u8>>,
 }
@@ -30,7 +30,7 @@ impl Pipe {
 
 impl Sink for Pipe {
     fn largest_write(&self) -> usize {
-        super::wasi::CHUNK
+        crate::capability::filesystem::CHUNK
     }
 
     fn write(&self, bytes: &[u8]) -> bool {

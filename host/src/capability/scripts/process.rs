@@ -8,10 +8,10 @@ use memchr::memmem;
 use super::ScriptRun;
 pub(super) use super::bindings::process::Interpreter;
 use super::bindings::process::{Host, Outcome};
-use super::disk::Disk;
 use super::output::Pipe;
 use crate::capability::Capabilities;
-use crate::sandbox::{Execution, Input, MAX_PROCESSES, Meter, Sink, Streams, spawn};
+use crate::capability::filesystem::disk::Disk;
+use crate::sandbox::{Execution, Export, Input, MAX_PROCESSES, Meter, Sink, Streams, spawn};
 use crate::types::{ErrorCode, Permission, Result};
 
 /// As a shell reports a program that aborted.
@@ -21,13 +21,13 @@ const UNHANDLED: &[u8] = b"Promise rejected but never handled: ";
 
 pub(in crate::capability) struct Process {
     run: Arc<ScriptRun>,
-    pub(super) disk: Arc<Disk>,
+    pub disk: Arc<Disk>,
     meter: Arc<Meter>,
     /// How many processes wait for it.
     depth: u32,
-    pub(super) stdin: Input,
-    pub(super) stdout: Arc<Pipe>,
-    pub(super) stderr: Arc<Pipe>,
+    pub stdin: Input,
+    pub stdout: Arc<Pipe>,
+    pub stderr: Arc<Pipe>,
     /// Its exit code, and how much it had written to `stderr` by then.
     ending: OnceLock<(u8, usize)>,
 }
@@ -84,7 +84,7 @@ impl Process {
                 process: Some(process.clone()),
                 ..Capabilities::new(call.clone())
             },
-            is_step: false,
+            export: Export::Tool,
             name: name.into(),
             input: start,
             replay: call.replay(),

@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::disk::{Clock, Disk, HOME, Loader, Mode, Node, TEMPORARY, WORKSPACE, is_under};
-use super::file::{Charge, Content, OVERHEAD, Room, Source};
+use crate::capability::filesystem::disk::{
+    Clock, Disk, HOME, Loader, Mode, Node, TEMPORARY, WORKSPACE, is_under,
+};
+use crate::capability::filesystem::file::{Charge, Content, OVERHEAD, Room, Source};
 use crate::capability::services::Granted;
 use crate::capability::{Attachment, Invocation, Powers};
 use crate::jobs::JournalEntry;
 use crate::package::{Files, MANIFEST};
-use crate::sandbox::{Replay, spawn};
+use crate::sandbox::spawn;
 use crate::storage::workspaces::{self, FileRow, WorkspaceKey};
 use crate::storage::{self, Storage};
 use crate::types::time::days;
@@ -69,10 +70,8 @@ fn loader(call: &Invocation, storage: Storage, key: Option<WorkspaceKey>) -> Loa
                 (Source::Package(digest), _) => {
                     Some(storage::package_files::blob(&storage, digest).await?)
                 }
-                (Source::Workspace(path), Some(key)) => {
-                    workspaces::read(&storage, &key, &path).await?
-                }
-                (Source::Workspace(_), None) => None,
+                (Source::Path(path), Some(key)) => workspaces::read(&storage, &key, &path).await?,
+                (Source::Path(_), None) => None,
             };
             Ok(content.map(Bytes::from))
         }))
@@ -91,19 +90,15 @@ impl Workspace {
             None => Default::default(),
         };
         let room = Room::new(quota(call).saturating_sub(elsewhere).min(MAX_SIZE));
-        let clock = match &call.journal {
-            Some(journal) => Clock::Counting(((journal.now() / 1_000_000) as i64).into()),
-            None => Clock::Running(storage.clock.millis(), Instant::now()),
-        };
         let writable: &[_] =
             if call.powers == Powers::Full { &[WORKSPACE, HOME, TEMPORARY] } else { &[TEMPORARY] };
         let names = [manifest.id.name().into(), manifest.name.clone()];
-        let disk = Disk::new(
+        let disk = Disk::for_scripts(
             library,
             names,
             writable,
             room.clone(),
-            clock,
+            Clock::of(call),
             loader(call, storage.clone(), key.clone()),
         );
         let file = |content, modified, size| {
@@ -129,7 +124,7 @@ impl Workspace {
         for FileRow { path, size, modified } in &rows {
             let node = match size.map(i64::unsigned_abs) {
                 Some(size) => file(
-                    Content::Stored { source: Source::Workspace(path.clone()), size },
+                    Content::Stored { source: Source::Path(path.clone()), size },
                     *modified,
                     size + OVERHEAD,
                 ),

@@ -86,6 +86,8 @@ fn run_tool() -> Tool {
         })),
         idempotency: Default::default(),
         approval: Default::default(),
+        hidden: false,
+        function: None,
     }
 }
 

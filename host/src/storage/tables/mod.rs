@@ -11,6 +11,7 @@ pub(crate) mod backlog;
 pub(crate) mod bindings;
 pub(crate) mod changes;
 pub(crate) mod counters;
+pub(crate) mod endpoints;
 pub(crate) mod events;
 pub(crate) mod grants;
 pub(crate) mod idempotency;

@@ -4,6 +4,7 @@ use sqlx::Row as _;
 
 use super::allowances::AllowanceRow;
 use super::bindings::{BindingRow, PreferenceRow};
+use super::endpoints::EndpointRow;
 use super::grants::GrantRow;
 use super::secrets::SecretRow;
 use crate::storage::database::Reader;
@@ -17,6 +18,7 @@ pub(crate) struct ScopeRows {
     pub preference: Option<PreferenceRow>,
     pub grants: Vec<GrantRow>,
     pub secrets: Vec<SecretRow>,
+    pub endpoints: Vec<EndpointRow>,
     pub allowance: Option<AllowanceRow>,
 }
 
@@ -32,6 +34,7 @@ pub(crate) async fn load(
         "SELECT grants.*, others FROM (SELECT (SELECT COUNT(*) FROM bindings WHERE skill = $1 AND scope = $2)
             + (SELECT COUNT(*) FROM preferences WHERE skill = $1 AND scope = $2)
             + (SELECT COUNT(*) FROM secrets WHERE skill = $1 AND scope = $2)
+            + (SELECT COUNT(*) FROM endpoints WHERE skill = $1 AND scope = $2)
             + (SELECT COUNT(*) FROM allowances WHERE skill = $1 AND scope = $2) AS others) AS counted
         LEFT JOIN grants ON skill = $1 AND scope = $2",
         skill, scope
@@ -50,9 +53,11 @@ pub(crate) async fn load(
     let preference = all_or_refuse(&preferences.raw(&mut from).await?, "preferences", skill)?.pop();
     let secrets = sql!("SELECT * FROM secrets WHERE skill = $1 AND scope = $2", skill, scope);
     let secrets = all_or_refuse(&secrets.raw(&mut from).await?, "secrets", skill)?;
+    let endpoints = sql!("SELECT * FROM endpoints WHERE skill = $1 AND scope = $2", skill, scope);
+    let endpoints = all_or_refuse(&endpoints.raw(&mut from).await?, "endpoints", skill)?;
     let allowances = sql!("SELECT * FROM allowances WHERE skill = $1 AND scope = $2", skill, scope);
     let allowance = all_or_refuse(&allowances.raw(from).await?, "allowances", skill)?.pop();
-    Ok(ScopeRows { binding, preference, grants, secrets, allowance })
+    Ok(ScopeRows { binding, preference, grants, secrets, endpoints, allowance })
 }
 
 /// Where a removal takes rows from.

@@ -34,6 +34,14 @@ pub enum Cause {
         /// Their names.
         secrets: Vec<String>,
     },
+    /// Endpoints have no URL.
+    #[non_exhaustive]
+    MissingEndpoints {
+        /// The skill that needs them.
+        skill: SkillId,
+        /// Their names.
+        endpoints: Vec<String>,
+    },
     /// A person must approve this request.
     Approval(Box<ApprovalRequest>),
     /// This guard, or with none the embedder's hook, has denied the call.
@@ -93,6 +101,9 @@ impl Cause {
                 details
             }
             Self::MissingSecrets { skill, secrets } => json!({"skill": skill, "secrets": secrets}),
+            Self::MissingEndpoints { skill, endpoints } => {
+                json!({"skill": skill, "endpoints": endpoints})
+            }
             Self::Approval(request) => json!({"request": request}),
             Self::Guard(guard) | Self::GuardFailed(guard) => json!({"guard": guard}),
             Self::Disabled(skill) => json!({"disabled": skill}),
@@ -132,10 +143,17 @@ impl Cause {
                 secrets: field(details, "secrets")?,
             })
         };
+        let endpoints = || {
+            Some(Self::MissingEndpoints {
+                skill: field(details, "skill")?,
+                endpoints: field(details, "endpoints")?,
+            })
+        };
         let guard =
             if field(details, "retryable") == Some(true) { Self::GuardFailed } else { Self::Guard };
         permissions()
             .or_else(secrets)
+            .or_else(endpoints)
             .or_else(|| field(details, "request").map(Self::Approval))
             .or_else(|| field(details, "guard").map(guard))
             .or_else(|| field(details, "disabled").map(Self::Disabled))
@@ -177,6 +195,7 @@ mod tests {
         let errors = [
             Cause::MissingPermissions { skill: skill.clone(), missing, version, reach },
             Cause::MissingSecrets { skill: skill.clone(), secrets: vec!["key".into()] },
+            Cause::MissingEndpoints { skill: skill.clone(), endpoints: vec!["jira".into()] },
             Cause::Guard(None),
             Cause::GuardFailed(Some(skill.clone())),
             Cause::NoSuchSkill(skill.clone()),

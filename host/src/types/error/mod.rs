@@ -46,6 +46,8 @@ pub enum ErrorCode {
     PermissionRequired,
     /// A secret has no value for this caller.
     SecretRequired,
+    /// An endpoint has no URL for this caller.
+    EndpointRequired,
     /// A person must approve this call. See [`Error::approval_request`].
     ApprovalRequired,
     /// The API key is missing, unknown or revoked.

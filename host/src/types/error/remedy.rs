@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::caller::Scope;
 use crate::types::id::SkillId;
-use crate::types::permission::Permission;
+use crate::types::permission::{Origin, Permission};
 
 /// The action that lifts a refusal, or the place to look. It is an error's detail `remedy`, with its kind as `action`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,8 +17,17 @@ pub enum Remedy {
     Give { field: Field },
     /// Grant permissions.
     Grant { skill: SkillId, permissions: Vec<Permission>, scope: Scope, in_groups: bool },
-    /// Set a secret's value.
-    SetSecret { skill: SkillId, version: Version, name: String, scope: Scope },
+    /// Set a secret's value. It has an `origin` if that is an endpoint's, and not in the manifest.
+    SetSecret {
+        skill: SkillId,
+        version: Version,
+        name: String,
+        scope: Scope,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        origin: Option<Origin>,
+    },
+    /// Set an endpoint's URL.
+    SetEndpoint { skill: SkillId, name: String, scope: Scope },
     /// Approve a request, and repeat the call with it.
     Approve { request: String },
     /// Bind a skill on.

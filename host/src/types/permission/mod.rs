@@ -1,6 +1,7 @@
 //! The one grammar of permissions, for manifests, grants, consent and refusals.
 
 mod address;
+mod base_url;
 mod origin;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use std::str::FromStr;
 
 pub use address::AddressRange;
 pub(crate) use address::is_private;
+pub use base_url::BaseUrl;
 pub use origin::Origin;
 use semver::VersionReq;
 
@@ -31,6 +33,8 @@ pub enum Permission {
     FilesWrite,
     /// `http:ORIGIN`: send requests there.
     Http(Origin),
+    /// `endpoint:NAME`: send requests to the origin of the URL that is set for that endpoint.
+    Endpoint(String),
     /// `secret:NAME`: have the host add that secret to requests.
     Secret(String),
     /// `skill:ID` or `skill:ID@RANGE`: call another skill. Only a manifest's range has an effect.
@@ -81,6 +85,11 @@ impl Permission {
         }
     }
 
+    /// Whether it lets a skill send requests.
+    pub fn opens_network(&self) -> bool {
+        matches!(self, Self::Http(_) | Self::Endpoint(_))
+    }
+
     /// Whether it opens a user's own data.
     pub(crate) fn is_personal(&self) -> bool {
         matches!(self, Self::Kv | Self::FilesRead | Self::FilesWrite)
@@ -129,6 +138,9 @@ impl FromStr for Permission {
                 "{text:?} is not a permission; did you mean \"http:{text}\"?"
             )),
             Some(("secret", name)) => check_identifier(name).map(|()| Self::Secret(name.into())),
+            Some(("endpoint", name)) => {
+                check_identifier(name).map(|()| Self::Endpoint(name.into()))
+            }
             Some(("tool", name)) => check_identifier(name).map(|()| Self::Tool(name.into())),
             Some(("skill", rest)) => {
                 let (id, range) =
@@ -144,7 +156,7 @@ impl FromStr for Permission {
                 let hint = match text::closest(text, names()) {
                     Some(name) => format!("did you mean {name:?}?"),
                     None => format!(
-                        "use {}, http:ORIGIN, secret:NAME, skill:ID or tool:NAME",
+                        "use {}, http:ORIGIN, endpoint:NAME, secret:NAME, skill:ID or tool:NAME",
                         text::list(names())
                     ),
                 };
@@ -158,6 +170,7 @@ impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Http(origin) => write!(f, "http:{origin}"),
+            Self::Endpoint(name) => write!(f, "endpoint:{name}"),
             Self::Secret(name) => write!(f, "secret:{name}"),
             Self::Skill(id, None) => write!(f, "skill:{id}"),
             Self::Skill(id, Some(range)) => write!(f, "skill:{id}@{range}"),
@@ -184,6 +197,7 @@ mod tests {
         let forms = [
             "http:https://*.example.com",
             "http:http://[::1]:81",
+            "endpoint:e",
             "secret:k",
             "skill:a/b@^1.2",
             "tool:t",

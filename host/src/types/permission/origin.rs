@@ -43,6 +43,10 @@ impl Origin {
         self.wildcard
     }
 
+    pub(crate) fn is_secure(&self) -> bool {
+        self.secure
+    }
+
     /// The address, if the host is a literal one.
     pub(crate) fn address(&self) -> Option<IpAddr> {
         match self.host {

@@ -1,8 +1,10 @@
 //! A guest that does what a test tells it to, through every capability.
 
 mod flow;
+mod store;
 
 use skillhost_sdk::prelude::*;
+use store::kv_step;
 
 #[derive(Deserialize, JsonSchema)]
 struct Script {
@@ -54,6 +56,12 @@ fn keyed(script: Script) -> Result<Vec<Value>> {
     run(script)
 }
 
+/// Run the steps, for anyone but a model.
+#[tool(hidden)]
+fn unlisted(script: Script) -> Result<Vec<Value>> {
+    run(script)
+}
+
 /// As a guard, run the steps in the config, and give the last one's result as the answer.
 #[tool]
 fn before_call(_: guard::Call) -> Result<Value> {
@@ -79,6 +87,7 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
     let lists = |index| Lists { a: vec![[0]; number(index) as usize] };
     Ok(match text(0) {
         "echo" => json!(value(1)),
+        "outside" => step(handles, &arguments[1..])?,
         "try" => step(handles, &arguments[1..])
             .unwrap_or_else(|error| json!({"code": error.code, "message": error.message})),
         "repeat" => {
@@ -113,17 +122,22 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
                 .transpose()?;
             Value::Null
         }
-        "kv.get" => json!(handles.store()?.get::<Value>(text(1))?),
-        "kv.set" => json!(handles.store()?.set(text(1), &value(2))?),
-        "kv.fill" => json!(handles.store()?.set_bytes(text(1), &filler(2))?),
-        "kv.delete" => json!(handles.store()?.delete(text(1))?),
-        "kv.keys" => json!(handles.store()?.keys_after(
-            text(1),
-            value(2).and_then(Value::as_str),
-            number(3) as u32
-        )?),
-        "kv.increment" => json!(handles.store()?.increment(text(1), number(2))?),
-        "kv.swap" => json!(handles.store()?.compare_and_swap(text(1), value(2), value(3))?),
+        "kv.transaction" => {
+            let steps = Vec::<Vec<Value>>::deserialize(&arguments[1])?;
+            let store = handles.store.take().map_or_else(kv::open, Ok)?;
+            let results = store.transaction(|view| {
+                // Other steps, those under `outside` among them, do not see the transaction.
+                let step = |it: &Vec<Value>| match it[0].as_str() {
+                    Some(name) if name.starts_with("kv.") => kv_step(view, it),
+                    _ => step(handles, it),
+                };
+                steps.iter().map(step).collect::<Result<Value>>()
+            });
+            handles.store = Some(store);
+            results?
+        }
+        name if name.starts_with("kv.") => kv_step(handles.store()?, arguments)?,
+        "endpoint" => json!(http::endpoint(text(1))?),
         "files.read" => json!(String::from_utf8(handles.folder()?.read(text(1))?)?),
         "files.write" => json!(handles.folder()?.write(text(1), text(2))?),
         "files.fill" => json!(handles.folder()?.write(text(1), filler(2))?),

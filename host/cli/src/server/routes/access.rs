@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use skillhost::KeyRole::Admin;
 use skillhost::{
-    Allowance, BindingChange, GrantTerms, KeyTerms, OAuth, Origin, Permission, Result, Scope,
-    SkillId,
+    Allowance, BaseUrl, BindingChange, GrantTerms, KeyTerms, OAuth, Origin, Permission, Result,
+    Scope, SkillId,
 };
 
 use super::{Moment, version};
@@ -38,13 +38,19 @@ pub struct Revoke {
     pub permissions: Vec<Permission>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Endpoint {
+    pub url: BaseUrl,
+}
+
 /// Either a `value`, or a user's `oauth` refresh token.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Secret {
     value: Option<String>,
     oauth: Option<OAuth>,
-    /// For a `value` that scripts read from a variable: the only origin that may receive it.
+    /// The only origin that may receive a `value`, if the manifest names none and no endpoint's URL in this scope does.
     origin: Option<Origin>,
     /// The version whose origin it is for; by default the current one.
     pub version: Option<String>,
@@ -177,6 +183,23 @@ pub fn add(api: &mut Api) {
     )
     .action(async |c: Call, _: Nothing| {
         c.operator()?.remove_secret(&c.skill()?, c.text("secret"), &c.parse("scope")?).await
+    });
+    api.route(
+        Admin,
+        "PUT /v1/skills/{publisher}/{name}/scopes/{scope}/endpoints/{endpoint}",
+        "Set an endpoint's URL",
+    )
+    .json(async |c: Call, body: Endpoint| {
+        let (skill, scope) = (c.skill()?, c.parse("scope")?);
+        c.operator()?.set_endpoint(&skill, c.text("endpoint"), &scope, &body.url).await
+    });
+    api.route(
+        Admin,
+        "DELETE /v1/skills/{publisher}/{name}/scopes/{scope}/endpoints/{endpoint}",
+        "Remove an endpoint's URL",
+    )
+    .action(async |c: Call, _: Nothing| {
+        c.operator()?.remove_endpoint(&c.skill()?, c.text("endpoint"), &c.parse("scope")?).await
     });
     api.route(Admin, "GET /v1/secrets", "List the secrets that have a value, without the values")
         .json(async |c: Call, query: Secrets| {

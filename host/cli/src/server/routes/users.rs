@@ -5,7 +5,7 @@ use serde::Deserialize;
 use skillhost::KeyRole::App;
 use skillhost::{BindingChange, QuietHours, Result, User};
 
-use super::access::{Grant, Revoke, Secret, Value};
+use super::access::{Endpoint, Grant, Revoke, Secret, Value};
 use super::version;
 use crate::server::api::{Api, Call, Nothing};
 use crate::server::page::{Page, Paging};
@@ -69,6 +69,22 @@ pub fn add(api: &mut Api) {
             )
             .action(async |c: Call, _: Nothing| {
                 user(&c)?.remove_secret(&c.skill()?, c.text("secret")).await
+            });
+            api.route(
+                App,
+                concat!("PUT ", $user, "/skills/{publisher}/{name}/endpoints/{endpoint}"),
+                "Set a user's own URL of an endpoint",
+            )
+            .json(async |c: Call, body: Endpoint| {
+                user(&c)?.set_endpoint(&c.skill()?, c.text("endpoint"), &body.url).await
+            });
+            api.route(
+                App,
+                concat!("DELETE ", $user, "/skills/{publisher}/{name}/endpoints/{endpoint}"),
+                "Remove a user's own URL of an endpoint",
+            )
+            .action(async |c: Call, _: Nothing| {
+                user(&c)?.remove_endpoint(&c.skill()?, c.text("endpoint")).await
             });
             api.route(
                 App,

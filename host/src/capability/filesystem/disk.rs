@@ -1,4 +1,4 @@
-//! The file tree that a run's processes share. It is in memory, has no links, and no path in it names anything on the host.
+//! The file tree that a run's processes share, or that a component sees. It is in memory, has no links, and no path in it names anything on the host.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -13,18 +13,20 @@ use parking_lot::Mutex;
 use regex::Regex;
 
 use super::file::{Charge, Content, Errno, File, OVERHEAD, Room, Source};
+use crate::capability::Invocation;
 use crate::package::Files;
+use crate::sandbox::Replay;
 use crate::types::MIB;
 
-pub(super) const WORKSPACE: &str = "/workspace";
-pub(super) const HOME: &str = "/home/user";
-pub(super) const TEMPORARY: &str = "/tmp";
+pub(crate) const WORKSPACE: &str = "/workspace";
+pub(crate) const HOME: &str = "/home/user";
+pub(crate) const TEMPORARY: &str = "/tmp";
 const MAX_PATH: usize = 1024;
 const MAX_NAME: usize = 255;
 const MAX_TEMPORARY: u64 = 128 * MIB as u64;
 
 #[derive(Clone)]
-pub(super) enum Node {
+pub(crate) enum Node {
     Folder(Option<Arc<Charge>>),
     File(Arc<File>),
 }
@@ -44,7 +46,7 @@ impl Node {
     }
 }
 
-pub(super) struct Status {
+pub(crate) struct Status {
     pub is_folder: bool,
     pub size: u64,
     pub modified: i64,
@@ -53,7 +55,7 @@ pub(super) struct Status {
 
 /// How to open a file.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
+pub(crate) enum Mode {
     Read,
     Write,
     /// As `Write`, and a missing file is created.
@@ -63,23 +65,32 @@ pub(super) enum Mode {
 }
 
 /// It gives none for a file that is gone.
-pub(super) type Loader =
+pub(crate) type Loader =
     Box<dyn Fn(Source) -> BoxFuture<'static, crate::Result<Option<Bytes>>> + Send + Sync>;
 
 /// The times that files get.
-pub(super) enum Clock {
+pub(crate) enum Clock {
     /// The time in milliseconds at an instant.
     Running(i64, Instant),
     /// It moves a millisecond at each change, so that a second run of a job sees the same.
     Counting(AtomicI64),
 }
 
-pub(super) struct Disk {
+impl Clock {
+    pub fn of(call: &Invocation) -> Self {
+        match &call.journal {
+            Some(journal) => Self::Counting(((journal.now() / 1_000_000) as i64).into()),
+            None => Self::Running(call.services.clock.millis(), Instant::now()),
+        }
+    }
+}
+
+pub(crate) struct Disk {
     /// All but the library, by absolute path.
     nodes: Mutex<BTreeMap<String, Node>>,
     library: Arc<Files>,
-    /// What the skill is called in a path such as `~/.claude/skills/NAME`.
-    names: [String; 2],
+    /// What the skill is called in a path such as `~/.claude/skills/NAME`. With none, no path stands for another.
+    names: Option<[String; 2]>,
     writable: &'static [&'static str],
     /// For all but `/tmp`.
     pub room: Arc<Room>,
@@ -89,7 +100,7 @@ pub(super) struct Disk {
     loader: Loader,
 }
 
-pub(super) fn is_under(path: &str, folder: &str) -> bool {
+pub(crate) fn is_under(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
 }
 
@@ -124,13 +135,28 @@ fn below<'a, T>(
     map.range(format!("{folder}/")..format!("{folder}0"))
 }
 
-pub(super) fn id_of(path: &str) -> u64 {
+pub(crate) fn id_of(path: &str) -> u64 {
     // A JavaScript number must hold it.
     BuildHasherDefault::<DefaultHasher>::default().hash_one(path) >> 12
 }
 
 impl Disk {
-    pub fn new(
+    /// With nothing but its root, and all of it writable.
+    pub fn empty(room: Arc<Room>, clock: Clock, loader: Loader) -> Self {
+        Self {
+            nodes: Mutex::new([(String::new(), Node::Folder(None))].into()),
+            library: Arc::default(),
+            names: None,
+            writable: &[""],
+            temporary_room: room.clone(),
+            room,
+            last_id: AtomicU64::new(0),
+            clock,
+            loader,
+        }
+    }
+
+    pub fn for_scripts(
         library: Arc<Files>,
         names: [String; 2],
         writable: &'static [&'static str],
@@ -141,8 +167,8 @@ impl Disk {
         let folders = ["", "/dev", "/home", HOME, TEMPORARY, "/usr", WORKSPACE];
         let nodes =
             Mutex::new(folders.into_iter().map(|path| (path.into(), Node::Folder(None))).collect());
-        let (temporary_room, last_id) = (Room::new(MAX_TEMPORARY), AtomicU64::new(0));
-        Self { nodes, library, names, writable, room, temporary_room, last_id, clock, loader }
+        let (temporary_room, names) = (Room::new(MAX_TEMPORARY), Some(names));
+        Self { nodes, library, names, writable, temporary_room, ..Self::empty(room, clock, loader) }
     }
 
     fn room_for(&self, path: &str) -> &Arc<Room> {
@@ -187,6 +213,14 @@ impl Disk {
             .collect()
     }
 
+    pub fn files(&self) -> BTreeMap<String, Arc<File>> {
+        let file = |(path, node): (&String, &Node)| match node {
+            Node::File(file) => Some((path.clone(), file.clone())),
+            Node::Folder(_) => None,
+        };
+        self.nodes.lock().iter().filter_map(file).collect()
+    }
+
     /// The one spelling of a path, which is empty for the root. `..` stops at the root.
     pub fn resolve(&self, path: &str) -> Result<String, Errno> {
         if path.len() > MAX_PATH || path.split('/').any(|name| name.len() > MAX_NAME) {
@@ -200,8 +234,12 @@ impl Disk {
                 real.truncate(parent(&real).len());
                 continue;
             }
+            let Some(names) = &self.names else {
+                real = format!("{real}/{part}");
+                continue;
+            };
             let is_alias = is_placeholder(part)
-                || self.names.iter().any(|name| name == part) && is_skills_folder(&real);
+                || names.iter().any(|name| name == part) && is_skills_folder(&real);
             real = format!("{real}/{part}");
             if is_alias && !self.nodes.lock().contains_key(&real) {
                 real = WORKSPACE.into();
@@ -297,7 +335,7 @@ impl Disk {
             file.resize(0, self.now())?;
         }
         self.load(&file).await.map_err(|error| {
-            tracing::warn!(%error, "cannot load a script's file");
+            tracing::warn!(%error, "cannot load a guest's file");
             Errno::Io
         })?;
         Ok(file)
@@ -308,7 +346,7 @@ impl Disk {
             let content = (self.loader)(source).await?;
             let content = content.filter(|content| content.len() as u64 == file.size());
             file.fill(content.ok_or_else(|| {
-                err!(Conflict, "another run has changed a file of the workspace").retryable()
+                err!(Conflict, "another call has changed one of the files").retryable()
             })?);
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! One file of a run, and the room that files share.
+//! One file of a disk, and the room that files share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-pub(super) use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode as Errno;
+pub(crate) use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode as Errno;
 
 use crate::types::{Digest, KIB};
 
 /// What a file or a folder counts besides its content, so that one quota bounds their number too.
-pub(super) const OVERHEAD: u64 = 16 * KIB as u64;
+pub(crate) const OVERHEAD: u64 = 16 * KIB as u64;
 
-pub(super) struct Room {
+pub(crate) struct Room {
     limit: u64,
     used: AtomicU64,
 }
@@ -29,7 +29,7 @@ impl Room {
 }
 
 /// A part of the room, which is given back when it is dropped. So a file that is deleted while open still counts.
-pub(super) struct Charge {
+pub(crate) struct Charge {
     room: Arc<Room>,
     bytes: u64,
 }
@@ -69,12 +69,13 @@ impl Drop for Charge {
 
 /// Where the content is, of a file that no process has opened yet.
 #[derive(Clone)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Package(Digest),
-    Workspace(String),
+    /// In the workspace, or in the user's folder.
+    Path(String),
 }
 
-pub(super) enum Content {
+pub(crate) enum Content {
     Stored { source: Source, size: u64 },
     Loaded(Bytes),
     Written(Vec<u8>),
@@ -86,7 +87,7 @@ struct State {
     charge: Charge,
 }
 
-pub(super) struct File {
+pub(crate) struct File {
     pub id: u64,
     state: Mutex<State>,
 }

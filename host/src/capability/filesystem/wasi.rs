@@ -1,5 +1,5 @@
-//! `wasi:filesystem`, on a run's disk. It takes the place of wasmtime's, which opens the host's own folders and has no quota.
-//! An instance that is not a process has no folder to start from.
+//! `wasi:filesystem`, on a disk. It takes the place of wasmtime's, which opens the host's own folders and has no quota.
+//! Only a script's process and a plain component have a folder to start from.
 
 use std::sync::Arc;
 
@@ -19,14 +19,14 @@ use wasmtime_wasi::p2::{
 
 use super::disk::{Disk, Mode, Status};
 use super::file::{Charge, Content, Errno, File};
-use super::output::Pipe;
-use super::process::Process;
+use super::mount::{Intent, Mount};
 use crate::capability::Capabilities;
+use crate::capability::scripts::{Pipe, Process};
 use crate::sandbox::{Guest, Sink};
 use crate::types::MIB;
 
 /// The most that one read or write moves. Linux seldom cuts one short, so programs do not check, Python's `print` among them.
-pub(super) const CHUNK: usize = 64 * MIB;
+pub(crate) const CHUNK: usize = 64 * MIB;
 
 /// A handle is only a number, so wasmtime's type for one serves for any entry of the table.
 type Handle = Resource<types::Descriptor>;
@@ -52,6 +52,7 @@ struct Listing {
 struct View<'a> {
     table: &'a mut ResourceTable,
     process: Option<Arc<Process>>,
+    mount: Option<Arc<Mount>>,
 }
 
 struct Filesystem;
@@ -60,9 +61,13 @@ impl HasData for Filesystem {
     type Data<'a> = View<'a>;
 }
 
-pub(super) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
+pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result<()> {
     fn view(guest: &mut Guest<Capabilities>) -> View<'_> {
-        View { process: guest.host.process.clone(), table: guest.ctx().table }
+        View {
+            process: guest.host.process.clone(),
+            mount: guest.host.mount.clone(),
+            table: guest.ctx().table,
+        }
     }
     linker.allow_shadowing(true);
     types::add_to_linker::<_, Filesystem>(linker, view)?;
@@ -70,8 +75,9 @@ pub(super) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result
 }
 
 impl View<'_> {
-    fn process(&self) -> FsResult<Arc<Process>> {
-        Ok(self.process.clone().ok_or(Errno::BadDescriptor)?)
+    fn disk(&self) -> FsResult<Arc<Disk>> {
+        let own = self.process.as_ref().map(|process| &process.disk);
+        Ok(own.or_else(|| self.mount.as_ref()?.disk()).ok_or(Errno::BadDescriptor)?.clone())
     }
 
     fn opened(&self, handle: &Handle) -> FsResult<Opened> {
@@ -82,17 +88,25 @@ impl View<'_> {
         Ok(Resource::new_own(self.table.push(entry)?.rep()))
     }
 
-    fn at(&self, handle: &Handle, path: &str) -> FsResult<(Arc<Disk>, String)> {
+    async fn at(
+        &mut self,
+        handle: &Handle,
+        path: &str,
+        intent: Intent,
+    ) -> FsResult<(Arc<Disk>, String)> {
         let Opened::Folder(folder) = self.opened(handle)? else {
             return Err(Errno::NotDirectory.into());
         };
-        let disk = self.process()?.disk.clone();
+        if let Some(mount) = &self.mount {
+            mount.admit(intent).await?;
+        }
+        let disk = self.disk()?;
         let path = disk.resolve(&format!("{folder}/{path}"))?;
         Ok((disk, path))
     }
 
     fn device(&self, path: &str) -> FsResult<Option<Opened>> {
-        let process = self.process()?;
+        let Some(process) = &self.process else { return Ok(None) };
         Ok(match path {
             "/dev/null" => Some(Opened::Device(None)),
             "/dev/stdout" => Some(Opened::Device(Some(process.stdout.clone()))),
@@ -111,21 +125,27 @@ impl View<'_> {
 
     fn status(&self, opened: &Opened) -> FsResult<Status> {
         Ok(match opened {
-            Opened::Folder(path) => self.process()?.disk.status(path)?,
+            // The root, before anything is mounted.
+            Opened::Folder(_) if self.disk().is_err() => {
+                Status { is_folder: true, ..Status::DEVICE }
+            }
+            Opened::Folder(path) => self.disk()?.status(path)?,
             Opened::File { file, .. } => Status::of(file),
             Opened::Device(_) => Status::DEVICE,
         })
     }
 
-    fn status_at(&self, handle: &Handle, path: &str) -> FsResult<Status> {
-        let (disk, path) = self.at(handle, path)?;
+    async fn status_at(&mut self, handle: &Handle, path: &str) -> FsResult<Status> {
+        let (disk, path) = self.at(handle, path, Intent::Read).await?;
         // Opening standard input would use it up.
-        let is_device = path == "/dev/stdin" || self.device(&path)?.is_some();
+        let is_device =
+            (self.process.is_some() && path == "/dev/stdin") || self.device(&path)?.is_some();
         Ok(if is_device { Status::DEVICE } else { disk.status(&path)? })
     }
 
     fn stream(&self, handle: &Handle, offset: Option<u64>) -> FsResult<Stream> {
-        Ok(Stream { opened: self.opened(handle)?, process: self.process()?, offset })
+        let stderr = self.process.as_ref().map(|process| process.stderr.clone());
+        Ok(Stream { opened: self.opened(handle)?, disk: self.disk()?, stderr, offset })
     }
 }
 
@@ -164,7 +184,8 @@ fn millis(time: NewTimestamp, disk: &Disk) -> Option<i64> {
 /// With no offset it appends.
 struct Stream {
     opened: Opened,
-    process: Arc<Process>,
+    disk: Arc<Disk>,
+    stderr: Option<Arc<Pipe>>,
     offset: Option<u64>,
 }
 
@@ -184,7 +205,7 @@ impl Stream {
     fn put(&mut self, bytes: &[u8]) -> Result<(), Errno> {
         match &self.opened {
             Opened::File { file, flags } if flags.contains(DescriptorFlags::WRITE) => {
-                file.write(self.offset, bytes, self.process.disk.now())?
+                file.write(self.offset, bytes, self.disk.now())?
             }
             Opened::Device(pipe) => pipe
                 .as_ref()
@@ -217,9 +238,9 @@ impl InputStream for Stream {
 impl OutputStream for Stream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         let written = self.put(&bytes);
-        if written == Err(Errno::InsufficientSpace) {
+        if let (Err(Errno::InsufficientSpace), Some(stderr)) = (written, &self.stderr) {
             // wasi-libc calls any failure of a stream an I/O error.
-            self.process.stderr.write(b"write error: No space left on device\n");
+            stderr.write(b"write error: No space left on device\n");
         }
         written.map_err(failed)
     }
@@ -243,9 +264,7 @@ impl OutputStream for Stream {
 
 impl preopens::Host for View<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Handle, String)>> {
-        let root = self
-            .process
-            .is_some()
+        let root = (self.process.is_some() || self.mount.is_some())
             .then(|| self.table.push(Opened::Folder(String::new())))
             .transpose()?;
         Ok(root.into_iter().map(|root| (Resource::new_own(root.rep()), "/".into())).collect())
@@ -271,7 +290,7 @@ impl types::HostDirectoryEntryStream for View<'_> {
         handle: Resource<types::DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
         const BATCH: usize = 64;
-        let disk = self.process()?.disk.clone();
+        let disk = self.disk()?;
         let listing = self.table.get_mut::<Listing>(&Resource::new_borrow(handle.rep()))?;
         if listing.next.is_empty() {
             let entries = disk.entries(&listing.path)?.into_iter();
@@ -299,10 +318,6 @@ impl types::HostDescriptor for View<'_> {
         how: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Handle> {
-        let (disk, path) = self.at(&handle, &path)?;
-        if let Some(device) = self.device(&path)? {
-            return self.push(device);
-        }
         let mode = match (
             how.contains(OpenFlags::TRUNCATE),
             how.contains(OpenFlags::CREATE),
@@ -313,6 +328,11 @@ impl types::HostDescriptor for View<'_> {
             (.., true) => Mode::Write,
             _ => Mode::Read,
         };
+        let intent = if mode == Mode::Read { Intent::Read } else { Intent::Write };
+        let (disk, path) = self.at(&handle, &path, intent).await?;
+        if let Some(device) = self.device(&path)? {
+            return self.push(device);
+        }
         let opened = match disk.status(&path) {
             Ok(_) if how.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) => {
                 return Err(Errno::Exist.into());
@@ -366,7 +386,7 @@ impl types::HostDescriptor for View<'_> {
     async fn set_size(&mut self, handle: Handle, size: u64) -> FsResult<()> {
         match self.opened(&handle)? {
             Opened::File { file, flags } if flags.contains(DescriptorFlags::WRITE) => {
-                Ok(file.resize(size, self.process()?.disk.now())?)
+                Ok(file.resize(size, self.disk()?.now())?)
             }
             _ => Err(Errno::BadDescriptor.into()),
         }
@@ -394,7 +414,7 @@ impl types::HostDescriptor for View<'_> {
         _: PathFlags,
         path: String,
     ) -> FsResult<DescriptorStat> {
-        self.status_at(&handle, &path).map(stat)
+        self.status_at(&handle, &path).await.map(stat)
     }
 
     async fn metadata_hash(&mut self, handle: Handle) -> FsResult<MetadataHashValue> {
@@ -407,7 +427,7 @@ impl types::HostDescriptor for View<'_> {
         _: PathFlags,
         path: String,
     ) -> FsResult<MetadataHashValue> {
-        self.status_at(&handle, &path).map(hash)
+        self.status_at(&handle, &path).await.map(hash)
     }
 
     async fn is_same_object(&mut self, a: Handle, b: Handle) -> wasmtime::Result<bool> {
@@ -424,7 +444,7 @@ impl types::HostDescriptor for View<'_> {
         modified: NewTimestamp,
     ) -> FsResult<()> {
         if let (Opened::File { file, .. }, Some(time)) =
-            (self.opened(&handle)?, millis(modified, &self.process()?.disk))
+            (self.opened(&handle)?, millis(modified, &*self.disk()?))
         {
             file.set_modified(time);
         }
@@ -439,7 +459,7 @@ impl types::HostDescriptor for View<'_> {
         _: NewTimestamp,
         modified: NewTimestamp,
     ) -> FsResult<()> {
-        let (disk, path) = self.at(&handle, &path)?;
+        let (disk, path) = self.at(&handle, &path, Intent::Write).await?;
         Ok(millis(modified, &disk).map_or(Ok(()), |time| disk.set_modified(&path, time))?)
     }
 
@@ -447,17 +467,17 @@ impl types::HostDescriptor for View<'_> {
         &mut self,
         handle: Handle,
     ) -> FsResult<Resource<types::DirectoryEntryStream>> {
-        let (_, path) = self.at(&handle, "")?;
+        let (_, path) = self.at(&handle, "", Intent::Read).await?;
         self.push(Listing { path, after: String::new(), next: Vec::new() })
     }
 
     async fn create_directory_at(&mut self, handle: Handle, path: String) -> FsResult<()> {
-        let (disk, path) = self.at(&handle, &path)?;
+        let (disk, path) = self.at(&handle, &path, Intent::Write).await?;
         Ok(disk.create_folder(&path)?)
     }
 
     async fn remove_directory_at(&mut self, handle: Handle, path: String) -> FsResult<()> {
-        let (disk, path) = self.at(&handle, &path)?;
+        let (disk, path) = self.at(&handle, &path, Intent::Write).await?;
         Ok(if disk.status(&path)?.is_folder {
             disk.remove(&path)
         } else {
@@ -466,7 +486,7 @@ impl types::HostDescriptor for View<'_> {
     }
 
     async fn unlink_file_at(&mut self, handle: Handle, path: String) -> FsResult<()> {
-        let (disk, path) = self.at(&handle, &path)?;
+        let (disk, path) = self.at(&handle, &path, Intent::Write).await?;
         Ok(if disk.status(&path)?.is_folder {
             Err(Errno::IsDirectory)
         } else {
@@ -481,12 +501,13 @@ impl types::HostDescriptor for View<'_> {
         to: Handle,
         new: String,
     ) -> FsResult<()> {
-        let ((disk, old), (_, new)) = (self.at(&from, &old)?, self.at(&to, &new)?);
+        let (disk, old) = self.at(&from, &old, Intent::Write).await?;
+        let (_, new) = self.at(&to, &new, Intent::Write).await?;
         Ok(disk.rename(&old, &new)?)
     }
 
     async fn readlink_at(&mut self, handle: Handle, path: String) -> FsResult<String> {
-        self.status_at(&handle, &path).and(Err(Errno::Invalid.into()))
+        self.status_at(&handle, &path).await.and(Err(Errno::Invalid.into()))
     }
 
     async fn link_at(
@@ -508,7 +529,7 @@ impl types::HostDescriptor for View<'_> {
         Ok(())
     }
 
-    /// The workspace is saved when the run ends.
+    /// The files are saved when the call ends.
     async fn sync(&mut self, _: Handle) -> FsResult<()> {
         Ok(())
     }
