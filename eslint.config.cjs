@@ -5,5 +5,5 @@ module.exports = [
   { ignores: ["**/target/", "**/*.cjs"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.browser } },
-  { files: ["runtime/js/build.mjs"], languageOptions: { globals: globals.node } },
+  { files: ["runtime/js/*.mjs"], languageOptions: { globals: globals.node } },
 ];

@@ -10,9 +10,11 @@ import "@formatjs/intl-datetimeformat/polyfill-force.js";
 import "@formatjs/intl-datetimeformat/locale-data/en.js";
 import { locales, zones } from "generated:intl";
 import { toUtf8 } from "./bytes.js";
-import { read } from "./host.js";
 
-const run = (path) => (0, eval)(toUtf8(read(`/usr/share/intl/${path}.js`)));
+/** Its `read` gives the bytes of a file of the data. */
+export const intlData = { read: undefined };
+
+const run = (path) => (0, eval)(toUtf8(intlData.read(`${path}.js`)));
 
 /** `load` must set `table[key]`. */
 function onFirstUse(table, key, load) {

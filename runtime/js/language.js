@@ -25,14 +25,3 @@ String.prototype.localeCompare = function (other, _locales, options) {
 Intl.Collator = function (_locales, options) {
   return { compare: (a, b) => compare(a, b, options) };
 };
-
-// V8's stack starts with the message, and scripts print it in the message's place.
-const stack = Object.getOwnPropertyDescriptor(Error.prototype, "stack");
-Object.defineProperty(Error.prototype, "stack", {
-  ...stack,
-  get() {
-    const frames = stack.get.call(this).split("\n").map((frame) => /^(.*?)@(\/(?:workspace|home|usr|tmp(?!\/\w+\/sources))\/.*|\[.*)$/.exec(frame));
-    const lines = frames.filter(Boolean).map(([, name, place]) => `    at ${name || "<anonymous>"} (${place})`);
-    return [Error.prototype.toString.call(this), ...lines].join("\n");
-  },
-});

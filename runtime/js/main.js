@@ -2,7 +2,13 @@
 
 import "./engine.js";
 import "./language.js";
+import { read } from "./host.js";
+import { intlData } from "./intl.js";
 import { runNode } from "./node/launch.js";
+import { formatStacks } from "./stack.js";
+
+intlData.read = (path) => read(`/usr/share/intl/${path}`);
+formatStacks((place) => /^(\/(workspace|home|usr|tmp(?!\/\w+\/sources))\/|\[)/.test(place) && place);
 
 export const tool = {
   async call(_name, start) {

@@ -12,3 +12,7 @@ export function withRanges(pattern) {
     return inClass ? ranges[name] : `[${letter === "P" ? "^" : ""}${ranges[name]}]`;
   });
 }
+
+const withProperties = ([pattern, ...rest]) => [typeof pattern === "string" && hasProperty(pattern) ? withRanges(pattern) : pattern, ...rest];
+
+export const RegExpWithProperties = new Proxy(RegExp, { construct: (Native, args) => new Native(...withProperties(args)) });

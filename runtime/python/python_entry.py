@@ -15,10 +15,13 @@ from _skillhost import host, launch, network, processes, threads
 from _skillhost.commands.interpreters import Replace
 from _skillhost.shell import programs
 
-network.install()
+network.install(host.send)
 processes.install()
 threads.install()
-snapshot.preload()
+snapshot.preload(
+    "bs4 click dateutil.parser dotenv httpx openpyxl pypdf requests rich.console rich.table yaml",
+    [snapshot.STANDARD, snapshot.PACKAGES, snapshot.ADDED],
+)
 # The collector would otherwise write to every page of the snapshot, and so copy it.
 gc.collect()
 gc.freeze()

@@ -1,17 +1,11 @@
 // Write a skillhost skill in JavaScript. skillhost.d.ts documents all that this exports.
 
-import * as hostArtifacts from "skillhost:skill/artifacts@0.1.0";
-import * as hostAttachments from "skillhost:skill/attachments@0.1.0";
-import * as hostContext from "skillhost:skill/context@0.1.0";
-import * as hostFiles from "skillhost:skill/files@0.1.0";
-import * as hostTools from "skillhost:skill/host-tools@0.1.0";
-import * as hostKv from "skillhost:skill/kv@0.1.0";
-import * as hostKvBatch from "skillhost:skill/kv-batch@0.1.0";
-import * as hostModel from "skillhost:skill/model@0.1.0";
-import * as hostNotify from "skillhost:skill/notify@0.1.0";
-import * as hostSchedule from "skillhost:skill/schedule@0.1.0";
-import * as hostSkills from "skillhost:skill/skills@0.1.0";
-import * as hostSystem from "skillhost:skill/system@0.1.0";
+/** One of the interfaces of `wit/`, from the sandbox or from skillhost-mock.js. */
+function wit(name) {
+  const interfaces = globalThis[Symbol.for("skillhost:skill")];
+  if (!interfaces) throw new Error("there is no host; make a `new Host()` of skillhost-mock.js");
+  return interfaces[name];
+}
 
 export class Failure extends Error {
   constructor(code, message, retryable = false) {
@@ -91,7 +85,7 @@ const bytes = (content) => (typeof content === "string" ? new TextEncoder().enco
 const encode = (value) => (value === undefined ? undefined : bytes(JSON.stringify(value)));
 const decode = (value) => value && JSON.parse(new TextDecoder().decode(value));
 
-export const context = () => JSON.parse(hostContext.get());
+export const context = () => JSON.parse(wit("context").get());
 
 export function endpoint(name) {
   const { endpoints } = context();
@@ -100,7 +94,7 @@ export function endpoint(name) {
 }
 
 export function store(owner = "user") {
-  const open = { user: hostKv.open, conversation: hostKv.openConversation, shared: hostKv.openShared }[owner];
+  const open = () => wit("kv")[{ user: "open", conversation: "openConversation", shared: "openShared" }[owner]]();
   return new Store((work) => use(`kv ${owner}`, open, work));
 }
 
@@ -130,13 +124,13 @@ class Store {
 
   getMany = (keys) => {
     const values = [];
-    for (let n = 0; n < keys.length; n += PAGE) values.push(...this.#kv((it) => hostKvBatch.getMany(it, keys.slice(n, n + PAGE))).map(decode));
+    for (let n = 0; n < keys.length; n += PAGE) values.push(...this.#kv((it) => wit("kv-batch").getMany(it, keys.slice(n, n + PAGE))).map(decode));
     return values;
   };
 
   scan = (prefix = "") => {
     for (const entries = []; ; ) {
-      const page = this.#kv((it) => hostKvBatch.scan(it, prefix, entries.at(-1)?.[0], PAGE));
+      const page = this.#kv((it) => wit("kv-batch").scan(it, prefix, entries.at(-1)?.[0], PAGE));
       entries.push(...page.map(([key, value]) => [key, decode(value)]));
       if (page.length < PAGE) return entries.filter(([key]) => key !== VERSION);
     }
@@ -155,7 +149,7 @@ class Store {
 
   transaction = (work) => {
     if (this.#isTransaction) return synchronous(work(this));
-    const handle = this.#kv(hostKvBatch.begin);
+    const handle = this.#kv(wit("kv-batch").begin);
     const view = new Store((work) => host(() => work(handle)));
     view.#isTransaction = true;
     try {
@@ -164,10 +158,10 @@ class Store {
         try {
           result = synchronous(work(view));
         } catch (error) {
-          if (view.#kv(hostKvBatch.rollBack)) throw error;
+          if (view.#kv(wit("kv-batch").rollBack)) throw error;
           continue;
         }
-        if (view.#kv(hostKvBatch.commit)) return result;
+        if (view.#kv(wit("kv-batch").commit)) return result;
       }
     } finally {
       handle[Symbol.dispose ?? Symbol.for("dispose")]();
@@ -197,7 +191,7 @@ function synchronous(result) {
   return result;
 }
 
-const folder = (work) => use("files", hostFiles.open, work);
+const folder = (work) => use("files", wit("files").open, work);
 
 export const files = {
   read: (path) => folder((it) => it.read(path)),
@@ -207,22 +201,22 @@ export const files = {
 };
 
 export const callSkill = (id, tool, input = {}) =>
-  JSON.parse(use(`skill ${id}`, () => hostSkills.open(id), (it) => it.call(tool, JSON.stringify(input))));
+  JSON.parse(use(`skill ${id}`, () => wit("skills").open(id), (it) => it.call(tool, JSON.stringify(input))));
 
 export const callHost = (name, input = {}) =>
-  JSON.parse(use(`tool ${name}`, () => hostTools.open(name), (it) => it.call(JSON.stringify(input))));
+  JSON.parse(use(`tool ${name}`, () => wit("host-tools").open(name), (it) => it.call(JSON.stringify(input))));
 
-export const complete = (messages, maxTokens) => use("model", hostModel.open, (it) => it.complete(messages, maxTokens)).text;
+export const complete = (messages, maxTokens) => use("model", wit("model").open, (it) => it.complete(messages, maxTokens)).text;
 
-export const attachments = () => use("attachments", hostAttachments.open, (all) =>
+export const attachments = () => use("attachments", wit("attachments").open, (all) =>
   all.map((file) => ({ name: file.name(), mediaType: file.mediaType(), content: file.read(0n, Number(file.size())) })));
 
 export const putArtifact = (name, mediaType, content) =>
-  use("artifacts", hostArtifacts.open, (it) => it.put(name, mediaType, bytes(content)));
+  use("artifacts", wit("artifacts").open, (it) => it.put(name, mediaType, bytes(content)));
 
-export const notify = (text, once) => use("notify", hostNotify.open, (it) => it.send(text, once));
+export const notify = (text, once) => use("notify", wit("notify").open, (it) => it.send(text, once));
 
-const scheduler = (work) => use("schedule", hostSchedule.open, work);
+const scheduler = (work) => use("schedule", wit("schedule").open, work);
 
 export const schedule = (name, when, tool, input = {}) => scheduler((it) => it.set(name, JSON.stringify({ ...when, tool, input })));
 export const cancelSchedule = (name) => scheduler((it) => it.cancel(name));
@@ -230,11 +224,13 @@ export const schedules = () => scheduler((it) => it.names());
 
 // The component's exports
 
+const frames = (error) => [...`${error?.stack}`.matchAll(/^ {4}at (.*)/gm)].map(([, frame]) => frame).join("\n");
+
 async function enter(work) {
   try {
     return JSON.stringify((await work()) ?? null);
   } catch (error) {
-    if (!(error instanceof Failure)) hostSystem.abortWith(`${error}`, error?.stack ?? "");
+    if (!(error instanceof Failure)) wit("system").abortWith(`${error}`, frames(error));
     const { code, message, retryable } = error;
     throw Object.assign(error, { payload: { code, message, retryable } });
   }

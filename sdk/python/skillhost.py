@@ -1,6 +1,6 @@
 """Write a skillhost skill in Python: an annotated function plus one decorator is a tool.
 
-Import all modules at the top of a file. The build takes a snapshot, and a call can import nothing new.
+The build runs the top level of the skill and takes a snapshot, from which every call starts.
 """
 
 # The host's own modules exist only inside the sandbox.
@@ -25,6 +25,10 @@ from enum import Enum
 from typing import Annotated, Any, Generic, Literal, TypeVar, overload
 from uuid import UUID
 
+if sys.platform != "wasi":
+    # Outside the sandbox, as under pytest, it provides the modules below.
+    importlib.import_module("skillhost_mock")
+
 from componentize_py_types import Err  # type: ignore[import-not-found]
 from wit_world.imports import artifacts as _artifacts  # type: ignore[import-not-found]
 from wit_world.imports import attachments as _attachments
@@ -40,10 +44,6 @@ from wit_world.imports import schedule as _schedule
 from wit_world.imports import skills as _skills
 from wit_world.imports import system as _system
 from wit_world.imports import types as _types
-
-# The standard library would import these on first use.
-for _module in ("_strptime", *(f"encodings.{name}" for name in ("ascii", "cp1252", "latin_1", "utf_8_sig", "utf_16"))):
-    importlib.import_module(_module)
 
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -154,6 +154,8 @@ def _plain(value: Any) -> Any:
         return f"{value:f}"
     if isinstance(value, (UUID, Enum)):
         return value.value if isinstance(value, Enum) else str(value)
+    if _is_model(type(value)):
+        return json.loads(value.json(by_alias=True, exclude_none=True))
     if not dataclasses.is_dataclass(value):
         raise TypeError(f"a {type(value).__name__} has no JSON form")
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
@@ -415,12 +417,35 @@ def _is_enum(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Enum)
 
 
+def _is_model(kind: Any) -> bool:
+    """Whether it is one of pydantic's."""
+    return isinstance(kind, type) and issubclass(kind, getattr(sys.modules.get("pydantic"), "BaseModel", ()))
+
+
+def _model_schema(kind: Any) -> _Json:
+    """With its definitions written out, as it becomes a part of another schema."""
+    whole = dict(kind.schema())
+    definitions = whole.pop("definitions", {})
+
+    def expand(part: Any, outer: tuple[str, ...]) -> Any:
+        if isinstance(part, list):
+            return [expand(item, outer) for item in part]
+        if not isinstance(part, dict):
+            return part
+        if not isinstance(reference := part.get("$ref"), str):
+            return {name: expand(value, outer) for name, value in part.items()}
+        name = reference.rpartition("/")[2]
+        return {"type": "object"} if name in outer else expand(definitions[name], (*outer, name))
+
+    return json.loads(_json(expand(whole, ())))
+
+
 def _needs_reading(kind: Any) -> bool:
     """Whether JSON's own value is not yet one of this type."""
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     inner = _hints(kind).values() if typing.is_typeddict(kind) else arguments[: 1 if origin is Annotated else None]
     is_special = dataclasses.is_dataclass(kind) or _is_enum(kind) or origin is tuple or origin in _TEXT
-    return is_special or any(map(_needs_reading, inner))
+    return is_special or _is_model(kind) or any(map(_needs_reading, inner))
 
 
 def _required_keys(kind: Any) -> list[str]:
@@ -466,6 +491,8 @@ def _schema(kind: Any) -> _Json:
         return {"type": "object", "properties": properties, "required": _required_keys(kind)}
     if dataclasses.is_dataclass(kind):
         return _object(kind)
+    if _is_model(kind):
+        return _model_schema(kind)
     if kind not in _PLAIN and kind is not Any:
         raise TypeError(f"{kind} has no JSON form; use a plain type, a date, an Enum, a TypedDict or a dataclass")
     return {"type": _PLAIN[kind]} if kind in _PLAIN else {}
@@ -484,11 +511,11 @@ def _read(kind: Any, value: Any) -> Any:
         return {name: _read(arguments[1], item) for name, item in value.items()}
     if origin is tuple:
         return tuple(map(_read, [arguments[0]] * len(value) if arguments[-1] is ... else arguments, value))
-    if kind in _TEXT:
+    if kind in _TEXT or _is_model(kind):
         try:
-            return _TEXT[kind][1](str(value))
+            return _TEXT[kind][1](str(value)) if kind in _TEXT else kind.parse_obj(value)
         except ValueError as error:
-            raise Error("invalid_input", f"{value!r} is no {kind.__name__}: {error}") from None
+            raise Error("invalid_input", f"{value!r:.200} is no {kind.__name__}: {error}") from None
     if typing.is_typeddict(kind):
         return {name: _read(field, value[name]) for name, field in _hints(kind).items() if name in value}
     if dataclasses.is_dataclass(kind):
@@ -505,6 +532,13 @@ def _apply(function: Any, fields: _Json) -> Any:
 # The component's exports
 
 
+def _refusal(error: BaseException | None) -> Any:
+    """The host's reason, if it has refused a request and an HTTP library has made this error of that."""
+    while error and not hasattr(error, "host_failure"):
+        error = error.__context__
+    return getattr(error, "host_failure", None)
+
+
 def _enter(work: Callable[[], object]) -> str:
     # Or every call would start from the snapshot's seed.
     random.seed()
@@ -513,6 +547,8 @@ def _enter(work: Callable[[], object]) -> str:
     except Error as error:
         raise Err(_types.Failure(error.code, error.message, error.retryable)) from None
     except Exception as error:
+        if failure := _refusal(error):
+            raise Err(failure) from None
         frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         own = [
             f"{code.co_name} ({code.co_filename.split('/', 2)[-1]}:{line})"

@@ -92,32 +92,41 @@ fn pack_signs_what_the_source_says(cli: &Cli) {
 
 #[test]
 fn a_script_is_built_anew_for_each_change_and_version_and_never_sees_the_key() {
+    const TOOL: &str = "import { tool } from './skillhost.js'; tool('t', { description: 'For a test.' }, () => 1);";
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
-    Skill::prebuilt("acme/x", Vec::new())
-        .file("skill.py", "")
-        .file("part.py", "")
-        .write_to(&path("x"));
+    Skill::prebuilt("acme/x", Vec::new()).write_to(&path("x"));
     std::fs::remove_file(path("x/skill.wasm")).unwrap();
-    // It stands in for a compiler that takes half a minute, and notes each build.
-    write(path("built.wasm"), wat::running(""));
-    let script = format!(
-        "#!/bin/sh\n[ $1 = --version ] && exit\necho \"built$SKILLHOST_SIGNING_KEY\" >> '{0}/log'; cp '{0}/built.wasm' out.wasm\n",
-        folder.path().display()
+    write(path("x/skill.js"), format!("{TOOL}import './part.js'"));
+    write(path("x/part.js"), "");
+    // It notes each build, and is otherwise the real program.
+    let search = std::env::var("PATH").unwrap();
+    let log = path("log").display().to_string();
+    write(
+        path("script"),
+        format!(
+            "#!/bin/sh
+echo \"built$SKILLHOST_SIGNING_KEY\" >> '{log}'
+PATH='{search}' exec node \"$@\"
+"
+        ),
     );
-    write(path("script"), script);
     let mut install = std::process::Command::new("install");
-    install.args(["-D", "script", "x/.venv/bin/componentize-py"]).current_dir(&folder);
-    assert!(install.status().unwrap().success());
+    assert!(
+        install.args(["-D", "script", "bin/node"]).current_dir(&folder).status().unwrap().success()
+    );
+    built("tests/guests/js");
     Cli::new(folder.path()).ok("keygen --out key");
     let key = std::fs::read_to_string(path("key")).unwrap();
-    let cli = Cli::new(folder.path()).with("SKILLHOST_SIGNING_KEY", &key);
+    let cli = Cli::new(folder.path())
+        .with("SKILLHOST_SIGNING_KEY", &key)
+        .with("PATH", &path("bin").to_string_lossy());
 
     let changes: [(&dyn Fn(), usize); 5] = [
         (&|| (), 1),
         (&|| edit(path("x/skill.toml"), "For a test", "Reworded"), 1),
-        (&|| write(path("x/skill.py"), "# edited"), 2),
-        (&|| std::fs::remove_file(path("x/part.py")).unwrap(), 3),
+        (&|| write(path("x/skill.js"), TOOL), 2),
+        (&|| std::fs::remove_file(path("x/part.js")).unwrap(), 3),
         (&|| edit(path("x/skill.toml"), "1.0.0", "1.1.0"), 4),
     ];
     for (change, builds) in changes {

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::*;
 
 /// Each example, with a change to its logic.
-const EXAMPLES: [(&str, &str, &str, &str); 18] = [
+const EXAMPLES: [(&str, &str, &str, &str); 19] = [
     ("skill-examples/active-listening", "skill.toml", "trigger_examples =", "#"),
     ("skill-examples/birthdays", "src/lib.rs", "0 9 {day}", "0 7 {day}"),
     (
@@ -22,6 +22,7 @@ const EXAMPLES: [(&str, &str, &str, &str); 18] = [
     ("skill-examples/dispatch-check", "src/lib.rs", "!= Tier::Top", "!= Tier::Middle"),
     ("skill-examples/exchange-rates", "skill.js", "amount * rates", "amount / rates"),
     ("skill-examples/expenses", "src/lib.rs", "+= expense.cents", "-= expense.cents"),
+    ("skill-examples/issue-triage", "skill.py", "due < today", "due <= today"),
     (
         "skill-examples/notes",
         "src/lib.rs",

@@ -88,12 +88,15 @@ fn a_script_that_does_not_load_names_its_mistake_and_a_missing_compiler_its_fix(
     let folder = tempfile::tempdir().unwrap();
     let cli = Cli::new(folder.path());
     for (language, file, source, fix) in [
-        ("python", "skill.py", "import no_such_module", "pip install"),
-        ("js", "skill.js", "import 'no_such_module' oops", "npm install"),
+        ("python", "skill.py", "import no_such_module", "Python 3.10"),
+        ("js", "skill.js", "import 'no_such_module' oops", "Node.js 20"),
     ] {
         cli.ok(&format!("new {language} --id acme/x --lang {language}"));
         refused(
-            cli.clone().with("PATH", "/none").json(&format!("build {language}")),
+            cli.clone()
+                .with("PATH", "/none")
+                .with("XDG_CACHE_HOME", &folder.path().to_string_lossy())
+                .json(&format!("build {language}")),
             BuildFailed,
             fix,
         );

@@ -41,6 +41,7 @@ mod jobs;
 mod journal;
 mod kv;
 mod languages;
+mod libraries;
 mod lifecycle;
 mod limits;
 mod manifest;

@@ -14,15 +14,19 @@ macro_rules! ensure {
     };
 }
 
+mod cache;
 mod cases;
 mod component;
 mod fixtures;
+mod instance;
 mod matching;
 pub mod project;
 pub mod runtime;
 mod steps;
 mod suite;
+mod tools;
 mod trial;
 
+pub use cache::interpreter_cache;
 pub use suite::{TestOutcome, TestResult, TestSuite};
 pub use trial::Trial;

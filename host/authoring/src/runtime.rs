@@ -7,51 +7,8 @@ use skillhost::package::{Runtime, Wheel};
 use skillhost::{Error, ErrorCode, Result};
 use walkdir::WalkDir;
 
-use crate::project::{SIGNING_KEY, embedded};
-
-const PIP: [&str; 7] = [
-    "-m",
-    "pip",
-    "--quiet",
-    "--disable-pip-version-check",
-    "--no-input",
-    "--no-color",
-    "--retries=2",
-];
-/// The same wheels on every machine.
-const FOR_SANDBOX: [&str; 5] = [
-    "--no-deps",
-    "--only-binary=:all:",
-    "--python-version=3.14",
-    "--platform=manylinux2014_x86_64",
-    "--platform=manylinux_2_28_x86_64",
-];
-
-fn scratch() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(|error| Error::file(&std::env::temp_dir(), error))
-}
-
-fn run(command: &mut Command, folder: &Path) -> Result<()> {
-    let name = command.get_program().display().to_string();
-    let failed = |why: String| Error::new(ErrorCode::Unavailable, why);
-    let output = command.current_dir(folder).env_remove(SIGNING_KEY).env("NO_COLOR", "1").output().map_err(|error| {
-        failed(format!("cannot run {name}: {error}. This needs Python 3.10 with pip and Node.js 20 with npm, or later ones"))
-    })?;
-    let said = || {
-        String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).trim().to_owned()
-    };
-    output
-        .status
-        .success()
-        .then_some(())
-        .ok_or_else(|| failed(format!("{name} failed:\n{}", said())))
-}
-
-fn pip(action: &str) -> Command {
-    let mut command = Command::new("python3");
-    command.args(PIP).arg(action);
-    command
-}
+use crate::project::embedded;
+use crate::tools::{FOR_SANDBOX, PINNED, componentize_js, componentize_py, pip, run, scratch};
 
 /// The code goes into the interpreter, so the library needs only the packages' other files.
 fn sort_packages(folder: &Path) -> std::io::Result<()> {
@@ -71,53 +28,15 @@ fn sort_packages(folder: &Path) -> std::io::Result<()> {
 }
 
 fn build_python(folder: &Path) -> Result<()> {
-    let install = ["--require-hashes", "--no-compile", "--no-warn-conflicts", "--target"];
-    run(
-        pip("install").args(install).args([
-            "builder",
-            "-r",
-            "python/builder.txt",
-            "--only-binary=:all:",
-        ]),
-        folder,
-    )?;
     run(
         pip("install")
-            .args(install)
+            .args(PINNED)
             .args(["packages", "-r", "python/packages.txt"])
             .args(FOR_SANDBOX),
         folder,
     )?;
     sort_packages(folder).map_err(|error| Error::file(folder, error))?;
-    let mut builder = Command::new("python3");
-    builder.args([
-        "builder/bin/componentize-py",
-        "--quiet",
-        "-d",
-        "wit",
-        "-w",
-        "interpreter",
-        "componentize",
-        "python_entry",
-    ]);
-    builder.args(["-p", "python", "-p", "packages", "-o", "python.wasm"]);
-    // Without a virtual environment it would search this machine's own packages.
-    run(builder.env("PYTHONPATH", "builder").env("VIRTUAL_ENV", "."), folder)
-}
-
-fn build_javascript(folder: &Path) -> Result<()> {
-    let folder = &folder.join("js");
-    run(
-        Command::new("npm").args([
-            "ci",
-            "--ignore-scripts",
-            "--no-audit",
-            "--no-fund",
-            "--loglevel=error",
-        ]),
-        folder,
-    )?;
-    run(Command::new("node").arg("build.mjs"), folder)
+    componentize_py(folder, "interpreter", "python_entry")
 }
 
 /// Builds the runtime in a temporary folder, which takes a few minutes and about 1 GB. It runs `python3 -m pip`, `npm` and
@@ -132,7 +51,7 @@ pub fn build() -> Result<Runtime> {
     }
     std::thread::scope(|threads| {
         let python = threads.spawn(|| build_python(folder.path()));
-        build_javascript(folder.path())
+        componentize_js(folder.path(), "build.mjs")
             .and(python.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })?;
     Runtime::from_folder(folder.path())

@@ -1,6 +1,5 @@
 //! A throwaway host for an unsigned skill.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -83,9 +82,11 @@ impl Trial {
             .unwrap_or(Timestamp::MAX)
         };
         let mut options = TestOptions::default();
-        (options.cache, options.network) = (lasting_cache(), staging.network);
-        let host =
-            configure(Host::builder(home.path())).clock(clock).for_tests(options).open().await?;
+        (options.cache, options.network) = (crate::cache::trials(), staging.network);
+        let builder = crate::interpreter_cache()
+            .into_iter()
+            .fold(Host::builder(home.path()), HostBuilder::interpreter_cache);
+        let host = configure(builder).clock(clock).for_tests(options).open().await?;
         let skill = publish(&host, package).await?;
         if !staging.is_idle {
             enable(&host, &skill.manifest, staging.config, &staging.denied).await?;
@@ -177,23 +178,4 @@ async fn enable(
         .cloned()
         .collect();
     operator.grant(&manifest.id, &declared, &Scope::System, &GrantTerms::default()).await
-}
-
-/// A folder in the user's cache with the last few compiled components, as an interpreter takes long to compile.
-fn lasting_cache() -> Option<PathBuf> {
-    const KEPT: usize = 24;
-    let caches =
-        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder =
-        caches.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("skillhost/trials");
-    std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700)
-        .recursive(true)
-        .create(&folder)
-        .ok()?;
-    let mut files: Vec<_> = folder.read_dir().ok()?.flatten().collect();
-    files.sort_by_cached_key(|file| {
-        std::cmp::Reverse(file.metadata().and_then(|about| about.modified()).ok())
-    });
-    files.iter().skip(KEPT).for_each(|file| drop(std::fs::remove_file(file.path())));
-    Some(folder)
 }

@@ -112,6 +112,9 @@ impl Context {
 
     fn builder(&self) -> Result<HostBuilder> {
         let builder = self.equip()?(Host::builder(self.home()?));
+        let builder = skillhost_authoring::interpreter_cache()
+            .into_iter()
+            .fold(builder, HostBuilder::interpreter_cache);
         Ok(match self.global.database.as_deref() {
             Some(url) if !url.is_empty() => builder.database(url),
             _ => builder,

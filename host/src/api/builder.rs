@@ -15,7 +15,7 @@ use crate::config::Settings;
 use crate::executor::{BeforeCall, Executor, Observer, RunEnd};
 use crate::jobs::Jobs;
 use crate::llm::{Embedder, Model};
-use crate::sandbox::{Backtraces, Compiler, Sandbox};
+use crate::sandbox::{Backtraces, CacheFolders, Compiler, Sandbox};
 use crate::select::Selector;
 use crate::sessions::Sessions;
 use crate::storage::{Home, Storage, run_totals};
@@ -31,6 +31,7 @@ pub struct HostBuilder {
     database: Option<String>,
     settings: Option<Settings>,
     compiler: Compiler,
+    interpreter_cache: Option<PathBuf>,
     clock: Option<Clock>,
     model: Option<Model>,
     embedder: Option<Arc<dyn Embedder>>,
@@ -48,6 +49,7 @@ impl HostBuilder {
             database,
             settings,
             compiler,
+            interpreter_cache: None,
             clock: None,
             model,
             embedder,
@@ -71,6 +73,12 @@ impl HostBuilder {
     /// Where components are compiled; by default in `skillhost` from `PATH`.
     pub fn compiler(self, compiler: Compiler) -> Self {
         Self { compiler, ..self }
+    }
+
+    /// A folder in which builds on this machine have left compiled interpreters, so that the host need not compile them again.
+    /// It is used only if it belongs to this user, and nobody else can write there.
+    pub fn interpreter_cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { interpreter_cache: Some(folder.into()), ..self }
     }
 
     /// The clock for expiry, budgets and records, instead of the database's. Deadlines use real time, and
@@ -149,7 +157,8 @@ impl HostBuilder {
             Services::new(settings.clone(), catalog.cache.clone(), shutdown.clone(), resources);
         services.is_test = is_test;
         let backtraces = if is_test { Backtraces::Shown } else { Backtraces::Hidden };
-        let cache = cache.unwrap_or_else(|| home.path("cache"));
+        let own = cache.unwrap_or_else(|| home.path("cache"));
+        let cache = CacheFolders { own, interpreters: self.interpreter_cache };
         let sandbox = Sandbox::new(&settings, self.compiler, cache, backtraces, capability::link)?;
         let executor = Arc::new(Executor::new(
             &storage,

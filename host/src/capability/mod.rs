@@ -28,7 +28,7 @@ use std::sync::Arc;
 pub use artifacts::Artifact;
 pub use attachments::Attachment;
 pub(crate) use files::check_path as check_file_path;
-pub(crate) use filesystem::Mount;
+pub(crate) use filesystem::{Bundled, Mount};
 pub(crate) use gate::OutputGate;
 pub use host_tools::{HostTool, HostToolCall};
 pub(crate) use http::Network;
@@ -83,6 +83,8 @@ pub(crate) struct Capabilities {
     process: Option<Arc<scripts::Process>>,
     /// Set if it is a plain component's.
     pub mount: Option<Arc<Mount>>,
+    /// Set if its component brings files along.
+    pub bundled: Option<Arc<Bundled>>,
 }
 
 /// The outer error ends the call; the inner one is the guest's to handle.
@@ -94,7 +96,7 @@ impl Capabilities {
     pub fn new(call: Arc<Invocation>) -> Self {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        Self { call, handles, process: None, mount: None }
+        Self { call, handles, process: None, mount: None, bundled: None }
     }
 
     /// Does the work of a host function as a task on the embedder's runtime. In the slow lane it

@@ -10,7 +10,7 @@ use super::code::Code;
 use super::nested::{Nested, Outer};
 use super::request::CallResult;
 use super::run_recorder::RunRecorder;
-use crate::capability::{Capabilities, Invocation, Mount, OutputGate, ScriptRun};
+use crate::capability::{Bundled, Capabilities, Invocation, Mount, OutputGate, ScriptRun};
 use crate::catalog::ToolSchemas;
 use crate::package::Idempotency;
 use crate::sandbox::{Execution, Export, Meter};
@@ -79,6 +79,8 @@ impl Executor {
                 let mount = (export == Export::Function).then(|| Mount::new(invocation.clone()));
                 let mut host = Capabilities::new(invocation.clone());
                 host.mount.clone_from(&mount);
+                let files = program.files.clone().filter(|_| mount.is_none());
+                host.bundled = files.map(|files| Bundled::new(invocation.clone(), files));
                 let execution = Execution {
                     program,
                     permit: permit.clone(),

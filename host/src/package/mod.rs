@@ -20,6 +20,7 @@ mod rules;
 mod schemas;
 mod scripts;
 mod size;
+mod snapshot;
 mod source;
 mod wit;
 mod workflow;
@@ -52,6 +53,9 @@ pub(crate) use scripts::{
 };
 pub use scripts::{Need, Obstacle, Runtime, Wheel};
 use serde::Serialize;
+pub(crate) use snapshot::MEMORY_IMPORT;
+#[doc(hidden)]
+pub use snapshot::Snapshot;
 
 use crate::types::{Digest, MIB, Remedy, Result, SkillId, text};
 

@@ -131,8 +131,14 @@ impl Compiler {
     }
 }
 
-fn precompile(component: &[u8]) -> wasmtime::Result<Vec<u8>> {
-    Engine::new(&super::engine::config())?.precompile_component(component)
+/// A core module is a snapshot's memory.
+fn precompile(wasm: &[u8]) -> wasmtime::Result<Vec<u8>> {
+    let engine = Engine::new(&super::engine::config())?;
+    if wasmparser::Parser::is_core_wasm(wasm) {
+        engine.precompile_module(wasm)
+    } else {
+        engine.precompile_component(wasm)
+    }
 }
 
 /// The child's side. It limits itself before it reads a byte of the component.

@@ -3,21 +3,44 @@
 //! A file holds the code followed by its SHA-256, so a damaged one is compiled again instead of run.
 
 use std::fs::{DirEntry, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
+
+use sha2::{Digest as _, Sha256};
 
 use crate::storage::{create_private, private_folder};
 use crate::types::{Digest, Error};
 
+/// Where compiled code is.
+pub(crate) struct CacheFolders {
+    pub own: PathBuf,
+    /// Another, which has interpreters only.
+    pub interpreters: Option<PathBuf>,
+}
+
 pub(super) struct DiskCache {
-    pub folder: PathBuf,
+    folder: PathBuf,
     /// Of all that compiled code depends on.
-    pub engine_hash: u64,
-    pub max_bytes: u64,
+    engine_hash: u64,
+    max_bytes: u64,
 }
 
 impl DiskCache {
+    pub fn new(folder: PathBuf, engine: &wasmtime::Engine, max_bytes: u64) -> Self {
+        let mut engine_hash = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut engine_hash);
+        Self { folder, engine_hash: engine_hash.finish(), max_bytes }
+    }
+
+    /// Whether the folder is this user's, and nobody else can write there.
+    pub fn is_private(&self) -> bool {
+        let user = rustix::process::geteuid().as_raw();
+        self.folder.metadata().is_ok_and(|about| about.uid() == user && about.mode() & 0o022 == 0)
+    }
+
     fn path(&self, digest: Digest) -> PathBuf {
         self.folder.join(format!("{}-{:016x}.cwasm", digest.hex(), self.engine_hash))
     }
@@ -43,11 +66,11 @@ impl DiskCache {
         linked
     }
 
-    pub fn write(&self, digest: Digest, code: &[u8]) {
+    pub fn write(&self, digest: Digest, parts: &[&[u8]]) {
         let path = self.path(digest);
         let fill = |file: &mut File| {
-            let written =
-                file.write_all(code).and_then(|()| file.write_all(Digest::of(code).as_bytes()));
+            let sum = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+            let written = parts.iter().chain([&&sum[..]]).try_for_each(|part| file.write_all(part));
             written.map_err(|error| Error::file(&path, error))
         };
         // Another process may have got there first, and a full disk only costs a later compile.

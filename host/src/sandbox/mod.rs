@@ -8,6 +8,7 @@ mod engine;
 mod fair;
 mod instance;
 mod lanes;
+mod loader;
 mod meter;
 mod permits;
 mod program;
@@ -15,16 +16,16 @@ mod replay;
 mod streams;
 mod values;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use compiler::Compiler;
+pub(crate) use disk_cache::CacheFolders;
 pub(crate) use engine::Backtraces;
 pub(crate) use instance::{Failure, Guest, MAX_HANDLES};
 pub(crate) use lanes::{Behavior, spawn};
+pub(crate) use loader::Program;
 pub(crate) use meter::{Budget, Meter};
 pub(crate) use permits::Permit;
-pub(crate) use program::Program;
 pub(crate) use replay::Replay;
 pub(crate) use streams::{Input, Sink, Streams};
 use wasmtime::component::Linker;
@@ -71,11 +72,11 @@ pub(crate) struct Execution<T: 'static> {
 }
 
 impl<T: Send + 'static> Sandbox<T> {
-    /// `link` adds the host's own interfaces. `cache` is a folder for compiled code.
+    /// `link` adds the host's own interfaces.
     pub fn new(
         settings: &Settings,
         compiler: Compiler,
-        cache: PathBuf,
+        cache: CacheFolders,
         backtraces: Backtraces,
         link: fn(&mut Linker<Guest<T>>) -> wasmtime::Result<()>,
     ) -> Result<Self> {

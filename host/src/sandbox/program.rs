@@ -1,8 +1,6 @@
-//! Compiled and linked components, cached in memory and on disk.
+//! The programs that are ready in memory, and the turns at compiling those that are not.
 
 use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -10,19 +8,17 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use rustix::process::{Resource, getrlimit};
-use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+use wasmtime::component::Linker;
 
 use super::compiler::Compiler;
-use super::disk_cache::DiskCache;
-use super::engine::{MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use super::disk_cache::CacheFolders;
 use super::fair::{FairSemaphore, Shares};
-use super::instance::{CallParams, CallResults, Guest};
-use super::lanes::Behavior;
+use super::instance::Guest;
+use super::loader::{Compiled, Loader, Program};
 use super::permits::busy;
 use crate::config::{CompilerLimits, Settings};
-use crate::package::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered};
-use crate::types::{Caller, Digest, Error, MIB, OrInternal, Result, SkillId, text};
+use crate::package::Snapshot;
+use crate::types::{Caller, Digest, Error, MIB, OrInternal, Result, SkillId};
 
 /// No publisher and no user gets more than two of the three turns.
 const COMPILES: Shares = Shares {
@@ -38,15 +34,6 @@ const COMPILES: Shares = Shares {
 };
 
 type Loading<T> = Shared<BoxFuture<'static, Result<Arc<Program<T>>>>>;
-
-/// A component that is ready to instantiate.
-pub(crate) struct Program<T: 'static> {
-    pub(super) pre: InstancePre<Guest<T>>,
-    pub(super) call: Option<ComponentExportIndex>,
-    pub(super) step: Option<ComponentExportIndex>,
-    pub(super) behavior: Arc<Behavior>,
-    size: usize,
-}
 
 #[derive(Clone)]
 struct BySize {
@@ -75,12 +62,10 @@ impl<T: Send + 'static> Programs<T> {
         linker: Linker<Guest<T>>,
         compiler: Compiler,
         settings: &Settings,
-        folder: PathBuf,
+        folders: CacheFolders,
     ) -> Self {
         let (limits, calls, queue) =
             (&settings.compiler, settings.concurrency.calls, settings.concurrency.queue);
-        let mut engine_hash = std::hash::DefaultHasher::new();
-        linker.engine().precompile_compatibility_hash().hash(&mut engine_hash);
         // Each holds a file descriptor for its memory image, so even tiny ones must count.
         let (capacity, files) =
             (u64::from(limits.cache_mb) * MIB as u64, getrlimit(Resource::Nofile).current);
@@ -93,14 +78,11 @@ impl<T: Send + 'static> Programs<T> {
             .build()
             .expect("both capacities are set");
         Self {
-            loader: Arc::new(Loader {
+            loader: Arc::new(Loader::new(
                 linker,
-                disk: DiskCache {
-                    folder,
-                    engine_hash: engine_hash.finish(),
-                    max_bytes: u64::from(limits.disk_cache_mb) * MIB as u64,
-                },
-            }),
+                folders,
+                u64::from(limits.disk_cache_mb) * MIB as u64,
+            )),
             compiler,
             limits: limits.clone(),
             compiling: FairSemaphore::new(COMPILES),
@@ -152,10 +134,7 @@ impl<T: Send + 'static> Programs<T> {
     /// Drops a component's code from memory and from disk.
     pub async fn remove(&self, digest: Digest) -> Result<()> {
         self.ready.remove(&digest);
-        let loader = self.loader.clone();
-        tokio::task::spawn_blocking(move || loader.disk.remove(digest))
-            .await
-            .or_internal("deleting compiled code")
+        self.with_loader(move |loader| loader.remove(digest)).await
     }
 
     /// In a task of its own, or callers who give up sooner than a compile takes would never see it done.
@@ -184,10 +163,7 @@ impl<T: Send + 'static> Programs<T> {
         skill: &SkillId,
         source: impl Future<Output = Result<Vec<u8>>>,
     ) -> Result<Arc<Program<T>>> {
-        let loader = self.loader.clone();
-        if let Some(program) =
-            tokio::task::spawn_blocking(move || loader.read(digest)).await.or_internal("loading")?
-        {
+        if let Some(program) = self.with_loader(move |loader| loader.read(digest)).await? {
             return Ok(Arc::new(program));
         }
         let _turn = match self.compiling.request(caller, skill) {
@@ -195,86 +171,42 @@ impl<T: Send + 'static> Programs<T> {
             Err(spot) => spot.permit().await.ok_or_else(too_many_waiting)?,
         };
         tracing::info!(%digest, "compiling");
-        let code = self.compiler.compile(source.await?, &self.limits).await?;
+        let compiled = self.compile(source.await?).await?;
+        self.with_loader(move |loader| loader.adopt(digest, compiled)).await?.map(Arc::new)
+    }
+
+    async fn compile(&self, component: Vec<u8>) -> Result<Compiled> {
+        let compile = |wasm| self.compiler.compile(wasm, &self.limits);
+        let Some(snapshot) = Snapshot::of(&component) else {
+            return compile(component).await.map(Compiled::Whole);
+        };
+        let wasm = snapshot.without_memory();
+        let (key, known, wasm) = self
+            .with_loader(move |loader| {
+                let key = super::loader::interpreter_key(&wasm);
+                (key, loader.interpreter(key), wasm)
+            })
+            .await?;
+        let interpreter = match known {
+            Some(known) => known,
+            None => {
+                let code = compile(wasm).await?;
+                self.with_loader(move |loader| loader.new_interpreter(key, code)).await??
+            }
+        };
+        let memory = compile(snapshot.memory.into()).await?;
+        Ok(Compiled::Snapshot { interpreter, memory, files: snapshot.files.into() })
+    }
+
+    async fn with_loader<R: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Loader<T>) -> R + Send + 'static,
+    ) -> Result<R> {
         let loader = self.loader.clone();
-        tokio::task::spawn_blocking(move || loader.adopt(digest, &code))
-            .await
-            .or_internal("loading")?
-            .map(Arc::new)
+        tokio::task::spawn_blocking(move || work(&loader)).await.or_internal("loading")
     }
 }
 
 fn too_many_waiting() -> Error {
     busy("too many calls wait for the compiler")
-}
-
-struct Loader<T: 'static> {
-    linker: Linker<Guest<T>>,
-    disk: DiskCache,
-}
-
-impl<T: Send + 'static> Loader<T> {
-    fn read(&self, digest: Digest) -> Option<Program<T>> {
-        self.disk.read(digest, |code| self.link(code).ok())
-    }
-
-    fn adopt(&self, digest: Digest, code: &[u8]) -> Result<Program<T>> {
-        self.link(code).inspect(|_| self.disk.write(digest, code))
-    }
-
-    fn link(&self, code: &[u8]) -> Result<Program<T>> {
-        let unusable = |what: &str, error: wasmtime::Error| {
-            err!(InvalidPackage, "{what}: {}", text::clip(&format!("{error:#}"), 600))
-        };
-        // SAFETY: `code` is this host's own compiler output, straight from the child process or from
-        // a folder that only the host's user can write. It never comes from a package or the database.
-        #[allow(unsafe_code)]
-        let component = unsafe { Component::deserialize(self.linker.engine(), code) }.map_err(|error| {
-            let limits = format!("{MAX_MEMORIES} memories of 4 GiB, {MAX_TABLES} tables of {MAX_TABLE_ELEMENTS} elements");
-            unusable(&format!("the component does not fit this host, which takes {limits}"), error)
-        })?;
-        let pre = self.linker.instantiate_pre(&component).map_err(|error| {
-            let lacking = self.lacking(&component);
-            let error = if lacking.is_empty() {
-                error
-            } else {
-                wasmtime::format_err!("{}", text::list(&lacking))
-            };
-            unusable("the component imports what this host lacks", error).with("imports", lacking)
-        })?;
-        let export = |interface: &str, name: &str| {
-            let Some(exported) = component.get_export_index(None, interface) else {
-                return Ok(None);
-            };
-            let Some((ComponentItem::ComponentFunc(function), index)) =
-                component.get_export(Some(&exported), name)
-            else {
-                return Err(err!(
-                    InvalidPackage,
-                    "the component does not export the function `{name}` of {interface}"
-                ));
-            };
-            function.typecheck::<CallParams, CallResults>(&pre.instance_type()).map_err(
-                |error| unusable(&format!("its `{name}` is not that of {interface}"), error),
-            )?;
-            Ok(Some(index))
-        };
-        let (call, step) = (export(TOOL_INTERFACE, "call")?, export(WORKFLOW_INTERFACE, "step")?);
-        Ok(Program { pre, call, step, behavior: Arc::default(), size: code.len() })
-    }
-
-    /// The linker stops at the first import that it lacks, and an author wants to know them all.
-    fn lacking(&self, component: &Component) -> Vec<String> {
-        let (engine, ty) = (self.linker.engine(), component.component_type());
-        let has_functions = |item: &ComponentItem| match item {
-            ComponentItem::ComponentInstance(interface) => interface
-                .exports(engine)
-                .any(|(_, item)| matches!(item.ty, ComponentItem::ComponentFunc(_))),
-            other => !matches!(other, ComponentItem::Type(_)),
-        };
-        let lacked = ty
-            .imports(engine)
-            .filter(|(name, import)| !is_offered(name) && has_functions(&import.ty));
-        lacked.map(|(name, _)| name.into()).collect()
-    }
 }

@@ -3,7 +3,7 @@
 import { dirname, resolve } from "path-browserify";
 import { finish } from "skillhost:runtime/process@0.1.0";
 import * as host from "../host.js";
-import { hasProperty, withRanges } from "../unicode.js";
+import { RegExpWithProperties } from "../unicode.js";
 import { Buffer } from "./buffer.js";
 import { fs, promises } from "./fs.js";
 import { fetch } from "./http.js";
@@ -28,9 +28,7 @@ async function bunWrite(path, data) {
 }
 
 function setGlobals(program) {
-  const withProperties = ([pattern, ...rest]) => [typeof pattern === "string" && hasProperty(pattern) ? withRanges(pattern) : pattern, ...rest];
-  const regExp = new Proxy(RegExp, { construct: (Native, args) => new Native(...withProperties(args)) });
-  Object.assign(globalThis, timers, { global: globalThis, process, console, Buffer, fetch, RegExp: regExp });
+  Object.assign(globalThis, timers, { global: globalThis, process, console, Buffer, fetch, RegExp: RegExpWithProperties });
   // Packages take these for signs of a browser.
   delete globalThis.self;
   delete globalThis.location;

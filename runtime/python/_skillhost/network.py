@@ -3,11 +3,19 @@
 import http.client
 import io
 import socket
-from importlib import import_module
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
 from typing import Any, NoReturn
 
-from . import host
 from .system import nothing, patch
+
+Headers = list[tuple[str, str]]
+#: Takes a method, a URL, headers and a body, and gives a status, headers and a body. It raises `OSError`.
+Send = Callable[[str, str, Headers, bytes], tuple[int, Headers, bytes]]
+
+_send: Send
 
 
 def _unchunked(stream: io.BytesIO) -> bytes:
@@ -43,7 +51,7 @@ class _Exchange:
 
     def _send(self, first: str, headers: list[tuple[str, str]], body: bytes) -> None:
         method, target, _ = first.split(" ")
-        status, fields, content = host.send(method, self._origin + target, headers, body)
+        status, fields, content = _send(method, self._origin + target, headers, body)
         lines = [f"HTTP/1.1 {status} {http.client.responses.get(status, 'Unknown')}", "connection: close"]
         lines += [f"{name}: {value}" for name, value in fields]
         self._response = "\r\n".join([*lines, "", ""]).encode() + content
@@ -66,7 +74,7 @@ def _no_sockets(*args: object, **options: object) -> NoReturn:
 def _install_httpx(httpx: Any) -> None:
     def respond(request: Any, body: bytes) -> Any:
         try:
-            status, headers, content = host.send(request.method, str(request.url), request.headers.multi_items(), body)
+            status, headers, content = _send(request.method, str(request.url), request.headers.multi_items(), body)
         except OSError as error:
             raise httpx.ConnectError(str(error.strerror), request=request) from None
         return httpx.Response(status, headers=headers, stream=httpx.ByteStream(content))
@@ -87,13 +95,36 @@ def _install_httpx(httpx: Any) -> None:
     patch(httpx.AsyncHTTPTransport, handle_async_request=handle_async)
 
 
-def install() -> None:
+def _install_connections(module: Any) -> None:
+    patch(module.HTTPConnection, connect=_connect)
+    patch(module.HTTPSConnection, connect=_connect)
+
+
+class _AfterImport:
+    """Changes a library once it has been imported, whichever copy that is."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        change = {"urllib3.connection": _install_connections, "httpx": _install_httpx}.get(name)
+        spec = change and PathFinder.find_spec(name, path)
+        if not (change and spec and spec.loader):
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_change(module: ModuleType) -> None:
+            execute(module)
+            change(module)
+
+        patch(spec.loader, exec_module=execute_and_change)
+        return spec
+
+
+def install(send: Send) -> None:
+    global _send
+    _send = send
     patch(socket.socket, __init__=_no_sockets)
     # So that a script gets as far as the message.
     patch(socket, AF_UNIX=1)
     patch(socket, getaddrinfo=_no_sockets, gethostbyname=_no_sockets)
     patch(socket, gethostname=lambda: "localhost", getfqdn=lambda name="": name or "localhost")
-    for module in (http.client, import_module("urllib3.connection")):
-        patch(module.HTTPConnection, connect=_connect)
-        patch(module.HTTPSConnection, connect=_connect)
-    _install_httpx(import_module("httpx"))
+    _install_connections(http.client)
+    sys.meta_path.insert(0, _AfterImport())

@@ -114,5 +114,6 @@ def _exec(program: str, args: list[str], env: dict[str, str] | None = None) -> N
 
 def install() -> None:
     patch(subprocess, Popen=Popen)
+    patch(os, _exit=lambda code: host.process.exit(code & 0xFF))
     patch(os, system=_system, execv=_exec, execve=_exec, execvp=_exec, execvpe=_exec)
     patch(os, waitstatus_to_exitcode=lambda status: status >> 8, WEXITSTATUS=lambda status: status >> 8)

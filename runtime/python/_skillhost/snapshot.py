@@ -22,8 +22,7 @@ _PRELOADED = """argparse asyncio base64 calendar collections configparser copy c
 email.message email.utils encodings.cp437 encodings.idna encodings.latin_1 encodings.ascii encodings.utf_8_sig enum
 fnmatch fractions glob gzip hashlib hmac html.parser logging math mimetypes pathlib platform pprint random runpy
 secrets shlex shutil sqlite3 statistics string tempfile textwrap traceback typing unicodedata urllib.request uuid
-xml.dom.minidom xml.etree.ElementTree zipfile zoneinfo _strptime _colorize
-bs4 click dateutil.parser dotenv httpx openpyxl pypdf requests rich.console rich.table yaml"""
+xml.dom.minidom xml.etree.ElementTree zipfile zoneinfo _strptime _colorize"""
 
 _code: dict[str, bytes] = {}
 
@@ -70,8 +69,9 @@ def compile_libraries() -> None:
     sys.dont_write_bytecode = True
 
 
-def preload() -> None:
-    for name in _PRELOADED.split():
+def preload(modules: str, path: list[str]) -> None:
+    """Imports these too, and then sets where the rest is looked for."""
+    for name in f"{_PRELOADED} {modules}".split():
         import_module(name)
-    sys.path[:] = [STANDARD, PACKAGES, ADDED]
+    sys.path[:] = path
     sys.path_importer_cache.clear()

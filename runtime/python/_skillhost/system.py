@@ -6,8 +6,6 @@ import sys
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from . import host
-
 _USER = 1000
 
 
@@ -73,10 +71,6 @@ class _Account(NamedTuple):
     pw_shell: str = "/bin/bash"
 
 
-def _exit(code: int) -> None:
-    host.process.exit(code & 0xFF)
-
-
 def _dup2(old: int, new: int, inheritable: bool = True) -> int:
     raise OSError("file descriptors cannot be duplicated in this sandbox")
 
@@ -97,6 +91,6 @@ def install() -> None:
     patch(os, **dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), lambda: _USER))
     # Files have no modes.
     patch(os, chmod=nothing, fchmod=nothing, chown=nothing, umask=lambda mask: 0o022)
-    patch(os, getppid=lambda: 1, getlogin=lambda: "user", cpu_count=lambda: 1, _exit=_exit, dup2=_dup2)
+    patch(os, getppid=lambda: 1, getlogin=lambda: "user", cpu_count=lambda: 1, dup2=_dup2)
     patch(signal, alarm=lambda seconds: 0)
     sys.executable = "/usr/bin/python3"

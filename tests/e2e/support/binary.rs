@@ -28,10 +28,10 @@ pub fn built(skill: &'static str) -> PathBuf {
         .clone()
 }
 
-/// Lets the projects in `folder` import the packages that were installed beside `jco`.
+/// Lets the projects in `folder` import the packages that were installed beside `tsc`.
 pub fn share_npm_packages(folder: &Path) {
     let path = std::env::var_os("PATH").unwrap();
-    let programs = std::env::split_paths(&path).find(|it| it.join("jco").exists()).unwrap();
+    let programs = std::env::split_paths(&path).find(|it| it.join("tsc").exists()).unwrap();
     std::os::unix::fs::symlink(programs.parent().unwrap(), folder.join("node_modules")).unwrap();
 }
 

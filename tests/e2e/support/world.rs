@@ -240,7 +240,10 @@ fn builder(home: &Path, database: &Option<String>, ahead: &Arc<AtomicI64>) -> Ho
         .unwrap()
     };
     database.iter().fold(
-        Host::builder(home).compiler(Compiler::Process(Cli::BINARY.into())).clock(clock),
+        Host::builder(home)
+            .compiler(Compiler::Process(Cli::BINARY.into()))
+            .clock(clock)
+            .interpreter_cache(skillhost_authoring::interpreter_cache().unwrap()),
         HostBuilder::database,
     )
 }

@@ -23,10 +23,6 @@ pub fn copy(all: &Dir, from: &str, to: &str) -> Files {
     files
 }
 
-pub fn wit() -> Files {
-    copy(&FILES, "wit", "wit")
-}
-
 /// What the runtime is built from.
 pub fn runtime() -> Files {
     [copy(&FILES, "runtime", ""), copy(&FILES, "wit", "wit/deps/skill")].concat()

@@ -29,11 +29,11 @@ const VENDORED_SDK: &str = "vendor/skillhost-sdk";
 pub enum Language {
     /// Built with cargo.
     Rust,
-    /// Built with componentize-py.
+    /// Python 3.14.
     Python,
-    /// JavaScript, built with jco.
+    /// JavaScript.
     Js,
-    /// TypeScript, built with jco, which does not check its types.
+    /// TypeScript. A build does not check its types.
     Ts,
 }
 
@@ -70,7 +70,7 @@ impl Language {
         const SCRIPTS: &[&str] = &[".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".json"];
         match self {
             Self::Rust => ("Cargo.toml", &[".rs", ".txt", ".json", "Cargo.toml", "Cargo.lock"]),
-            Self::Python => ("skill.py", &[".py", ".txt", ".json"]),
+            Self::Python => ("skill.py", &[".py", ".txt", ".json", "pyproject.toml"]),
             Self::Js => ("skill.js", SCRIPTS),
             Self::Ts => ("skill.ts", SCRIPTS),
         }
@@ -101,9 +101,9 @@ fn source(folder: &Path) -> Result<Option<(Language, PathBuf)>> {
 /// `progress` is told of each slow stage that prints nothing itself, and its result is dropped when that ends.
 pub fn build<P>(folder: &Path, progress: impl Fn(&'static str) -> P) -> Result<()> {
     let Some((language, path)) = source(folder)? else { return Ok(()) };
-    language.toolchain(folder)?;
     let (mut component, inputs, started);
     if language == Language::Rust {
+        language.toolchain(folder)?;
         let manifest = std::fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
         if manifest.contains(&format!("\"{VENDORED_SDK}\"")) && !folder.join(VENDORED_SDK).exists()
         {
@@ -119,12 +119,8 @@ pub fn build<P>(folder: &Path, progress: impl Fn(&'static str) -> P) -> Result<(
         inputs = built.inputs;
     } else {
         embedded::write_missing(folder, &embedded::sdk(language))?;
-        (inputs, started) = (Vec::new(), SystemTime::now());
-        let stage = progress("Building the component");
-        let built = script::compile(language, folder)?;
-        drop(stage);
-        let _stage = progress("Reading the tools");
-        component = componentize(&built)?;
+        started = SystemTime::now();
+        script::Built { component, inputs } = script::build(language, folder, progress)?;
     }
     Stamp::new(language, folder, &inputs, started).append_to(&mut component);
     replace_file(&path, &component)
@@ -135,7 +131,9 @@ pub fn saved(folder: &Path, endings: &[&str]) -> Vec<(SystemTime, PathBuf)> {
     let is_own = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0
-            || !(name.starts_with('.') || ["target", "node_modules", "venv"].contains(&&*name))
+            || !(name.starts_with('.')
+                || ["target", "node_modules", "venv"].contains(&&*name)
+                || entry.file_type().is_dir() && entry.path().join("pyvenv.cfg").exists())
     };
     let entries = walkdir::WalkDir::new(folder)
         .sort_by_file_name()
@@ -154,7 +152,21 @@ pub fn saved(folder: &Path, endings: &[&str]) -> Vec<(SystemTime, PathBuf)> {
 fn source_files(language: Language, folder: &Path) -> Vec<(SystemTime, PathBuf)> {
     let mut files = saved(folder, language.files().1);
     files.retain(|(_, path)| !path.starts_with(folder.join("evaluations")));
+    if language == Language::Python {
+        let data = folder.join(script::DATA);
+        files.retain(|(_, path)| {
+            !path.starts_with(&data) && !path.strip_prefix(folder).is_ok_and(is_for_pytest)
+        });
+        files.extend(saved(&data, &[""]).into_iter().filter(|(_, path)| path.is_file()));
+    }
     files
+}
+
+fn is_for_pytest(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    path.starts_with("tests")
+        || name.starts_with("test_")
+        || ["conftest.py", "skillhost_mock.py"].contains(&&*name)
 }
 
 /// Whether the component is missing, or was built from other source. One that `build` did not stamp

@@ -97,7 +97,7 @@ impl Stamp {
             listing +=
                 &format!("{:?} {}\n", read(&file).map(|bytes| Digest::of(&bytes)), file.display());
         }
-        // A script's compiler does not say what it read, which may lie anywhere. So each version is built anew.
+        // Installed packages are not among those files. So each version is built anew.
         if language != Language::Rust {
             let manifest = read(Path::new("skill.toml")).unwrap_or_default();
             let manifest = String::from_utf8_lossy(&manifest);

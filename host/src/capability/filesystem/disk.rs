@@ -156,6 +156,13 @@ impl Disk {
         }
     }
 
+    /// With these files, and only `/tmp` writable.
+    pub fn read_only(library: Arc<Files>, room: Arc<Room>, clock: Clock) -> Self {
+        let empty = Self::empty(room, clock, Box::new(|_| Box::pin(async { Ok(None) })));
+        empty.put(TEMPORARY, Node::Folder(None));
+        Self { library, writable: &[TEMPORARY], ..empty }
+    }
+
     pub fn for_scripts(
         library: Arc<Files>,
         names: [String; 2],

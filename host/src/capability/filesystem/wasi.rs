@@ -1,5 +1,5 @@
 //! `wasi:filesystem`, on a disk. It takes the place of wasmtime's, which opens the host's own folders and has no quota.
-//! Only a script's process and a plain component have a folder to start from.
+//! Only a script's process, a plain component and one that brings files along have a folder to start from.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use wasmtime_wasi::p2::{
     StreamError, StreamResult,
 };
 
+use super::bundled::Bundled;
 use super::disk::{Disk, Mode, Status};
 use super::file::{Charge, Content, Errno, File};
 use super::mount::{Intent, Mount};
@@ -53,6 +54,7 @@ struct View<'a> {
     table: &'a mut ResourceTable,
     process: Option<Arc<Process>>,
     mount: Option<Arc<Mount>>,
+    bundled: Option<Arc<Bundled>>,
 }
 
 struct Filesystem;
@@ -66,6 +68,7 @@ pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result
         View {
             process: guest.host.process.clone(),
             mount: guest.host.mount.clone(),
+            bundled: guest.host.bundled.clone(),
             table: guest.ctx().table,
         }
     }
@@ -77,6 +80,7 @@ pub(crate) fn link(linker: &mut Linker<Guest<Capabilities>>) -> wasmtime::Result
 impl View<'_> {
     fn disk(&self) -> FsResult<Arc<Disk>> {
         let own = self.process.as_ref().map(|process| &process.disk);
+        let own = own.or_else(|| self.bundled.as_deref().map(Bundled::disk));
         Ok(own.or_else(|| self.mount.as_ref()?.disk()).ok_or(Errno::BadDescriptor)?.clone())
     }
 
@@ -264,7 +268,7 @@ impl OutputStream for Stream {
 
 impl preopens::Host for View<'_> {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Handle, String)>> {
-        let root = (self.process.is_some() || self.mount.is_some())
+        let root = (self.process.is_some() || self.mount.is_some() || self.bundled.is_some())
             .then(|| self.table.push(Opened::Folder(String::new())))
             .transpose()?;
         Ok(root.into_iter().map(|root| (Resource::new_own(root.rep()), "/".into())).collect())

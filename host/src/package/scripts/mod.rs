@@ -7,7 +7,7 @@ mod wheel;
 
 pub use obstacles::{Need, Obstacle};
 pub use runtime::Runtime;
-pub(crate) use runtime::{JAVASCRIPT, LIBRARY, PYTHON, unpack_library};
+pub(crate) use runtime::{JAVASCRIPT, LIBRARY, PYTHON, pack, unpack, unpack_library};
 pub(crate) use scan::is_scanned;
 use serde_json::json;
 pub use wheel::Wheel;

@@ -77,19 +77,19 @@ impl Runtime {
     }
 }
 
-fn pack(files: &Files) -> Result<Vec<u8>> {
+pub(crate) fn pack(files: &Files) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, content) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o644);
-        archive.append_data(&mut header, path, &content[..]).or_internal("packing the runtime")?;
+        archive.append_data(&mut header, path, &content[..]).or_internal("packing files")?;
     }
-    archive.into_inner().or_internal("packing the runtime")
+    archive.into_inner().or_internal("packing files")
 }
 
 /// The files share the archive's memory.
-fn unpack(bytes: &Bytes) -> Option<Files> {
+pub(crate) fn unpack(bytes: &Bytes) -> Option<Files> {
     let file = |entry: std::io::Result<tar::Entry<&[u8]>>| {
         let entry = entry.ok()?;
         let content =
