@@ -22,7 +22,9 @@ import zoneinfo
 
 from _skillhost import network, threads
 
-_INTERFACES = "artifacts attachments context files host_tools http kv kv_batch model notify schedule skills system types"
+_INTERFACES = (
+    "artifacts attachments context files host_tools http kv kv_batch model notify schedule skills system types"
+)
 #: The host sets these itself, and refuses a request that has one.
 _HOST_HEADERS = ("host", "content-length", "connection", "keep-alive", "transfer-encoding", "te", "expect")
 
@@ -78,6 +80,16 @@ def _explain(error: BaseException) -> str:
     return (_printed or b"").decode() + "".join(report.format()).replace('"/skill/', '"')
 
 
+def _check_files() -> None:
+    """A snapshot keeps no descriptor, so in a call such a file's number would be that of another."""
+    gc.collect()
+    for file in gc.get_objects():
+        if type(file) is io.FileIO and not file.closed and file.fileno() > 2:
+            raise RuntimeError(
+                f"the skill leaves a file open as it loads: {file.name}. Close it, or open it in a function"
+            )
+
+
 class Loader:
     def load(self, source: str, data: object) -> str:
         global _printed
@@ -85,6 +97,7 @@ class Loader:
             if os.path.isdir("/skill"):
                 os.chdir("/skill")
             exec(source, {})
+            _check_files()
             is_skill = "skillhost" in sys.modules
             description = f'{{"tools":{Describe().tools()},"workflow":{Describe().workflow()}}}' if is_skill else ""
         except BaseException as error:
@@ -93,7 +106,6 @@ class Loader:
         sys.stderr.flush()
         _printed = None
         # The collector would otherwise write to every page of the snapshot, and so copy it.
-        gc.collect()
         gc.freeze()
         return description
 

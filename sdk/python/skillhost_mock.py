@@ -40,7 +40,13 @@ class Host:
 
     def __init__(self, **context: object) -> None:
         unset = dict.fromkeys(("locale", "time_zone", "calling_skill", "trigger"))
-        usual = {"scene": "single_chat", "user": "user", "time_left_ms": 10_000, "effect_key": "key", "read_only": False}
+        usual = {
+            "scene": "single_chat",
+            "user": "user",
+            "time_left_ms": 10_000,
+            "effect_key": "key",
+            "read_only": False,
+        }
         self.context: dict[str, Any] = {**unset, **usual, "config": {}, "endpoints": {}, **context}
 
         #: Permissions to refuse, such as `kv` or `http:https://api.example.com`.
@@ -259,7 +265,9 @@ def _open_host_tool(name: str) -> SimpleNamespace:
 def _complete(messages: list[tuple[str, str]], max_tokens: int) -> SimpleNamespace:
     host = _host("model")
     host.prompts.append(messages)
-    return SimpleNamespace(text=host.completions.pop(0) if host.completions else _fail("unavailable", "no completion is left"))
+    return SimpleNamespace(
+        text=host.completions.pop(0) if host.completions else _fail("unavailable", "no completion is left")
+    )
 
 
 def _attachment(name: str, content: bytes) -> SimpleNamespace:
@@ -339,7 +347,9 @@ def _for_urllib(handler: object, connection: object, request: Any, **options: ob
 def _for_requests(adapter: Any, request: Any, **options: object) -> Any:
     error = import_module("requests").ConnectionError
     answer = _exchange(request.method, request.url, request.headers, request.body, error)
-    raw = import_module("urllib3").HTTPResponse(io.BytesIO(answer.body), answer.headers, answer.status, preload_content=False)
+    raw = import_module("urllib3").HTTPResponse(
+        io.BytesIO(answer.body), answer.headers, answer.status, preload_content=False
+    )
     return adapter.build_response(request, raw)
 
 

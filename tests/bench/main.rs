@@ -1,7 +1,7 @@
 //! Benchmarks. Each figure is taken beside its baseline in one run; `docs/performance.md` has the method.
 //!
 //! Arguments choose among `call`, `cores`, `neighbours`, `workloads`, `grants`, `memory`, `import`, `durable`, `growth`, `waiting`,
-//! `serving`, `scripts`, `catalog` and `routing`. With `lexical`, `routing` downloads and runs no embedding model.
+//! `serving`, `scripts`, `languages`, `catalog` and `routing`. With `lexical`, `routing` downloads and runs no embedding model.
 
 mod background;
 mod bare;
@@ -10,6 +10,7 @@ mod catalog;
 mod durable;
 mod growth;
 mod import;
+mod languages;
 mod routing;
 mod scale;
 mod scripts;
@@ -67,6 +68,9 @@ async fn main() {
     }
     if wanted("scripts") {
         scripts::compare().await;
+    }
+    if wanted("languages") {
+        languages::compare().await;
     }
     if wanted("catalog") {
         catalog::scaling().await;

@@ -12,7 +12,7 @@ const PYTHON_WORK: &str =
 const NODE_WORK: &str = "let c = 0; for (let n = 2; n < 300000; n++) { let d = 2; while (d * d <= n && n % d) d++; c += d * d > n } console.log(c)";
 const TABLE: &str = "seq 100000 | awk '{ print $1 \",name\" $1 % 977 \",some more text to fill up the line\" }' | sort -t, -k2 | cut -d, -f2 | uniq | wc -l";
 
-fn median(mut times: Vec<Duration>) -> f64 {
+pub fn median(mut times: Vec<Duration>) -> f64 {
     times.sort();
     times[times.len() / 2].as_secs_f64() * 1000.0
 }

@@ -92,7 +92,7 @@ fn pack_signs_what_the_source_says(cli: &Cli) {
 
 #[test]
 fn a_script_is_built_anew_for_each_change_and_version_and_never_sees_the_key() {
-    const TOOL: &str = "import { tool } from './skillhost.js'; tool('t', { description: 'For a test.' }, () => 1);";
+    const TOOL: &str = "import { tool } from './skillhost.js'; tool('run', { description: 'For a test.' }, () => 1);";
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     Skill::prebuilt("acme/x", Vec::new()).write_to(&path("x"));

@@ -5,23 +5,6 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// A copy of one of the repository's skills, beside the npm packages of the tests.
-fn copy_of(skill: &str) -> (tempfile::TempDir, Cli) {
-    let (folder, source) = (tempfile::tempdir().unwrap(), repository().join(skill));
-    share_npm_packages(folder.path());
-    for file in files_under(&source) {
-        let inner = file.strip_prefix(&source).unwrap();
-        if !inner.to_string_lossy().starts_with("skillhost") && !inner.ends_with("skill.wasm") {
-            // Another test's build may be writing there.
-            std::fs::read(&file)
-                .into_iter()
-                .for_each(|content| write(folder.path().join("x").join(inner), content));
-        }
-    }
-    let cli = Cli::new(&folder.path().join("x"));
-    (folder, cli)
-}
-
 fn passes(folder: &Path, runner: &str) {
     let mut command = Command::new(runner);
     command.args(if runner == "vitest" { &["run"][..] } else { &["-q", "-p", "no:cacheprovider"] });
@@ -39,7 +22,7 @@ fn python_has_http_clients_time_zones_temporary_files_late_imports_and_pydantic(
 fn typescript_has_zod_axios_and_time_zones_and_its_errors_name_the_authors_line() {
     let (_folder, cli) = copy_of("tests/guests/ts-libraries");
     assert_eq!(cli.ok("test")["passed"], 4);
-    let error = refused(cli.json("run . fail"), Trap, "RangeError: on purpose");
+    let error = refused(cli.json("run . --tool fail"), Trap, "RangeError: on purpose");
     let frames = error.details()["backtrace"].as_array().unwrap();
     assert_eq!(frames[..2], ["fail (lib/fail.ts:6)", "<anonymous> (skill.ts:15)"]);
 }

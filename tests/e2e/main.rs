@@ -65,6 +65,7 @@ mod secrets;
 mod selection;
 mod sessions;
 mod shipping;
+mod snapshots;
 mod soak;
 mod tasks;
 mod tenants;

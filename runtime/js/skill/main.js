@@ -11,6 +11,9 @@ import { interfaces } from "./interfaces.js";
 
 let skill;
 
+// A locale's first use takes over half a second, so that of the default one is in the snapshot.
+new Date(0).toLocaleString();
+
 globalThis[Symbol.for("skillhost:skill")] = interfaces;
 
 /** See bundle-skill.mjs for both files. */

@@ -9,6 +9,8 @@ use std::sync::Mutex;
 use serde_json::Value;
 use skillhost::{Error, Result};
 
+use super::{files_under, write};
+
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
 }
@@ -33,6 +35,23 @@ pub fn share_npm_packages(folder: &Path) {
     let path = std::env::var_os("PATH").unwrap();
     let programs = std::env::split_paths(&path).find(|it| it.join("tsc").exists()).unwrap();
     std::os::unix::fs::symlink(programs.parent().unwrap(), folder.join("node_modules")).unwrap();
+}
+
+/// A folder whose `x` is a copy of one of the repository's skills, beside the npm packages of the tests.
+pub fn copy_of(skill: &str) -> (tempfile::TempDir, Cli) {
+    let (folder, source) = (tempfile::tempdir().unwrap(), repository().join(skill));
+    share_npm_packages(folder.path());
+    for file in files_under(&source) {
+        let inner = file.strip_prefix(&source).unwrap();
+        if !inner.to_string_lossy().starts_with("skillhost") && !inner.ends_with("skill.wasm") {
+            // Another test's build may be writing there.
+            std::fs::read(&file)
+                .into_iter()
+                .for_each(|content| write(folder.path().join("x").join(inner), content));
+        }
+    }
+    let cli = Cli::new(&folder.path().join("x"));
+    (folder, cli)
 }
 
 /// The binary, run in one folder with `home` there as its home.

@@ -16,7 +16,7 @@ mod world;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use binary::{Cli, built, repository, share_npm_packages};
+pub use binary::{Cli, built, copy_of, repository, share_npm_packages};
 pub use catalog::{chat_server, completion, everyday, stocked};
 pub use gate::Gate;
 pub use node::Node;

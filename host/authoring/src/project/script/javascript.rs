@@ -39,7 +39,10 @@ pub fn build<P>(folder: &Path, entry: &str, progress: impl Fn(&'static str) -> P
         .map_err(|error| failed(error.to_string()))?;
     let mut data = files_under(&out.path().join("data"), "")?;
     // It has some megabytes.
-    if bundle.contains("Intl") || bundle.contains("toLocale") {
+    if ["Intl", "toLocaleString", "toLocaleDateString", "toLocaleTimeString"]
+        .iter()
+        .any(|name| bundle.contains(name))
+    {
         data.extend(files_under(&interpreter.folder.join("intl"), "")?);
     }
     let mut running = interpreter.start(WasiCtxBuilder::new())?;

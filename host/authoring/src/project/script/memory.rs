@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use skillhost::Result;
 use skillhost::package::Snapshot;
-use wasm_encoder::reencode::{Reencode, ReencodeComponent};
+use wasm_encoder::reencode::{self, Reencode, ReencodeComponent};
 use wasm_encoder::{
     Alias, CanonicalFunctionSection, CanonicalOption, CodeSection, ComponentAliasSection,
     ComponentExportKind, ComponentExportSection, ComponentSection, ComponentTypeSection,
@@ -64,6 +64,11 @@ struct Shift;
 
 impl Reencode for Shift {
     type Error = Infallible;
+
+    /// The size is not known when the interpreter is compiled, so no module may ask for one.
+    fn memory_type(&mut self, _: wasmparser::MemoryType) -> Result<MemoryType, reencode::Error> {
+        Ok(pages(0))
+    }
 }
 
 impl ReencodeComponent for Shift {
@@ -97,13 +102,9 @@ fn rewrite(component: &[u8]) -> wasmtime::Result<(Vec<u8>, Vec<u8>)> {
             Payload::CustomSection(_) => {}
             Payload::ModuleSection { unchecked_range, .. } => {
                 let module = &component[unchecked_range.clone()];
-                match without_memory(module, &mut content)? {
-                    Some(module) => {
-                        owner = Some(modules);
-                        ModuleSection(&module).append_to_component(&mut sections);
-                    }
-                    None => RawSection { id: 1, data: module }.append_to_component(&mut sections),
-                }
+                owner = owner.or(defines_memory(module).then_some(modules));
+                ModuleSection(&importing_memory(module, &mut content)?)
+                    .append_to_component(&mut sections);
                 modules += 1;
             }
             Payload::InstanceSection(instances) => {
@@ -150,20 +151,25 @@ fn rewrite(component: &[u8]) -> wasmtime::Result<(Vec<u8>, Vec<u8>)> {
     Ok((sections, content))
 }
 
-/// If the module defines a memory: the same module, which imports one instead. The memory's content goes to `content`.
-fn without_memory(module: &[u8], content: &mut Vec<u8>) -> wasmtime::Result<Option<Module>> {
-    let mut rest = Module::new();
-    let mut is_owner = false;
+fn defines_memory(module: &[u8]) -> bool {
+    Parser::new(0).parse_all(module).any(|payload| matches!(payload, Ok(Payload::MemorySection(_))))
+}
+
+/// The same module, which imports the memory if it has defined it. The memory's data then goes to `content`.
+fn importing_memory(module: &[u8], content: &mut Vec<u8>) -> wasmtime::Result<Module> {
+    let (mut rest, is_owner) = (Module::new(), defines_memory(module));
     for payload in Parser::new(0).parse_all(module) {
         match payload? {
             Payload::ImportSection(imports) => {
                 let mut section = ImportSection::new();
                 Shift.parse_import_section(&mut section, imports)?;
-                rest.section(section.import(FROM, "memory", pages(0)));
+                if is_owner {
+                    section.import(FROM, "memory", pages(0));
+                }
+                rest.section(&section);
             }
             Payload::MemorySection(memories) => {
                 for memory in memories {
-                    is_owner = true;
                     content.resize(memory?.initial as usize * PAGE, 0);
                 }
             }
@@ -178,7 +184,7 @@ fn without_memory(module: &[u8], content: &mut Vec<u8>) -> wasmtime::Result<Opti
                     content[value as usize..][..segment.data.len()].copy_from_slice(segment.data);
                 }
             }
-            Payload::DataCountSection { .. } => {}
+            Payload::DataCountSection { .. } if is_owner => {}
             other => {
                 if let Some((id, range)) = other.as_section() {
                     rest.section(&RawSection { id, data: &module[range] });
@@ -186,7 +192,7 @@ fn without_memory(module: &[u8], content: &mut Vec<u8>) -> wasmtime::Result<Opti
             }
         }
     }
-    Ok(is_owner.then_some(rest))
+    Ok(rest)
 }
 
 /// The core module of [`READ`]. It returns the list's address and length in a new page.
