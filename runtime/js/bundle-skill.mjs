@@ -37,7 +37,7 @@ const { outputFiles, metafile } = await build({
   target: "es2022",
   // As calls of `RegExp`, which writes the properties out.
   supported: { "regexp-unicode-property-escapes": false },
-  define: { "import.meta.url": JSON.stringify(`file:///skill/${entry}`), "process.env.NODE_ENV": '"production"' },
+  define: { "import.meta": JSON.stringify({ url: `file:///skill/${entry}` }), "process.env.NODE_ENV": '"production"' },
   sourcemap: "external",
   sourcesContent: false,
   metafile: true,

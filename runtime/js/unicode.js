@@ -15,4 +15,8 @@ export function withRanges(pattern) {
 
 const withProperties = ([pattern, ...rest]) => [typeof pattern === "string" && hasProperty(pattern) ? withRanges(pattern) : pattern, ...rest];
 
-export const RegExpWithProperties = new Proxy(RegExp, { construct: (Native, args) => new Native(...withProperties(args)) });
+export function installRegExp() {
+  const construct = (Native, args, target) => Reflect.construct(Native, withProperties(args), target);
+  // The prototype keeps its own constructor, or the engine would take its slow way for every pattern.
+  globalThis.RegExp = new Proxy(RegExp, { construct });
+}

@@ -90,7 +90,8 @@ function granted(permission) {
 async function send(...args) {
   const request = new Request(...args);
   const { method, url } = request;
-  const { host, responses } = granted(`http:${new URL(url).origin}`);
+  const [{ host, responses }, permission] = [current, `http:${new URL(url).origin}`];
+  if (host.denied.has(permission)) throw new TypeError(`NetworkError: ${permission} is not granted`);
   host.requests.push({ method, url, headers: Object.fromEntries(request.headers), body: await request.text() });
   const response = responses.find((it) => it.method === method && url.startsWith(it.url));
   if (!response) throw new TypeError(`nothing responds to ${method} ${url}`);
@@ -99,7 +100,7 @@ async function send(...args) {
 
 class Store {
   constructor(permission, draft) {
-    Object.assign(this, { permission, draft });
+    Object.assign(this, { permission, draft, before: new Map(draft) });
   }
 
   get entries() {
@@ -160,7 +161,12 @@ const interfaces = {
     getMany: (store, keys) => keys.map((key) => store.get(key)),
     scan: (store, ...range) => store.keys(...range).map((key) => [key, store.get(key)]),
     begin: (store) => new Store(store.permission, new Map(store.entries)),
-    commit: ({ permission, draft }) => Boolean((granted(permission).stores[permission] = draft)),
+    commit({ permission, draft, before }) {
+      const { entries } = new Store(permission);
+      draft.forEach((value, key) => before.get(key) === value || entries.set(key, value));
+      before.forEach((_, key) => draft.has(key) || entries.delete(key));
+      return true;
+    },
     rollBack: () => true,
   },
   model: opens({

@@ -534,6 +534,8 @@ def _apply(function: Any, fields: _Json) -> Any:
 
 def _refusal(error: BaseException | None) -> Any:
     """The host's reason, if it has refused a request and an HTTP library has made this error of that."""
+    if type(error).__module__ == "builtins" and not isinstance(error, OSError):
+        return None
     while error and not hasattr(error, "host_failure"):
         error = error.__context__
     return getattr(error, "host_failure", None)

@@ -19,7 +19,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -73,7 +73,7 @@ class Host:
         self._responses: list[tuple[str, str, Any]] = []
         self._patches = ExitStack()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Host":  # noqa: PYI034
         _hosts.append(self)
         for target, replacement in _HTTP_LIBRARIES.items():
             if find_spec(target.partition(".")[0]):
@@ -102,7 +102,12 @@ class Host:
     def call(self, tool: str, /, **arguments: object) -> Any:
         """Calls a tool. Its input and output go through JSON, as in the host."""
         sdk = import_module("skillhost")
-        return _through_json(sdk._apply(sdk._tools[tool][0], _through_json(arguments)))
+        try:
+            return _through_json(sdk._apply(sdk._tools[tool][0], _through_json(arguments)))
+        except Exception as error:
+            if failure := sdk._refusal(error):
+                raise sdk.Error(failure.code, failure.message) from error
+            raise
 
     def start(self, **arguments: object) -> "Session":
         """Runs the workflow until it asks or is done."""
@@ -158,7 +163,7 @@ _hosts: list[Host] = []
 
 class _Err(Exception):
     def __init__(self, value: Any) -> None:
-        self.value = value
+        self.value = self.host_failure = value
 
 
 def _fail(code: str, message: str) -> NoReturn:
@@ -175,9 +180,9 @@ def _host(permission: str = "") -> Host:
 
 class _Store:
     def __init__(self, permission: str, draft: dict[str, bytes] | None = None) -> None:
-        self._permission, self._draft = permission, draft
+        self._permission, self._draft, self._before = permission, draft, dict(draft or {})
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "_Store":  # noqa: PYI034
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -225,7 +230,10 @@ class _Store:
         return _Store(self._permission, dict(self._stored()))
 
     def commit(self) -> bool:
-        _host(self._permission)._stores[self._permission] = self._entries()
+        stored, draft = self._stored(), self._entries()
+        stored.update({key: value for key, value in draft.items() if self._before.get(key) is not value})
+        for key in self._before.keys() - draft.keys():
+            stored.pop(key, None)
         return True
 
 

@@ -77,6 +77,21 @@ fn what_cannot_be_part_of_a_snapshot_is_refused_at_its_line() {
 }
 
 #[test]
+fn a_python_build_reads_only_the_files_that_it_watches_and_none_outside_its_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let (cli, path) = (Cli::new(folder.path()), |name| folder.path().join("x").join(name));
+    cli.ok("new x --id acme/x --lang python");
+    for name in ["data/signing.key", "prompt.md"] {
+        write(path(name), "private");
+        write(path("skill.py"), format!("open('{name}').read()"));
+        refused(cli.json("build x"), BuildFailed, "FileNotFoundError");
+    }
+    write(path("../outside.txt"), "private");
+    std::os::unix::fs::symlink("../../outside.txt", path("data/link.txt")).unwrap();
+    refused(cli.json("build x"), BuildFailed, "link.txt is a link to outside");
+}
+
+#[test]
 fn a_project_with_no_list_of_dependencies_imports_from_its_virtual_environment() {
     let folder = tempfile::tempdir().unwrap();
     let (cli, path) = (Cli::new(folder.path()), |name| folder.path().join("x").join(name));

@@ -86,11 +86,17 @@ async fn a_snapshot_is_held_to_the_rules_of_any_component() {
     let world = World::new().await;
     world.unshare_cache();
     let many = format!("{}{}", memory(2, 1), "(memory 1)".repeat(8));
+    let plain = snapshot(&memory(2, 1), "");
+    let Snapshot { interpreter, memory: module, .. } = Snapshot::of(&plain).unwrap();
+    let with_long_path =
+        Snapshot::component(&interpreter, module, vec![("a".repeat(1025), Vec::new())]).unwrap();
+    assert!(Snapshot::of(&[&plain[..], &[7, 1, 0].repeat(20_000)].concat()).is_none());
     for (component, words) in [
         (
             snapshot(&memory(2, 1), r#"(@custom "skillhost-files" "no archive")"#),
             "files are damaged",
         ),
+        (with_long_path, "paths of 1024 bytes"),
         (snapshot(&many, ""), "does not fit this host"),
         (snapshot(&memory(2, 1), r#"(import "acme:gpu/draw" (func))"#), "acme:gpu/draw"),
     ] {

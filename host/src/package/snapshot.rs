@@ -16,6 +16,10 @@ const HEAD: &[u8] =
 const IMPORT: &[u8] = b"\x0a\x16\x01\0\x10skillhost-memory\0\x11\0";
 pub(crate) const MEMORY_IMPORT: &str = "skillhost-memory";
 const FILES_SECTION: &str = "skillhost-files";
+/// An interpreter has about a thousand. A component with more is compiled whole, where limits hold.
+const MAX_SECTIONS: usize = 20_000;
+const MAX_FILES: usize = 50_000;
+const MAX_PATH: usize = 1024;
 const CUSTOM: u8 = 0;
 const CORE_MODULE: u8 = 1;
 
@@ -38,6 +42,7 @@ impl<'a> Snapshot<'a> {
         let (CORE_MODULE, memory) = section(&mut reader)? else { return None };
         let mut snapshot = Self { interpreter: Vec::new(), memory, files: &[] };
         while !reader.eof() {
+            (snapshot.interpreter.len() < MAX_SECTIONS).then_some(())?;
             let start = reader.current_position();
             match section(&mut reader)? {
                 (CUSTOM, content) => {
@@ -79,6 +84,11 @@ impl<'a> Snapshot<'a> {
         let unpacked = unpack(&files.to_vec().into());
         let files =
             unpacked.ok_or_else(|| err!(InvalidPackage, "the component's files are damaged"))?;
+        ensure!(
+            files.len() <= MAX_FILES && files.keys().all(|path| path.len() <= MAX_PATH),
+            InvalidPackage,
+            "a component may hold {MAX_FILES} files, with paths of {MAX_PATH} bytes, at most"
+        );
         Ok(Some(files).filter(|files| !files.is_empty()))
     }
 }

@@ -58,12 +58,17 @@ impl DiskCache {
             file.split_last_chunk().filter(|(code, sum)| Digest::of(code).as_bytes() == *sum);
         let linked = whole.and_then(|(code, _)| link(code));
         let _ = if linked.is_some() {
-            File::open(&path).and_then(|file| file.set_modified(SystemTime::now()))
+            self.touch(digest)
         } else {
             tracing::warn!(path = %path.display(), "discarding unusable compiled code");
             std::fs::remove_file(&path)
         };
         linked
+    }
+
+    /// Counts as a use.
+    pub fn touch(&self, digest: Digest) -> std::io::Result<()> {
+        File::open(self.path(digest))?.set_modified(SystemTime::now())
     }
 
     pub fn write(&self, digest: Digest, parts: &[&[u8]]) {

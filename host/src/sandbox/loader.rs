@@ -202,6 +202,7 @@ impl<T: Send + 'static> Loader<T> {
         };
         let (size, files) =
             (share + memory.len() + files.len(), Snapshot::unpack(files)?.map(Arc::new));
+        let _ = self.disk.touch(interpreter.key);
         let unsaved = interpreter.unsaved.lock().take();
         unsaved.inspect(|code| self.disk.write(interpreter.key, &[code]));
         Ok(Program { size, files, _interpreter: Some(interpreter), ..program })

@@ -3,7 +3,7 @@
 import { dirname, resolve } from "path-browserify";
 import { finish } from "skillhost:runtime/process@0.1.0";
 import * as host from "../host.js";
-import { RegExpWithProperties } from "../unicode.js";
+import { installRegExp } from "../unicode.js";
 import { Buffer } from "./buffer.js";
 import { fs, promises } from "./fs.js";
 import { fetch } from "./http.js";
@@ -28,7 +28,8 @@ async function bunWrite(path, data) {
 }
 
 function setGlobals(program) {
-  Object.assign(globalThis, timers, { global: globalThis, process, console, Buffer, fetch, RegExp: RegExpWithProperties });
+  Object.assign(globalThis, timers, { global: globalThis, process, console, Buffer, fetch });
+  installRegExp();
   // Packages take these for signs of a browser.
   delete globalThis.self;
   delete globalThis.location;

@@ -1,7 +1,7 @@
 // The globals that packages expect, and those that must leave no trace in the snapshot while a skill loads.
 
 import { Buffer } from "../node/buffer.js";
-import { RegExpWithProperties } from "../unicode.js";
+import { installRegExp } from "../unicode.js";
 
 /** `printed` is the log until the skill has loaded. An open stream could not be part of a snapshot. */
 export const loading = { printed: [] };
@@ -29,10 +29,10 @@ Math.random = () => {
   return (high * 2 ** 26 + low) / 2 ** 53;
 };
 
+installRegExp();
 Object.assign(globalThis, {
   global: globalThis,
   Buffer,
-  RegExp: RegExpWithProperties,
   process: { env: {}, versions: {}, version: "", cwd: () => "/", nextTick: (run, ...args) => queueMicrotask(() => run(...args)) },
   setImmediate: (run, ...args) => setTimeout(run, 0, ...args),
   clearImmediate: clearTimeout,

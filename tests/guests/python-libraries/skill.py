@@ -15,6 +15,7 @@ from skillhost import tool
 
 logging.basicConfig(level=logging.WARNING)
 logging.getLogger("guest").warning("loading")
+asyncio.run(asyncio.sleep(0.01))
 URL = "https://api.example.com/echo"
 
 
@@ -32,13 +33,15 @@ CLIENTS = {
 
 
 @tool
-def send(client: str, catch: bool = False):
+def send(client: str, catch: bool = False, bug: bool = False):
     """For a test."""
     try:
         return CLIENTS[client](client.encode())
     except OSError:
         if catch:
             return "caught"
+        if bug:
+            return {}["bug"]
         raise
 
 

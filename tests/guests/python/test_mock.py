@@ -40,6 +40,12 @@ def test_every_http_client_is_answered_or_refused_by_the_host():
         assert refusal.value.code == "permission_required"
 
 
+def test_a_commit_stores_only_what_its_transaction_has_changed():
+    with Host():
+        Store().transaction(lambda view: (view.set("a", 1), Store().set("b", 2)))
+        assert Store().scan() == {"a": 1, "b": 2}
+
+
 def test_the_other_capabilities():
     with Host() as host:
         host.attachments["a"], host.completions = b"1", ["Hello"]

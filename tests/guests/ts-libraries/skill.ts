@@ -24,3 +24,9 @@ tool("zones", { description, input: z.object({ time: z.iso.datetime(), timeZone:
 ]);
 
 tool("node", { description }, () => [atLoad, Buffer.from("é").toString("base64"), createHash("md5").update("").digest("hex"), /^\p{L}+$/u.test("é中")]);
+
+class Words extends RegExp {
+  count = (text: string) => text.match(this)?.length;
+}
+
+tool("language", { description }, () => [new Words("a", "g").count("aa"), import.meta.env?.MODE ?? "none"]);

@@ -157,7 +157,11 @@ fn source_files(language: Language, folder: &Path) -> Vec<(SystemTime, PathBuf)>
         files.retain(|(_, path)| {
             !path.starts_with(&data) && !path.strip_prefix(folder).is_ok_and(is_for_pytest)
         });
-        files.extend(saved(&data, &[""]).into_iter().filter(|(_, path)| path.is_file()));
+        files.extend(
+            saved(&data, &[""])
+                .into_iter()
+                .filter(|(_, path)| path.is_file() && path.extension() != Some("key".as_ref())),
+        );
     }
     files
 }
@@ -166,6 +170,7 @@ fn is_for_pytest(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.starts_with("tests")
         || name.starts_with("test_")
+        || name.ends_with("_test.py")
         || ["conftest.py", "skillhost_mock.py"].contains(&&*name)
 }
 

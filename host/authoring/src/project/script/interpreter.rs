@@ -6,7 +6,7 @@ use skillhost::package::Snapshot;
 use skillhost::{Digest, Error, Result};
 use wasmtime::component::Instance;
 use wasmtime::{Store, Trap};
-use wasmtime_wasi::{HostMonotonicClock, WasiCtxBuilder, WasiView};
+use wasmtime_wasi::{WasiCtxBuilder, WasiView};
 
 use super::{Files, failed, memory, read};
 use crate::cache;
@@ -21,19 +21,6 @@ pub struct Interpreter {
     /// It also has what else a build in this language needs.
     pub folder: PathBuf,
     component: Vec<u8>,
-}
-
-/// A call's monotonic clock starts at zero, and must not seem to have gone back.
-struct Stopped;
-
-impl HostMonotonicClock for Stopped {
-    fn resolution(&self) -> u64 {
-        1
-    }
-
-    fn now(&self) -> u64 {
-        0
-    }
 }
 
 impl Interpreter {
@@ -68,7 +55,7 @@ impl Interpreter {
         let damaged = || failed(format!("{} is damaged; delete it", self.folder.display()));
         let snapshot = Snapshot::of(&self.component).ok_or_else(damaged)?;
         let (component, linker) = snapshot.link(&cache::folder(cache::COMPILED)?)?;
-        let wasi = wasi.inherit_stderr().monotonic_clock(Stopped).build();
+        let wasi = wasi.inherit_stderr().build();
         let (store, instance) = instantiate(&component, linker, wasi).map_err(crashed)?;
         Ok(Running { sections: snapshot.interpreter, store, instance })
     }

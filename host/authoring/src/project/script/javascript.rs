@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use skillhost::{Error, Result};
-use wasmtime_wasi::WasiCtxBuilder;
+use wasmtime_wasi::{HostMonotonicClock, WasiCtxBuilder};
 
 use super::interpreter::Interpreter;
 use super::{Built, failed, files_under, read};
@@ -13,6 +13,19 @@ use crate::tools::{componentize_js, run, scratch};
 /// What a build needs of the runtime's source and packages.
 const KEPT: [&str; 4] =
     ["bundle-skill.mjs", "node_modules/esbuild", "node_modules/@esbuild", "intl"];
+
+/// A call's monotonic clock starts at zero, and must not seem to have gone back.
+struct Stopped;
+
+impl HostMonotonicClock for Stopped {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        0
+    }
+}
 
 fn make_interpreter(source: &Path, folder: &Path) -> Result<PathBuf> {
     componentize_js(source, "build-for-skills.mjs")?;
@@ -45,7 +58,9 @@ pub fn build<P>(folder: &Path, entry: &str, progress: impl Fn(&'static str) -> P
     {
         data.extend(files_under(&interpreter.folder.join("intl"), "")?);
     }
-    let mut running = interpreter.start(WasiCtxBuilder::new())?;
+    let mut wasi = WasiCtxBuilder::new();
+    wasi.monotonic_clock(Stopped);
+    let mut running = interpreter.start(wasi)?;
     let description = running.load(&bundle, &data)?;
     Ok(Built { component: running.into_component(&description, Vec::new())?, inputs })
 }

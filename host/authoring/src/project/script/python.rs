@@ -1,12 +1,13 @@
 //! A Python skill, and the packages that it depends on.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use skillhost::{Digest, Error, Result};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
 use super::interpreter::Interpreter;
-use super::{Built, failed, file, files_under, read};
+use super::{Built, Files, failed, file, files_under, read};
 use crate::cache;
 use crate::project::{Language, embedded, source_files};
 use crate::tools::{FOR_SANDBOX, componentize_py, pip, run, scratch};
@@ -40,7 +41,13 @@ pub fn build<P>(folder: &Path, progress: impl Fn(&'static str) -> P) -> Result<B
     let interpreter = Interpreter::get("python", &progress, make_interpreter)?;
     let (mut wasi, temporary, zones) =
         (WasiCtxBuilder::new(), scratch()?, interpreter.folder.join(ZONES));
-    mount(&mut wasi, folder, "skill", FsPerms::ReadOnly)?;
+    // Only these, so that the build notices each change to what it has read, and no package finds the author's keys.
+    let (own, copy) = (own_files(folder)?, scratch()?);
+    embedded::write_missing(
+        copy.path(),
+        &own.iter().map(|(path, content)| (path.into(), content.clone())).collect(),
+    )?;
+    mount(&mut wasi, copy.path(), "skill", FsPerms::ReadOnly)?;
     mount(&mut wasi, &zones, ZONES, FsPerms::ReadOnly)?;
     mount(&mut wasi, temporary.path(), "tmp", FsPerms::ReadWrite)?;
     let mut files = files_under(&zones, ZONES)?;
@@ -57,14 +64,50 @@ pub fn build<P>(folder: &Path, progress: impl Fn(&'static str) -> P) -> Result<B
             .try_for_each(|packages| mount(&mut wasi, packages, "packages", FsPerms::ReadOnly))?,
     }
     let _stage = progress("Building the component");
-    for (_, path) in source_files(Language::Python, folder) {
-        if path.extension() == Some("py".as_ref()) || path.starts_with(folder.join(DATA)) {
-            files.push(file(&path, folder, "skill")?);
-        }
-    }
+    files.extend(
+        published(own).into_iter().map(|(path, content)| (format!("skill/{path}"), content)),
+    );
     let mut running = interpreter.start(wasi)?;
     let description = running.load("import skill, skillhost", &Vec::new())?;
     Ok(Built { component: running.into_component(&description, files)?, inputs: Vec::new() })
+}
+
+fn own_files(folder: &Path) -> Result<Files> {
+    let own = |(_, path): (_, PathBuf)| {
+        let is_inside = path.canonicalize().is_ok_and(|real| real.starts_with(folder));
+        ensure!(
+            is_inside,
+            BuildFailed,
+            "{} is a link to outside the skill's folder; copy the file instead",
+            path.display()
+        );
+        file(&path, folder, "")
+    };
+    source_files(Language::Python, folder).into_iter().map(own).collect()
+}
+
+/// Those that a call can read: the data, and each module that a published one names. Others may hold the author's settings.
+fn published(mut rest: Files) -> Files {
+    let (mut words, mut kept) = (HashSet::from(["skill".to_owned()]), Files::new());
+    loop {
+        let is_wanted = |(path, _): &mut (String, Vec<u8>)| {
+            let module = path.strip_suffix("/__init__.py").or(path.strip_suffix(".py"));
+            Path::new(path).starts_with(DATA)
+                || module
+                    .and_then(|it| it.rsplit('/').next())
+                    .is_some_and(|name| words.contains(name))
+        };
+        let wanted: Files = rest.extract_if(.., is_wanted).collect();
+        if wanted.is_empty() {
+            return kept;
+        }
+        for (_, source) in wanted.iter().filter(|(path, _)| path.ends_with(".py")) {
+            let source = String::from_utf8_lossy(source);
+            words
+                .extend(source.split(|c: char| !c.is_alphanumeric() && c != '_').map(String::from));
+        }
+        kept.extend(wanted);
+    }
 }
 
 /// The project's `dependencies`, if it has the list.
