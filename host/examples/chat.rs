@@ -145,7 +145,7 @@ fn progress(session: &Session) -> String {
 /// Here a real server gives its language model `turn.instructions` and `turn.tools`. This one passes
 /// the message to the first tool that requires one text and nothing else.
 fn model<'a>(turn: &'a Turn, text: &str) -> Option<(&'a str, Value)> {
-    turn.tools.iter().find_map(|tool| {
+    turn.tools.iter().filter(|tool| tool.skill.publisher() != "skillhost").find_map(|tool| {
         let [Value::String(field)] = &tool.input_schema["required"].as_array()?[..] else {
             return None;
         };

@@ -42,7 +42,7 @@ pub mod worker;
 pub use api::{Host, HostBuilder, Operator, Principal, User, Work, Worker};
 #[doc(no_inline)]
 pub use async_trait::async_trait;
-pub use capability::{Attachment, HostTool, HostToolCall};
+pub use capability::{Attachment, HostTool, HostToolCall, ProgressListener};
 pub use catalog::{
     Allowance, AuditFilter, Binding, BindingChange, GrantTerms, KeyTerms, OAuth, OPERATOR,
     PublishOptions,
@@ -62,7 +62,7 @@ pub use sandbox::Compiler;
 pub use select::{Query, Step, Turn};
 #[doc(no_inline)]
 pub use semver::{Version, VersionReq};
-pub use sessions::{Reply, Session, SessionStatus};
+pub use sessions::{NewSession, Reply, Session, SessionStatus};
 pub use tasks::{Evidence, EvidenceKind, Ruling, Stage};
 pub use types::{
     BaseUrl, Caller, Digest, Error, ErrorCode, JobStatus, KeyRole, NotificationKind, Origin,

@@ -23,7 +23,7 @@ import zoneinfo
 from _skillhost import network, threads
 
 _INTERFACES = (
-    "artifacts attachments context files host_tools http kv kv_batch model notify schedule skills system types"
+    "artifacts attachments context files host_tools http kv kv_batch model notify progress schedule skills system types"
 )
 #: The host sets these itself, and refuses a request that has one.
 _HOST_HEADERS = ("host", "content-length", "connection", "keep-alive", "transfer-encoding", "te", "expect")

@@ -27,6 +27,7 @@ export class Host {
   prompts: [role: string, text: string][][];
   artifacts: Map<string, Uint8Array>;
   notifications: string[];
+  progress: string[];
   schedules: Map<string, object>;
 
   /** Answers the requests whose URL starts with `url`. The latest that fits wins, and with none a request fails. */
@@ -41,7 +42,7 @@ export class Host {
 export interface Session {
   readonly question: string | undefined;
   readonly output: any;
-  /** If that throws, the question stands. */
+  /** If that throws, the question stands. For a file, set the host's `attachments` and answer with their names. */
   reply(answer: unknown): Promise<void>;
   /** Rejects its claim, as a verifier would. */
   reject(...reasons: string[]): Promise<void>;

@@ -19,6 +19,7 @@ export class Host {
   prompts = [];
   artifacts = new Map();
   notifications = [];
+  progress = [];
   schedules = new Map();
 
   constructor(context = {}) {
@@ -184,6 +185,7 @@ const interfaces = {
       return host.notifications.push(message) > 0;
     },
   }),
+  progress: { report: (message) => void current.host.progress.push(message) },
   schedule: opens({
     set: (name, schedule) => void granted("schedule").host.schedules.set(name, JSON.parse(schedule)),
     cancel: (name) => granted("schedule").host.schedules.delete(name),

@@ -44,6 +44,8 @@ export function workflow<const I extends Schema>(
 export function goto(step: string): Next;
 /** Asks the user. The answer must fit `schema`, and is by default any text. */
 export function ask(text: string, step: string, schema?: Schema): Next;
+/** Asks the user for one or more files. That step gets their names, and has them as its `attachments()`. */
+export function askForFile(text: string, step: string): Next;
 /** Asks the user to pick one. */
 export function choose(text: string, choices: string[], step: string): Next;
 /** Goes on to a step later. */
@@ -124,6 +126,8 @@ export function complete(messages: ["system" | "user" | "assistant", string][], 
 export function attachments(): { name: string; mediaType: string; content: Uint8Array }[];
 /** Makes a file for the caller, and returns its digest. Needs `artifacts`. */
 export function putArtifact(name: string, mediaType: string, content: string | Uint8Array): string;
+/** Tells the caller how far a long call has come. */
+export function progress(message: string, percent?: number): void;
 /** Sends the user a message, unless one with the key `once` went lately. Needs `notify`. */
 export function notify(text: string, once?: string): boolean;
 /** Has a tool run later, in place of any schedule of this name. Needs `schedule`. */

@@ -58,6 +58,7 @@ export function workflow(about, steps) {
 
 export const goto = (step) => ({ type: "goto", step });
 export const ask = (text, step, schema = { type: "string" }) => ({ type: "ask", text, step, schema: jsonSchema(schema, "input") });
+export const askForFile = (text, step) => ({ type: "ask", text, step, file: true });
 export const choose = (text, choices, step) => ({ type: "ask", text, choices, step });
 export const sleep = (ms, step) => ({ type: "sleep", ms, step });
 export const done = (output) => ({ type: "done", output });
@@ -65,9 +66,16 @@ export const claim = (output, evidence, step) => ({ type: "done", output, eviden
 
 // Capabilities
 
+/** The engine's bindings make their arrays in another realm, where libraries would not know them by `instanceof`. */
+function local(value) {
+  if (ArrayBuffer.isView(value)) return value instanceof Uint8Array ? value : new Uint8Array(value);
+  if (Array.isArray(value)) return Array.from(value, local);
+  return value?.constructor?.name === "Object" ? Object.fromEntries(Object.entries(value).map(([name, field]) => [name, local(field)])) : value;
+}
+
 function host(work) {
   try {
-    return work();
+    return local(work());
   } catch (error) {
     const { code, message, retryable } = error.payload ?? {};
     throw code ? new Failure(code, message, retryable) : error;
@@ -89,7 +97,7 @@ export const context = () => JSON.parse(wit("context").get());
 
 export function endpoint(name) {
   const { endpoints } = context();
-  if (!Object.hasOwn(endpoints, name)) throw new Failure("no_endpoint", `the endpoint ${name} is not set or not granted for this caller`);
+  if (!Object.hasOwn(endpoints, name)) throw new Failure("no_endpoint", `the endpoint ${name} is not in the manifest, or is not set or not granted for this caller`);
   return endpoints[name];
 }
 
@@ -213,6 +221,8 @@ export const attachments = () => use("attachments", wit("attachments").open, (al
 
 export const putArtifact = (name, mediaType, content) =>
   use("artifacts", wit("artifacts").open, (it) => it.put(name, mediaType, bytes(content)));
+
+export const progress = (message, percent) => wit("progress").report(message, percent === undefined ? percent : Math.max(0, Math.min(100, Math.round(percent) || 0)));
 
 export const notify = (text, once) => use("notify", wit("notify").open, (it) => it.send(text, once));
 

@@ -40,6 +40,7 @@ from wit_world.imports import kv as _kv
 from wit_world.imports import kv_batch as _kv_batch
 from wit_world.imports import model as _model
 from wit_world.imports import notify as _notify
+from wit_world.imports import progress as _progress
 from wit_world.imports import schedule as _schedule
 from wit_world.imports import skills as _skills
 from wit_world.imports import system as _system
@@ -112,6 +113,11 @@ def ask(text: str, then: Callable[[Any], Next[_T]]) -> Next[_T]:
     return Next({"type": "ask", "text": text, "schema": _schema(kind), "step": then.__name__})
 
 
+def ask_for_file(text: str, then: Callable[[], Next[_T]]) -> Next[_T]:
+    """Asks the user for one or more files, which that step has as its `attachments()`."""
+    return Next({"type": "ask", "text": text, "file": True, "step": then.__name__})
+
+
 def choose(text: str, choices: Iterable[str], then: Callable[[str], Next[_T]]) -> Next[_T]:
     """Asks the user to pick one."""
     return Next({"type": "ask", "text": text, "choices": list(choices), "step": then.__name__})
@@ -174,7 +180,9 @@ def endpoint(name: str) -> str:
     """The caller's URL for one of the manifest's endpoints, with no `/` at its end. Needs `endpoint:NAME`."""
     url = context()["endpoints"].get(name)
     if url is None:
-        raise Error("no_endpoint", f"the endpoint {name} is not set or not granted for this caller")
+        raise Error(
+            "no_endpoint", f"the endpoint {name} is not in the manifest, or is not set or not granted for this caller"
+        )
     return url
 
 
@@ -355,6 +363,11 @@ def attachments() -> dict[str, bytes]:
 def put_artifact(name: str, media_type: str, content: str | bytes) -> str:
     """Makes a file for the caller, and returns its digest. Needs `artifacts`."""
     return _host(_host(_artifacts.open).put, name, media_type, _bytes(content))
+
+
+def progress(message: str, percent: float | None = None) -> None:
+    """Tells the caller how far a long call has come."""
+    _progress.report(message, None if percent is None else max(0, min(100, round(percent))))
 
 
 def notify(text: str, once: str | None = None) -> bool:
@@ -557,7 +570,8 @@ def _enter(work: Callable[[], object]) -> str:
             for code, line in frames
             if code.co_filename != __file__
         ]
-        _system.abort_with(f"{type(error).__name__}: {error}", "\n".join(reversed(own)))
+        hint = "; is it among the `dependencies` in pyproject.toml?" if isinstance(error, ModuleNotFoundError) else ""
+        _system.abort_with(f"{type(error).__name__}: {error}{hint}", "\n".join(reversed(own)))
         raise
     finally:
         sys.stdout.flush()

@@ -65,6 +65,7 @@ class Host:
         self.prompts: list[list[tuple[str, str]]] = []
         self.artifacts: dict[str, bytes] = {}
         self.notifications: list[str] = []
+        self.progress: list[str] = []
         self.schedules: dict[str, Any] = {}
 
         self._stores: dict[str, dict[str, bytes]] = {}
@@ -130,7 +131,7 @@ class Session:
         return self._last.get("output")
 
     def reply(self, answer: object) -> None:
-        """If that raises, the question stands."""
+        """If that raises, the question stands. For a file, set the host's `attachments` and answer with their names."""
         if self.question is None or answer not in self._last.get("choices", [answer]):
             raise ValueError("the session waits for no such answer")
         self._advance("reply", answer)
@@ -317,6 +318,7 @@ _imports = SimpleNamespace(
     ),
     model=_opens(complete=_complete),
     notify=_opens(send=_notify),
+    progress=SimpleNamespace(report=lambda message, percent: _host().progress.append(message)),
     schedule=_opens(
         set=lambda name, schedule: _host("schedule").schedules.update({name: _json.loads(schedule)}),
         cancel=lambda name: _host("schedule").schedules.pop(name, None) is not None,

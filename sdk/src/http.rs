@@ -23,7 +23,7 @@ pub fn endpoint(name: &str) -> Result<String> {
     crate::context::get().endpoints.remove(name).ok_or_else(|| {
         Error::new(
             "no_endpoint",
-            format!("the endpoint {name} is not set or not granted for this caller"),
+            format!("the endpoint {name} is not in the manifest, or is not set or not granted for this caller"),
         )
     })
 }

@@ -33,6 +33,7 @@ pub mod kv;
 pub mod mock;
 pub mod model;
 pub mod notify;
+pub mod progress;
 pub mod random;
 pub mod schedule;
 pub mod skills;
@@ -65,10 +66,12 @@ pub use skillhost_sdk_macros::{tool, workflow};
 
 /// What nearly every skill needs.
 pub mod prelude {
-    pub use crate::workflow::{Evidence, Next, ask, choose, claim, done, goto, sleep};
+    pub use crate::workflow::{
+        Evidence, Next, ask, ask_for_file, choose, claim, done, goto, sleep,
+    };
     pub use crate::{Error, Result, log, tool, workflow};
     pub use crate::{artifacts, attachments, context, files, guard, host_tools, http, kv};
-    pub use crate::{model, notify, random, schedule, skills, time, verifier};
+    pub use crate::{model, notify, progress, random, schedule, skills, time, verifier};
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
     pub use serde_json::{Value, json};

@@ -61,6 +61,14 @@ pub fn ask<S, A: JsonSchema, O, Step: Fn(&mut S, A) -> Result<Next<O>>>(
     lead_to::<Step, O>(json!({"type": "ask", "text": text.into(), "schema": schema}))
 }
 
+/// Asks the user for one or more files, which the next step has as its [attachments](crate::attachments).
+pub fn ask_for_file<S, O, Step: Fn(&mut S) -> Result<Next<O>>>(
+    text: impl Into<String>,
+    _then: Step,
+) -> Result<Next<O>> {
+    lead_to::<Step, O>(json!({"type": "ask", "text": text.into(), "file": true}))
+}
+
 /// Asks the user to pick one of `choices`.
 pub fn choose<S, O, Step: Fn(&mut S, String) -> Result<Next<O>>>(
     text: impl Into<String>,

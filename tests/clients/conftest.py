@@ -2,14 +2,18 @@
 
 import json
 import os
+import shutil
+import socket
 import subprocess
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
 TARGET = Path(os.environ["CARGO_TARGET_DIR"])
 BINARY = os.environ.get("SKILLHOST_TEST_BINARY", str(TARGET / "debug/skillhost"))
+NODE_MODULES = Path(shutil.which("conformance")).parents[1]
 
 
 class Home:
@@ -56,6 +60,10 @@ class Home:
             (folder / path).write_bytes(content.encode() if isinstance(content, str) else content)
         self.publish(folder, approve)
 
+    def configure(self, text):
+        with (self.path / "config.toml").open("a") as config:
+            print(text, file=config)
+
     def key(self, role, *options):
         return self.run("apikey", "create", "--role", role, *options)["key"]
 
@@ -63,9 +71,11 @@ class Home:
         self.servers.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options))
         return self.servers[-1]
 
-    def serve(self):
+    def serve(self, port=0):
         with (self.folder / "log").open("w") as log:
-            server = self.start(BINARY, "--home", self.path, "--json", "serve", "--listen", "127.0.0.1:0", stderr=log)
+            server = self.start(
+                BINARY, "--home", self.path, "--json", "serve", "--listen", f"127.0.0.1:{port}", stderr=log
+            )
         return "http://" + json.loads(server.stdout.readline())["listening"]
 
 
@@ -76,6 +86,62 @@ def home(tmp_path):
     for server in home.servers:
         server.kill()
         server.wait()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+class Provider:
+    """oidc-provider, and a host at `port` that has a client there. The skill acme/whoami needs an account at it."""
+
+    def __init__(self, home):
+        self.port, own = free_port(), free_port()
+        self.url, public = f"http://127.0.0.1:{own}", f"http://127.0.0.1:{self.port}"
+        script = Path(__file__).with_name("provider.cjs")
+        variables = {**os.environ, "NODE_PATH": str(NODE_MODULES)}
+        assert home.start("node", script, str(own), public, env=variables).stdout.readline()
+        home.configure(f"""
+            allow_private = ['127.0.0.1/32']
+            server.public_url = '{public}'
+            [oauth.example]
+            authorize_url = '{self.url}/auth?prompt=consent'
+            token_url = '{self.url}/token'
+            client_id = 'skillhost'
+            client_secret = 'a client secret'
+            origins = ['{self.url}']""")
+        manifest = f"""
+            permissions = ['http:{self.url}', 'secret:account']
+            [secrets.account]
+            origin = '{self.url}'
+            header = 'Authorization'
+            prefix = 'Bearer '
+            oauth = {{ provider = 'example', scopes = ['openid', 'offline_access'] }}"""
+        home.skill("whoami", manifest)
+        home.run("grant", "acme/whoami", f"http:{self.url}", "secret:account", "--scope", "system")
+        self.whoami = {"steps": [["http", "GET", f"{self.url}/me"]]}
+
+    def sign_in(self, link, name, agrees=True):
+        """Follows the link in Chromium, and returns the heading of the page on which that ends."""
+        with sync_playwright() as playwright:
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            # The provider's pages name a web font.
+            page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+            if page.goto(link).ok:
+                page.get_by_role("button", name="Continue").click()
+                page.locator("[name=login]").fill(name)
+                page.locator("[name=password]").fill("any")
+                page.get_by_role("button", name="Sign-in").click()
+                expect(page.get_by_role("heading", name="Authorize")).to_be_visible(timeout=30_000)
+                (page.get_by_role("button", name="Continue") if agrees else page.get_by_text("Cancel")).click()
+                page.wait_for_url("**/connect/callback/**")
+            return page.get_by_role("heading").inner_text()
+
+
+@pytest.fixture
+def provider(home):
+    return Provider(home)
 
 
 @pytest.fixture

@@ -1,14 +1,9 @@
-"""The two example chat servers hold the same conversation."""
+"""The example chat server that embeds the library."""
 
-import os
 import socket
-import subprocess
-import sys
-
-import pytest
 
 
-def rust(home):
+def start(home):
     host, port = home.start(home.examples / "chat", home.path, "127.0.0.1:0").stdout.readline().split(":")
     connection = socket.create_connection((host, int(port)), timeout=120)
     reader, writer = connection.makefile("r"), connection.makefile("w")
@@ -17,16 +12,7 @@ def rust(home):
     return reader, writer
 
 
-def python(home):
-    variables = {**os.environ, "SKILLHOST_KEY": home.key("app"), "no_proxy": "127.0.0.1"}
-    chat = home.start(
-        sys.executable, home.root / "host/examples/chat.py", home.serve(), "ann", stdin=subprocess.PIPE, env=variables
-    )
-    return chat.stdout, chat.stdin
-
-
-@pytest.mark.parametrize("start", [rust, python])
-def test_consent_a_tool_a_workflow_and_a_notification(home, start):
+def test_consent_a_tool_a_workflow_and_a_notification(home):
     home.example("notes")
     home.example("trip-planner")
     home.skill("probe", "permissions = ['notify']\nscopes = ['background']")
@@ -38,7 +24,7 @@ def test_consent_a_tool_a_workflow_and_a_notification(home, start):
         ("plan a trip to Lisbon", "May examples/trip-planner"),
         ("yes", "Where would you like to go?"),
         ("Lisbon", "How many days in Lisbon?"),
-        ("many", "does not fit"),
+        ("many", "whole number"),
         ("1", "itinerary"),
         ("zzz", "no tool"),
     ]:

@@ -71,6 +71,29 @@ async def test_tools_carry_their_real_schemas_and_results_match_them(home, conne
             await client.call_tool("acme__none__run", {})
 
 
+async def test_a_file_is_uploaded_once_and_progress_is_reported(home, connect):
+    home.skill("probe")
+    reports, steps = [], {"steps": [["progress", "Reading"], ["progress", "Half", 50], ["attachments"]]}
+
+    async def note(_progress, _total, message):
+        reports.append(message)
+
+    async with connect() as client:
+        handle = (await client.call_tool("upload_file", {"name": "a.txt", "content": "hi"})).structured_content[
+            "handle"
+        ]
+        results = [
+            await client.call_tool("call_tool", {"name": RUN, "arguments": steps, "files": [handle]}),
+            await client.call_tool(RUN, steps, meta={"skillhost/files": [handle]}, progress_callback=note),
+        ]
+        assert [it.structured_content["result"][2][0][3] for it in results] == ["hi", "hi"]
+        assert [it[:4] for it in reports] == ["Read", "Half"]
+        assert (
+            error(await client.call_tool("call_tool", {"name": RUN, "arguments": steps, "files": ["a"]}))["code"]
+            == "invalid_input"
+        )
+
+
 async def test_prompt_skills_are_prompts_and_resources(home, connect):
     home.skill("coach", files={"instructions.md": "Be kind.\n", "references/a b.md": "Ask why."})
     async with connect() as client:

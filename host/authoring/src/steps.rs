@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use skillhost::capability::Artifact;
 use skillhost::input::parse_duration;
 use skillhost::llm::Message;
-use skillhost::{Attachment, Call, Caller, Error, Filter, JobStatus, Model, Result, Session};
+use skillhost::{
+    Attachment, Call, Caller, Error, Filter, JobStatus, Model, NewSession, Reply, Result, Session,
+};
 
 use super::Trial;
 use super::cases::Step;
@@ -79,13 +81,21 @@ impl StepRunner<'_> {
         if let Some(text) = &step.message {
             seen["reply"] = self.converse(text, caller).await?.into();
         } else if let Some(input) = &step.start {
-            return self.progress(trial.start_session(json!(input), caller.clone()).await?, seen);
+            let mut new = NewSession::new(
+                trial.skill.manifest.id.clone(),
+                json!(input),
+                trial.in_scene(caller.clone()),
+            );
+            new.files = self.upload(step, &new.caller).await?;
+            return self.progress(trial.hurry(trial.host.start(new).await?).await?, seen);
         } else if let Some(answer) = &step.reply {
             let session = self
                 .session
                 .as_ref()
                 .ok_or_else(|| err!(InvalidInput, "a `reply` needs a `start` before it"))?;
-            return self.progress(trial.reply(session, answer.clone()).await?, seen);
+            let mut reply = Reply::new(&session.id, answer.clone(), session.caller.clone());
+            reply.files = self.upload(step, &reply.caller).await?;
+            return self.progress(trial.hurry(trial.host.reply(reply).await?).await?, seen);
         } else if let Some(span) = &step.wait {
             self.work().await?;
             trial.ahead.fetch_add(parse_duration(span)?.as_millis() as i64, Relaxed);
@@ -96,18 +106,20 @@ impl StepRunner<'_> {
         } else {
             let mut call = Call::new(trial.skill.manifest.id.clone(), input, caller.clone());
             (call.tool, call.log) = (step.tool.clone(), true);
-            for (name, content) in &step.attachments {
-                call.attachments.push(Attachment::new(
-                    name,
-                    mime_guess::from_path(name).first_raw().unwrap_or("text/plain"),
-                    content.as_bytes(),
-                )?);
-            }
+            call.attachments = attachments(step)?;
             let result = trial.call(call).await?;
             (seen["output"], seen["log"]) = (result.output, result.log.into());
             return Ok(result.artifacts);
         }
         Ok(Vec::new())
+    }
+
+    async fn upload(&self, step: &Step, caller: &Caller) -> Result<Vec<String>> {
+        let mut handles = Vec::new();
+        for file in attachments(step)? {
+            handles.push(self.trial.host.upload(&file, caller).await?.handle);
+        }
+        Ok(handles)
     }
 
     fn progress(&mut self, session: Session, seen: &mut Value) -> Result<Vec<Artifact>> {
@@ -150,4 +162,12 @@ impl StepRunner<'_> {
         self.chat.push(Message::new("assistant", &reply));
         Ok(reply)
     }
+}
+
+fn attachments(step: &Step) -> Result<Vec<Attachment>> {
+    let attach = |(name, content): (&String, &String)| {
+        let media_type = mime_guess::from_path(name).first_raw().unwrap_or("text/plain");
+        Attachment::new(name, media_type, content.as_bytes())
+    };
+    step.attachments.iter().map(attach).collect()
 }

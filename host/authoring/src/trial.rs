@@ -114,7 +114,7 @@ impl Trial {
             .await
     }
 
-    async fn hurry(&self, mut session: Session) -> Result<Session> {
+    pub(super) async fn hurry(&self, mut session: Session) -> Result<Session> {
         let operator = self.host.operator("author");
         loop {
             match (session.problem.as_ref().and_then(Error::approval_request), session.wakes_at) {

@@ -24,7 +24,7 @@ pub fn for_mcp(error: Error) -> Error {
 }
 
 /// The host's own failures name its paths and its database, and go to the log alone.
-fn for_client(error: Error) -> Error {
+pub fn for_client(error: Error) -> Error {
     if error.code() == ErrorCode::Internal {
         tracing::error!(%error, "a request failed");
     }

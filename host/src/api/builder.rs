@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::testing::TestOptions;
 use super::{Host, Parts, backup, retention};
-use crate::capability::{self, HostTool, Network, Resources, Services};
+use crate::capability::{self, Callback, HostTool, Network, Resources, Services};
 use crate::catalog::{Catalog, Renewals};
 use crate::config::Settings;
 use crate::executor::{BeforeCall, Executor, Observer, RunEnd};
@@ -107,7 +107,7 @@ impl HostBuilder {
         Self { observer: Some(Box::new(observer)), ..self }
     }
 
-    /// Registers the function behind the permission `tool:NAME`.
+    /// Registers the function behind the permission `tool:NAME`, in the place of any callback in the settings.
     pub fn tool(mut self, name: impl Into<String>, tool: impl HostTool) -> Self {
         self.tools.insert(name.into(), Arc::new(tool));
         self
@@ -123,7 +123,7 @@ impl HostBuilder {
     ///
     /// Fails with `invalid_input` for bad settings, and `internal` or `busy` if the folder or the
     /// database cannot be used.
-    pub async fn open(self) -> Result<Host> {
+    pub async fn open(mut self) -> Result<Host> {
         self.tools.keys().try_for_each(|name| check_identifier(name))?;
         let home = Home::open(&self.home)?;
         let settings =
@@ -142,12 +142,22 @@ impl HostBuilder {
         let catalog = Catalog::open(&storage, &settings).await?;
         let jobs = Jobs::new(&storage, &settings, &catalog, &home);
 
+        for (name, callback) in &settings.tools {
+            let callback = check_identifier(name)
+                .and_then(|()| Callback::new(name, callback, storage.clock.clone()));
+            let callback = callback.map_err(|error| error.about(format!("tools.{name}")))?;
+            self.tools.entry(name.clone()).or_insert(Arc::new(callback));
+        }
         let TestOptions { cache, network } = self.test_options.unwrap_or_default();
         let resources = Resources {
             storage: storage.clone(),
             home: home.clone(),
             network: Network::new(settings.allow_private.clone(), network),
-            renewals: Renewals { storage: storage.clone(), changes: catalog.changes.clone() },
+            renewals: Renewals {
+                storage: storage.clone(),
+                changes: catalog.changes.clone(),
+                settings: settings.clone(),
+            },
             model: self.model.clone(),
             host_tools: self.tools,
             outbox: jobs.outbox.clone(),

@@ -27,12 +27,12 @@ impl Operator {
         executor.flush().await?;
         let mut deleted = erase_bulk(storage, Subject::User(user)).await?;
         let mut components = Vec::new();
-        for skill in storage::skills::owned_by(storage.reader(), &scope).await? {
+        for skill in storage::skills::of_user(storage.reader(), user).await? {
             components.extend(self.components(&skill, None).await?);
             deleted += erase_bulk(storage, Subject::Skill(&skill)).await?;
         }
         let mut edit = catalog.editor.edit(&self.actor).await?;
-        let skills = storage::skills::owned_by(edit.tx.reader(), &scope).await?;
+        let skills = storage::skills::of_user(edit.tx.reader(), user).await?;
         for scope in storage::scopes::of_user(edit.tx.reader(), user).await? {
             deleted += erase(&mut edit.tx, Subject::Scope(&scope)).await?;
         }

@@ -1,13 +1,16 @@
 //! The handle that an embedder holds.
 
+mod accounts;
 mod backlog;
 mod backup;
 mod builder;
+mod builtin_tools;
 mod endpoints;
 mod erasure;
 mod import;
 mod install;
 mod operator;
+mod own_skills;
 mod principal;
 mod records;
 mod retention;
@@ -16,6 +19,8 @@ mod scheduling;
 mod selecting;
 mod testing;
 mod user;
+mod user_data;
+mod webhooks;
 mod work;
 mod worker;
 
@@ -28,6 +33,7 @@ pub use builder::HostBuilder;
 pub use import::{ImportReport, Imported, Refused};
 pub use install::Installation;
 pub use operator::Operator;
+pub use own_skills::{OwnSkill, PromptText};
 pub use principal::Principal;
 pub use records::RunDetails;
 pub use testing::{TestData, TestOptions};
@@ -36,11 +42,12 @@ pub use user::User;
 pub use work::Work;
 pub use worker::{Worked, Worker};
 
+use crate::capability::{Artifact, Attachment};
 use crate::catalog::{Actor, Catalog, Content, Explanation};
 use crate::config::Settings;
 use crate::executor::{Account, Call, CallResult, Executor};
 use crate::jobs::Jobs;
-use crate::select::Selector;
+use crate::select::{BUILTIN, Selector};
 use crate::sessions::Sessions;
 use crate::storage::{Home, Storage};
 use crate::tasks::Tasks;
@@ -85,10 +92,20 @@ impl Host {
     /// The error's [`code`](crate::Error::code) says whether the call was refused, a limit stopped
     /// it, or the skill failed.
     pub async fn call(&self, mut call: Call) -> Result<CallResult> {
+        if call.skill.as_str() == BUILTIN {
+            return self.call_builtin(call).await;
+        }
         match call.task.take() {
             Some(task) => Box::pin(self.parts.tasks.call(task, call)).await,
             None => self.parts.executor.call(call).await,
         }
+    }
+
+    /// Stores a file for `caller`, for as long as artifacts are kept. Calls, turns and sessions take it by its
+    /// [handle](Artifact::handle). Fails with `too_large` for more than one call takes, and `over_budget` beyond the quota.
+    pub async fn upload(&self, file: &Attachment, caller: &Caller) -> Result<Artifact> {
+        self.parts.shutdown.require_open()?;
+        self.parts.executor.artifacts.upload(caller, file).await
     }
 
     /// A skill's instructions, or the reference at `path`, from the version that `caller` gets.

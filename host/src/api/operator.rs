@@ -106,6 +106,11 @@ impl Operator {
         let (package, inspection) =
             tokio::task::spawn_blocking(inspect).await.or_internal("reading the package")??;
         let (id, component) = (&inspection.manifest.id, inspection.manifest.component.as_ref());
+        ensure!(
+            id.as_str() != crate::select::BUILTIN,
+            InvalidManifest,
+            "{id} stands for the host's own tools; choose another id"
+        );
         let component = component.map(|path| package.files()[path].clone());
         if let Some(component) = &component {
             if catalog.publishing.check(&inspection, options).await?.is_none()

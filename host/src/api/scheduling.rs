@@ -8,7 +8,7 @@ use super::Host;
 use super::worker::Worker;
 use crate::jobs::{Fired, NewSchedule, Notification, Schedule};
 use crate::package::Contract;
-use crate::sessions::{Reply, Session};
+use crate::sessions::{NewSession, Reply, Session};
 use crate::tasks::Task;
 use crate::types::{Caller, Result, SkillId, Tenants};
 
@@ -36,11 +36,25 @@ impl Host {
         input: Value,
         caller: &Caller,
     ) -> Result<Session> {
-        self.parts.sessions.start(skill, input, caller, idempotency_key).await
+        let idempotency_key = idempotency_key.map(String::from);
+        self.start(NewSession {
+            idempotency_key,
+            ..NewSession::new(skill.clone(), input, caller.clone())
+        })
+        .await
+    }
+
+    /// [`start_session`](Self::start_session), with files or a listener for progress.
+    pub async fn start(&self, session: NewSession) -> Result<Session> {
+        let caller = session.caller.clone();
+        match self.parts.sessions.start(session).await {
+            Err(error) => Err(self.parts.catalog.links.add_to(error, &caller).await),
+            started => started,
+        }
     }
 
     /// Answers a session's question, and runs it on as [`start_session`](Self::start_session) does. If
-    /// it waits for an approval, a consent or a decision instead, any reply has it try again.
+    /// it waits for an approval, a consent or a decision instead, any reply has it try again. A reply such as "cancel" ends it.
     ///
     /// Fails with `not_found` for anyone but its starter in the same organization, `invalid_input` if the answer does not fit,
     /// `conflict` if another reply came first, and `illegal_transition` once it has ended.

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::Host;
+use crate::capability::Artifact;
 use crate::executor::Call;
 use crate::jobs::{Delivered, RequestKey};
 use crate::select::{Offer, Plan, PlanPrompt, Query, Selection, Turn, Waiting};
-use crate::sessions::{Delivery, Reply, Session};
+use crate::sessions::{Delivery, Fit, Reply, Session};
 use crate::types::{Caller, Cause, ErrorCode, Result, SkillId};
 
 impl Host {
@@ -16,39 +17,61 @@ impl Host {
     /// failing database.
     pub async fn select(&self, query: &Query) -> Result<Selection> {
         let waiting = self.waiting_for(query).await?;
-        self.parts.selector.select(query, waiting.as_ref().map(waiting_view)).await
+        self.parts.selector.select(query, waiting.as_ref()).await
     }
 
-    async fn waiting_for(&self, query: &Query) -> Result<Option<Session>> {
+    async fn waiting_for(&self, query: &Query) -> Result<Option<Waiting>> {
         query.caller.check()?;
-        if query.ignore_sessions || query.text.trim().is_empty() {
+        if query.ignore_sessions || query.text.trim().is_empty() && query.files.is_empty() {
             return Ok(None);
         }
-        self.parts.sessions.waiting_in(&query.caller).await
+        let Some((session, asked_at)) = self.parts.sessions.waiting_in(&query.caller).await? else {
+            return Ok(None);
+        };
+        let fit = match &session.ask {
+            Some(question) => Box::pin(question.fit(&query.text, !query.files.is_empty())).await,
+            None => Fit::Unclear,
+        };
+        let waited = self.now().duration_since(asked_at).as_mins();
+        Ok(Some(Waiting {
+            session,
+            fit,
+            is_old: waited >= self.settings().selection.answer_minutes.into(),
+        }))
     }
 
     /// [`select`](Self::select), with the instructions and tools to give a model.
     ///
     /// If a session waits for this user's answer in this chat, the message is delivered to it, unless
-    /// the query opts out or names another skill. [`Turn::session`] then says what came of it.
+    /// the query opts out or the message is for another skill. [`Turn::session`] then says what came of it.
     ///
     /// A repeat under one [`Query::idempotency_key`] delivers nothing, and names the session that the first did.
     ///
     /// Fails with `too_large` if the guards' instructions alone exceed the token budget.
     pub async fn turn(&self, query: &Query) -> Result<Turn> {
-        let (key, request) = (query.idempotency_key.as_deref(), || json!(query.text));
+        let (key, request) = (query.idempotency_key.as_deref(), || match &query.files[..] {
+            [] => json!(query.text),
+            files => json!([query.text, files]),
+        });
         let key = self.parts.jobs.request_keys.key("turn", key, &query.caller, request)?;
-        let first: Delivery =
-            match self.parts.jobs.request_keys.once(&key, self.first_turn(query, &key)).await? {
-                Delivered::First(turn) => return Ok(turn),
-                Delivered::Again(first) => first,
-            };
+        let files = self.parts.executor.artifacts.describe(&query.caller, &query.files).await?;
+        let first: Delivery = match self
+            .parts
+            .jobs
+            .request_keys
+            .once(&key, self.first_turn(query, files.clone(), &key))
+            .await?
+        {
+            Delivered::First(turn) => return Ok(turn),
+            Delivered::Again(first) => first,
+        };
         let session = match first.session {
             Some(_) => Some(self.parts.sessions.session_after(&first).await?),
             None => None,
         };
-        let turn =
-            Box::pin(self.parts.selector.turn(query, session.as_ref().map(waiting_view))).await?;
+        let waiting =
+            session.clone().map(|session| Waiting { session, fit: Fit::Plain, is_old: false });
+        let turn = Box::pin(self.parts.selector.turn(query, files, waiting.as_ref())).await?;
         let session = session.map(|session| Session {
             problem: first.refusal.or(session.problem.clone()),
             ..session
@@ -56,13 +79,20 @@ impl Host {
         Ok(Turn { session, ..turn })
     }
 
-    async fn first_turn(&self, query: &Query, key: &RequestKey) -> Result<Turn> {
+    async fn first_turn(
+        &self,
+        query: &Query,
+        files: Vec<Artifact>,
+        key: &RequestKey,
+    ) -> Result<Turn> {
         let sent_at = Some(self.parts.storage.clock.now());
         let waiting = self.waiting_for(query).await?;
-        let mut turn = self.parts.selector.turn(query, waiting.as_ref().map(waiting_view)).await?;
+        let mut turn = self.parts.selector.turn(query, files, waiting.as_ref()).await?;
         if let Some(id) = &turn.selection.session {
             let reply = Reply {
                 sent_at,
+                files: query.files.clone(),
+                progress: query.progress.clone(),
                 ..Reply::new(id, query.text.as_str().into(), query.caller.clone())
             };
             turn.session = Some(match self.parts.sessions.deliver(reply, key).await {
@@ -121,8 +151,4 @@ impl Host {
     pub async fn parse_plan(&self, task: &str, reply: &str, caller: &Caller) -> Result<Plan> {
         self.parts.selector.parse_plan(task, reply, caller).await
     }
-}
-
-fn waiting_view(session: &Session) -> Waiting<'_> {
-    Waiting { session: &session.id, skill: &session.skill, version: &session.version }
 }

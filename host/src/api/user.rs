@@ -32,6 +32,14 @@ impl User {
         }
     }
 
+    /// The user, in the organization and the chat that the handle is confined to.
+    pub(super) fn caller(&self) -> Caller {
+        match &self.actor {
+            Actor::User(caller, _) => (**caller).clone(),
+            Actor::Admin(_) => self.scope.caller(),
+        }
+    }
+
     /// Names the user's organization. The handle then reaches only what is theirs in that organization, their
     /// consents, secrets and preferences count there alone, and its own skills exist for them.
     #[must_use]

@@ -7,13 +7,14 @@ use wasmtime::component::Resource;
 use super::attachments::Attachment;
 use super::quota::{Quota, check_size};
 use super::{Capabilities, Reply, bindings};
-use crate::types::{Digest, MIB, Permission};
+use crate::types::{Digest, MIB, Permission, Result, text};
 
 const QUOTA: Quota = Quota { name: "artifacts", operations: 16, bytes: 32 * MIB };
 const MAX_ARTIFACT: usize = 8 * MIB;
 
-/// A file that a run made.
+/// A file that a run made, or that was uploaded.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "Described")]
 #[non_exhaustive]
 pub struct Artifact {
     /// A file name with no folder, chosen by the skill.
@@ -24,6 +25,50 @@ pub struct Artifact {
     pub digest: Digest,
     /// In bytes.
     pub size: u64,
+    /// Give it to a call, a turn or a session by this, for the same user and organization.
+    pub handle: String,
+}
+
+/// What the handle follows from.
+#[derive(Deserialize, JsonSchema)]
+struct Described {
+    name: String,
+    media_type: String,
+    digest: Digest,
+    size: u64,
+}
+
+impl From<Described> for Artifact {
+    fn from(Described { name, media_type, digest, size }: Described) -> Self {
+        Self::new(name, media_type, digest, size)
+    }
+}
+
+/// How much of the digest a handle has: too much to guess, and little enough for a model to copy.
+const HANDLE_DIGITS: usize = 24;
+
+impl Artifact {
+    pub(crate) fn new(name: String, media_type: String, digest: Digest, size: u64) -> Self {
+        let handle = format!("file:{:.HANDLE_DIGITS$}/{name}", digest.hex());
+        Self { name, media_type, digest, size, handle }
+    }
+
+    /// The start of the digest, and the name.
+    pub(crate) fn read_handle(handle: &str) -> Result<(&str, &str)> {
+        let parts = handle.trim_start().strip_prefix("file:").and_then(|rest| rest.split_once('/'));
+        let is_sound = |(digits, name): &(&str, &str)| {
+            digits.len() == HANDLE_DIGITS
+                && digits.bytes().all(|it| it.is_ascii_hexdigit())
+                && !name.contains(char::is_control)
+        };
+        parts.filter(is_sound).ok_or_else(|| {
+            err!(
+                InvalidInput,
+                "{:?} is not a file's handle, which is like file:DIGITS/NAME",
+                text::clip(handle, 80)
+            )
+        })
+    }
 }
 
 pub struct Writer;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::component::Resource;
 
 use super::quota::{Quota, check_size};
@@ -17,6 +18,8 @@ pub struct Attachment {
     name: String,
     media_type: String,
     content: Arc<[u8]>,
+    /// Held for a stored file, while that is in memory.
+    _room: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl Attachment {
@@ -44,7 +47,16 @@ impl Attachment {
             "{:?} is not a media type like text/csv",
             text::clip(media_type, 60)
         );
-        Ok(Self { name: name.into(), media_type: media_type.into(), content: content.into() })
+        Ok(Self {
+            name: name.into(),
+            media_type: media_type.into(),
+            content: content.into(),
+            _room: None,
+        })
+    }
+
+    pub(crate) fn holding(self, room: Arc<OwnedSemaphorePermit>) -> Self {
+        Self { _room: Some(room), ..self }
     }
 
     /// The file's name.
@@ -67,16 +79,15 @@ impl Attachment {
     }
 
     pub(crate) fn check_all(attachments: &[Self]) -> Result<()> {
-        ensure!(
-            attachments.len() <= MAX_COUNT,
-            TooLarge,
-            "a call may have {MAX_COUNT} attachments at most"
-        );
-        check_size(
-            "a call's attachments",
+        Self::check_limits(
+            attachments.len(),
             attachments.iter().map(|file| file.content.len()).sum(),
-            Self::MAX_TOTAL,
         )
+    }
+
+    pub(crate) fn check_limits(count: usize, bytes: usize) -> Result<()> {
+        ensure!(count <= MAX_COUNT, TooLarge, "a call may have {MAX_COUNT} attachments at most");
+        check_size("a call's attachments", bytes, Self::MAX_TOTAL)
     }
 }
 

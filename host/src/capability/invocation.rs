@@ -11,6 +11,7 @@ use super::Failure;
 use super::artifacts::Artifact;
 use super::attachments::Attachment;
 use super::gate::OutputGate;
+use super::progress::ProgressListener;
 use super::quota::check_size;
 use super::services::Services;
 use super::skills::SkillCaller;
@@ -54,6 +55,7 @@ pub(crate) struct Invocation {
     pub is_safe: bool,
     /// Whether the tool is `run`, and the guests are the host's interpreters.
     pub is_script: bool,
+    pub progress: Option<ProgressListener>,
     pub gate: OutputGate,
     pub trace: Mutex<Trace>,
 }
@@ -74,6 +76,8 @@ pub(crate) struct Trace {
     pub warnings: Vec<String>,
     /// How many jobs its writes have set off.
     pub(super) fired: usize,
+    /// How often it and the skills that it called have reported progress.
+    pub(super) reports: usize,
     /// Operations and bytes, by quota.
     pub(super) spent: BTreeMap<&'static str, (usize, usize)>,
     /// The latest refusals, each with the message that the guest was given.

@@ -6,6 +6,7 @@
 
 mod artifacts;
 mod attachments;
+mod callback;
 mod context;
 mod files;
 mod filesystem;
@@ -16,6 +17,7 @@ mod invocation;
 mod kv;
 mod model;
 mod notify;
+mod progress;
 mod quota;
 mod schedule;
 mod scripts;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 
 pub use artifacts::Artifact;
 pub use attachments::Attachment;
+pub(crate) use callback::Callback;
 pub(crate) use files::check_path as check_file_path;
 pub(crate) use filesystem::{Bundled, Mount};
 pub(crate) use gate::OutputGate;
@@ -34,6 +37,7 @@ pub use host_tools::{HostTool, HostToolCall};
 pub(crate) use http::Network;
 pub use http::StandIn;
 pub(crate) use invocation::{Invocation, Powers};
+pub use progress::{ProgressListener, ProgressReport};
 pub(crate) use scripts::{Interpreters, ScriptRun};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

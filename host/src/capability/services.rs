@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::host_tools::HostTool;
 use super::http::Network;
 use super::invocation::{Invocation, Powers};
-use crate::catalog::{Access, CatalogCache, Renewals};
+use crate::catalog::{Access, Authorized, CatalogCache, Renewals, SecretValue};
 use crate::config::Settings;
 use crate::jobs::{Outbox, Schedules};
 use crate::llm::Model;
@@ -49,6 +49,11 @@ impl Services {
         let (clock, vault) = (resources.storage.clock.clone(), resources.storage.vault.clone());
         Self { settings, clock, vault, catalog, shutdown, is_test: false, resources }
     }
+
+    /// Exchanges the code that a user's browser has brought from a provider for the value to store.
+    pub async fn redeem(&self, authorized: Authorized) -> Result<SecretValue> {
+        super::http::redeem(&self.resources, authorized).await
+    }
 }
 
 /// Shows that a permission was declared and granted a moment ago. Only [`Invocation::authorize`] makes one.
@@ -67,6 +72,11 @@ impl Deref for Granted {
 }
 
 impl Invocation {
+    /// Returns once all that the call has written or read is on disk.
+    pub(super) async fn pass_gate(&self) -> Result<()> {
+        self.gate().pass(&self.services.resources.storage).await
+    }
+
     /// Passes only if `permission` is declared, and granted at this instant.
     pub(super) async fn authorize(&self, permission: &Permission) -> Result<Granted> {
         self.authorize_any(std::slice::from_ref(permission)).await
@@ -94,7 +104,7 @@ impl Invocation {
         })?;
         // Any other capability may let the outside know what the call has written or read.
         if !matches!(first, Permission::Kv | Permission::KvConversation | Permission::KvShared) {
-            self.gate().pass(&self.services.resources.storage).await?;
+            self.pass_gate().await?;
         }
         catalog.changes.ensure_fresh().await?;
         let access = catalog.access(&manifest.id, &self.caller).await?;

@@ -87,11 +87,8 @@ impl bindings::skills::HostSkill for Capabilities {
             .answer(entry, Effect::Repeatable, |call| skill.call(call, tool, input, journal))
             .await?;
         Ok(reply.map(|(output, made)| {
-            let artifacts = made.into_iter().map(|(name, media_type, digest, size)| Artifact {
-                name,
-                media_type,
-                digest,
-                size,
+            let artifacts = made.into_iter().map(|(name, media_type, digest, size)| {
+                Artifact::new(name, media_type, digest, size)
             });
             self.call.trace.lock().nested_artifacts.extend(artifacts);
             output

@@ -227,6 +227,7 @@ impl Access {
         };
         let objection = objections.next().unwrap_or_default();
         err!(PermissionRequired => remedy, "{skill} needs a grant of {}{objection}", list(missing))
+            .with("sentences", missing.iter().map(Permission::sentence).collect::<Vec<_>>())
             .because(Cause::MissingPermissions {
                 skill,
                 missing: missing.into(),

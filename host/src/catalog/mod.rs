@@ -32,11 +32,14 @@ mod review;
 mod runtime;
 mod schemas;
 mod secrets;
+mod sign_in_links;
 mod sign_ins;
 mod skill;
 mod trust;
+mod user_view;
 mod values;
 mod waiters;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -79,10 +82,16 @@ pub(crate) use schemas::ToolSchemas;
 pub use secrets::SecretInfo;
 use secrets::Secrets;
 pub(crate) use secrets::{Destination, SecretValue};
+pub(crate) use sign_in_links::{Authorized, SignInLinks};
+pub use sign_in_links::{Redirect, SignIn};
 use sign_ins::SignIns;
 pub(crate) use skill::{Release, Skill, is_owned_by};
 use trust::Trust;
+pub use user_view::{Consent, UserAccess, UserEndpoint, UserSkill};
 pub(crate) use waiters::Awaited;
+pub use webhooks::InboundWebhook;
+pub(crate) use webhooks::Received;
+use webhooks::Webhooks;
 
 use crate::config::Settings;
 use crate::storage::Storage;
@@ -97,6 +106,8 @@ pub(crate) struct Catalog {
     pub trust: Trust,
     pub api_keys: ApiKeys,
     pub sign_ins: SignIns,
+    pub links: SignInLinks,
+    pub webhooks: Webhooks,
     pub publishing: Publishing,
     pub lifecycle: Lifecycle,
     pub bindings: Bindings,
@@ -124,6 +135,12 @@ impl Catalog {
             trust: Trust { storage: storage(), editor: editing() },
             api_keys: ApiKeys::new(storage(), editing()),
             sign_ins: SignIns { storage: storage() },
+            links: SignInLinks {
+                storage: storage(),
+                settings: settings(),
+                resolver: resolver.clone(),
+            },
+            webhooks: Webhooks::new(editing(), settings()),
             publishing: Publishing {
                 storage: storage(),
                 editor: editing(),

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::actor::Actor;
+use crate::package::OAuthUse;
 use crate::types::{AddressRange, Origin, Result, is_private};
 
 /// A user's OAuth 2 refresh token, which the host exchanges for access tokens as they are needed.
@@ -90,4 +91,7 @@ pub(crate) struct Tokens {
     pub is_refused: bool,
     /// No refresh is tried before this time. Dropping the access token sets it to the present.
     pub paused_until: i64,
+    /// Set if the user has come by a sign-in link. The client's secret is then the one in the settings.
+    #[serde(default)]
+    pub linked: Option<OAuthUse>,
 }

@@ -215,9 +215,9 @@ fn existing_state(
     if let Some(owner) = &options.owner {
         if skill.is_some() { owner.check() } else { owner.check_typed() }?;
         ensure!(
-            owner.speaks_for_user() && owner.within().is_none(),
+            owner.speaks_for_user(),
             InvalidInput,
-            "an owner is system, user:ID or org:ID, not {owner}"
+            "an owner is system, user:ID, user@ORG:ID or org:ID, not {owner}"
         );
     }
     let version = &inspection.manifest.version;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::changes::{Change, ChangeLog};
-use super::oauth::Tokens;
+use super::oauth::{OAuth, Tokens};
 use super::secrets::SecretValue;
+use crate::config::Settings;
 use crate::storage::secrets::SecretRow;
 use crate::storage::{self, Storage, Tx};
 use crate::types::Result;
@@ -29,11 +30,21 @@ pub(crate) enum Renewal {
 pub(crate) struct Renewals {
     pub storage: Storage,
     pub changes: Arc<ChangeLog>,
+    pub settings: Arc<Settings>,
 }
 
 impl Renewals {
     pub fn reveal(&self, secret: &SecretRow) -> Result<SecretValue> {
         self.storage.vault.open_secret(&secret.sealed_for(), &secret.sealed)
+    }
+
+    /// The grant with its client's secret. An operator's is not stored, so that it can be changed in one place.
+    pub fn client(&self, Tokens { grant, linked, .. }: &Tokens) -> OAuth {
+        let provider = linked.as_ref().and_then(|linked| self.settings.oauth.get(&linked.provider));
+        let current = provider
+            .filter(|it| (&it.client_id, &it.token_url) == (&grant.client_id, &grant.token_url));
+        let secret = current.and_then(|it| it.client_secret.clone()).map(|secret| secret.0);
+        OAuth { client_secret: secret.or(grant.client_secret.clone()), ..grant.clone() }
     }
 
     /// Has every node stop using `token`, which a server has turned down, unless it is being replaced already.

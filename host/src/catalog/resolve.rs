@@ -301,7 +301,8 @@ impl Facts<'_> {
                     "{} was {state}{}",
                     label(),
                     because(release.reason.as_deref().unwrap_or_default())
-                ));
+                )
+                .with("state", state));
             }
         }
         let binding = self.access.binding();

@@ -55,6 +55,11 @@ pub(crate) enum SecretValue {
 
 impl SecretValue {
     pub fn plain(value: &str) -> Result<Self> {
+        Self::plain_text(value).map(Self::Plain)
+    }
+
+    /// As it was meant, if it can be a secret.
+    pub(super) fn plain_text(value: &str) -> Result<String> {
         let value = value.trim_start_matches('\u{feff}').trim();
         ensure!(
             (1..=MAX_SECRET).contains(&value.len()),
@@ -66,7 +71,7 @@ impl SecretValue {
             InvalidInput,
             "a secret's value is one line with no control characters"
         );
-        Ok(Self::Plain(value.into()))
+        Ok(value.into())
     }
 
     pub fn oauth(grant: OAuth) -> Result<Self> {
@@ -76,7 +81,13 @@ impl SecretValue {
             "an OAuth secret has {} bytes at most",
             2 * MAX_SECRET
         );
-        Ok(Self::OAuth(Tokens { grant, access: None, is_refused: false, paused_until: 0 }))
+        Ok(Self::OAuth(Tokens {
+            grant,
+            access: None,
+            is_refused: false,
+            paused_until: 0,
+            linked: None,
+        }))
     }
 }
 
@@ -111,7 +122,9 @@ impl Secrets {
                 InvalidInput,
                 "a refresh token is one user's; give the scope user:ID"
             );
-            tokens.grant.check(actor, &self.settings.allow_private)?;
+            if tokens.linked.is_none() {
+                tokens.grant.check(actor, &self.settings.allow_private)?;
+            }
         }
         let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::require(&mut edit.tx, actor, id).await?;

@@ -252,6 +252,10 @@ pub(crate) fn is_owned_by(owner: &Scope, caller: &Caller) -> bool {
     match owner {
         Scope::User(owner) => caller.user.as_ref() == Some(owner),
         Scope::Org(owner) => caller.org.as_ref() == Some(owner),
+        Scope::InOrg { .. } => {
+            owner.user().is_some_and(|user| caller.user.as_deref() == Some(user))
+                && caller.org.as_deref() == owner.within()
+        }
         owner => *owner == Scope::System,
     }
 }

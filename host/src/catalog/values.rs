@@ -88,6 +88,38 @@ impl Access {
         })
     }
 
+    /// The required endpoints and secrets that would lack a value even if all were granted.
+    pub fn unset_values(&self, release: &Release) -> (Vec<String>, Vec<String>) {
+        let (manifest, mut endpoints, mut secrets) = (&release.manifest, Vec::new(), Vec::new());
+        let is_coming =
+            |name: &String| manifest.permissions.contains(&Permission::Endpoint(name.clone()));
+        let lacks = |name: &str, declared: &SecretUse| match self.receiver(declared) {
+            Some(origin) => {
+                let is_personal = declared.personal || self.is_users_choice(release, origin);
+                !self.stored_secrets().any(|it| {
+                    it.name == name
+                        && it.origin == *origin
+                        && (it.scope.user().is_some() || !is_personal)
+                })
+            }
+            None => declared.endpoint.as_ref().is_some_and(is_coming),
+        };
+        for permission in &manifest.permissions {
+            match permission {
+                Permission::Endpoint(name) if self.endpoint_url(name).is_none() => {
+                    endpoints.push(name.clone())
+                }
+                Permission::Secret(name)
+                    if manifest.secrets.get(name).is_some_and(|it| lacks(name, it)) =>
+                {
+                    secrets.push(name.clone())
+                }
+                _ => {}
+            }
+        }
+        (endpoints, secrets)
+    }
+
     /// Fails if a required endpoint has no URL, or a required secret no value.
     pub fn require_values(&self, release: &Release) -> Result<()> {
         self.require_endpoints(release).and_then(|()| self.require_secrets(release))

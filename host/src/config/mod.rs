@@ -1,9 +1,13 @@
 //! The operator's settings, as read from `config.toml` in the home folder.
 
+mod services;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+pub use services::{Confidential, OAuthProvider, ToolCallback};
 
 use crate::types::{AddressRange, ErrorCode, MIB, Origin, QuietHours, Result, random, text};
 
@@ -33,6 +37,10 @@ section! {
         allow_private: Vec<AddressRange> = Vec::new(),
         /// A file with the master key, instead of `master.key` in the home folder.
         master_key_file: Option<PathBuf> = None,
+        /// The providers that manifests can name for sign-in links.
+        oauth: BTreeMap<String, OAuthProvider> = BTreeMap::new(),
+        /// The functions behind `tool:NAME` that are called over HTTP.
+        tools: BTreeMap<String, ToolCallback> = BTreeMap::new(),
         /// How `skillhost serve` listens, and what it takes from a client.
         server: ServerSettings = ServerSettings::default(),
         /// The most that one call may have.
@@ -99,8 +107,10 @@ section! {
         files_entries: u32 = 1000,
         /// Scripts' files, in all the user's conversations together.
         workspaces_mb: u32 = 256,
-        /// All artifacts that have not expired.
+        /// All artifacts that have not expired. A user's uploads have as much again.
         artifacts_mb: u32 = 256,
+        /// The prompt skills that one user may write for themselves.
+        own_skills: u32 = 20,
         /// Sessions that have not ended.
         sessions: u32 = 100,
         /// One session's state, as JSON text.
@@ -173,6 +183,8 @@ section! {
         embeddings_threshold: f32 = 0.29,
         /// Whether the host's model, if it has one, chooses when the ranking is unclear.
         ask_model: bool = true,
+        /// For how long after its question a session takes any message that fits no other skill.
+        answer_minutes: u32 = 60,
         /// About how many tokens a turn's instructions may take.
         instruction_tokens: u32 = 8000,
     }
@@ -189,6 +201,8 @@ section! {
         attempts: u32 = 5,
         /// The pause before the first retry. It doubles each time, up to an hour.
         backoff_ms: u32 = 5000,
+        /// Deliveries that one inbound webhook takes in a minute, on one node.
+        webhooks_per_minute: u32 = 120,
     }
 }
 
@@ -292,6 +306,14 @@ impl Settings {
             InvalidInput,
             "background.jobs, lease_seconds and attempts must be 1 or more"
         );
+        for (name, provider) in &self.oauth {
+            provider.check().map_err(|error| error.about(format!("oauth.{name}")))?;
+            ensure!(
+                self.server.public_url.as_ref().is_some_and(services::is_protected),
+                InvalidInput,
+                "oauth.{name} needs `server.public_url`: the https address at which users' browsers reach this host"
+            );
+        }
         let memory = self.ceilings.memory_mb;
         ensure!(
             (1..=4096).contains(&memory),

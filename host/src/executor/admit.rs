@@ -14,7 +14,7 @@ use super::plans::CallPlan;
 use super::request::{Call, CallResult};
 use super::run_recorder::RunRecorder;
 use super::spending::Account;
-use crate::capability::{Attachment, Powers};
+use crate::capability::{Attachment, Powers, ProgressListener};
 use crate::catalog::{Release, Resolved, ToolSchemas, Use};
 use crate::jobs::Journal;
 use crate::package::{Approval, Idempotency, Tool};
@@ -46,6 +46,7 @@ pub(super) struct Admitted {
     pub powers: Powers,
     pub attachments: Vec<Attachment>,
     pub approvals: Vec<String>,
+    pub progress: Option<ProgressListener>,
     pub journal: Option<Journal>,
     pub cause: Option<When>,
     pub verifier: Option<Arc<Verifier>>,
@@ -111,6 +112,10 @@ impl Executor {
         verifier
             .iter()
             .try_for_each(|verifier| verifier.require_other(&call.skill, release.component))?;
+        if !call.files.is_empty() {
+            call.attachments
+                .extend(Box::pin(self.artifacts.attachments(&caller, &call.files)).await?);
+        }
         Attachment::check_all(&call.attachments)?;
         // The parsed input lives until the call is admitted, and from then on only its text.
         let mut _share = outer.map(Outer::take_share);
@@ -233,6 +238,7 @@ impl Executor {
             powers,
             attachments,
             approvals,
+            progress: call.progress.or_else(|| outer?.invocation.progress.clone()),
             journal,
             verifier,
             cause: outer
@@ -270,6 +276,7 @@ impl Executor {
             powers: Powers::None,
             attachments,
             approvals,
+            progress: None,
             journal: None,
             cause: None,
             verifier: None,

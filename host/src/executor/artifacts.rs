@@ -12,13 +12,15 @@ use crate::types::{Digest, MIB, Result, RunId};
 
 impl From<ArtifactRow> for Artifact {
     fn from(ArtifactRow { name, media_type, digest, size }: ArtifactRow) -> Self {
-        Self { name, media_type, digest, size }
+        Self::new(name, media_type, digest, size)
     }
 }
 
 pub(crate) struct Artifacts {
     pub(super) storage: Storage,
     pub(super) settings: Arc<Settings>,
+    /// The bytes of stored files that calls hold in memory.
+    pub(super) room: Arc<tokio::sync::Semaphore>,
 }
 
 impl Artifacts {
@@ -35,15 +37,20 @@ impl Artifacts {
             let (clock, skill, limit) =
                 (&self.storage.clock, &call.release.manifest.id, self.settings.quotas.artifacts_mb);
             let mut tx = self.storage.write().await?;
-            let held =
-                storage::artifacts::size_held(&mut tx, skill, &call.caller, clock.millis()).await?;
+            let held = storage::artifacts::size_held(
+                &mut tx,
+                skill.as_str(),
+                &call.caller,
+                clock.millis(),
+            )
+            .await?;
             let added: u64 = files.values().map(|file| file.content().len() as u64).sum();
             ensure!(
                 held + added <= u64::from(limit) * MIB as u64,
                 OverBudget,
                 "{skill} may keep {limit} MB of artifacts for one user at most"
             );
-            let maker = Maker { run: call.run_id, skill, caller: &call.caller };
+            let maker = Maker { run: call.run_id, skill: skill.as_str(), caller: &call.caller };
             let expires_at = clock.after(days(self.settings.retention.artifacts_days));
             for (name, file) in files {
                 let (media_type, content) = (file.media_type().into(), file.content());

@@ -33,6 +33,7 @@ impl Executor {
             powers,
             attachments,
             approvals,
+            progress,
             journal,
             cause,
             verifier,
@@ -57,6 +58,7 @@ impl Executor {
             cause,
             is_safe: request.idempotency == Idempotency::Safe,
             is_script: matches!(request.code, Code::Scripts(_)),
+            progress,
             gate: OutputGate::default(),
             trace: Default::default(),
         });
@@ -136,6 +138,7 @@ impl Executor {
             warnings,
             upgrade: resolved.upgrade.clone(),
             log: None,
+            session: None,
             replayed: false,
         })
     }

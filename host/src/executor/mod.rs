@@ -6,6 +6,7 @@ mod approvals;
 mod artifacts;
 mod code;
 mod execute;
+mod files;
 mod history;
 mod hooks;
 mod idempotency;
@@ -45,12 +46,12 @@ pub(crate) use statistics::Statistics;
 pub use statistics::{Interval, Stats};
 
 use crate::capability::{Capabilities, Services};
-use crate::catalog::{Catalog, Runtimes};
+use crate::catalog::{Catalog, Runtimes, SignInLinks};
 use crate::config::Settings;
 use crate::jobs::Journal;
 use crate::sandbox::{Behavior, Sandbox};
 use crate::storage::Storage;
-use crate::types::{Caller, Digest, Error, Result, Shutdown, SkillId, Trigger};
+use crate::types::{Caller, Digest, Error, ErrorCode, Result, Shutdown, SkillId, Trigger};
 
 pub(crate) type Observer = Box<dyn Fn(RunEnd<'_>) + Send + Sync>;
 
@@ -64,7 +65,8 @@ pub(crate) struct Executor {
     pub approvals: Approvals,
     pub artifacts: Artifacts,
     pub samples: Samples,
-    services: Arc<Services>,
+    pub services: Arc<Services>,
+    links: SignInLinks,
     runtimes: Arc<Runtimes>,
     script_behaviors: quick_cache::sync::Cache<SkillId, Arc<Behavior>>,
     plans: Plans,
@@ -91,7 +93,11 @@ impl Executor {
                 settings: settings(),
                 editor: catalog.editor.clone(),
             },
-            artifacts: Artifacts { storage: storage(), settings: settings() },
+            artifacts: Artifacts {
+                storage: storage(),
+                settings: settings(),
+                room: tokio::sync::Semaphore::new(files::ROOM).into(),
+            },
             samples: Samples { storage: storage(), settings: settings() },
             keys: IdempotencyKeys { storage: storage(), settings: settings() },
             plans: Plans::new(catalog.resolver.clone()),
@@ -99,6 +105,7 @@ impl Executor {
             settings: settings(),
             shutdown: services.shutdown.clone(),
             services: services.into(),
+            links: catalog.links.clone(),
             runtimes: catalog.runtimes.clone(),
             script_behaviors: quick_cache::sync::Cache::new(4096),
             sandbox: sandbox.into(),
@@ -167,6 +174,13 @@ impl Executor {
                 return first.map(|first| CallResult { replayed: true, ..first }).map_err(repeated);
             }
             Err(refusal) => Err(refusal),
+        };
+        let result = match result {
+            Err(error) if error.code() == ErrorCode::SecretRequired && outer.is_none() => {
+                let caller = recorder.record().caller.clone();
+                Err(Box::pin(self.links.add_to(error, &caller)).await)
+            }
+            result => result,
         };
         let log = wants_log.then(|| recorder.log()).flatten();
         match (recorder.close(result, context).await, log) {

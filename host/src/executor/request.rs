@@ -5,7 +5,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::capability::{Artifact, Attachment};
+use crate::capability::{Artifact, Attachment, ProgressListener};
 use crate::catalog::Upgrade;
 use crate::types::{Caller, RunId, SkillId};
 
@@ -29,6 +29,10 @@ pub struct Call {
     pub approvals: Vec<String>,
     /// Files for the skill to read.
     pub attachments: Vec<Attachment>,
+    /// More of those, by their [handles](Artifact::handle).
+    pub files: Vec<String>,
+    /// Gets what the skill reports while it runs.
+    pub progress: Option<ProgressListener>,
     /// Forbids writes, host tools, artifacts, notifications, schedules, and HTTP other than GET and HEAD.
     pub read_only: bool,
     /// Returns the skill's log: in [`CallResult::log`], or as an error's detail `log`.
@@ -56,6 +60,8 @@ impl Call {
             idempotency_key: None,
             approvals,
             attachments,
+            files: Vec::new(),
+            progress: None,
             read_only: false,
             log: false,
             task: None,
@@ -104,6 +110,9 @@ pub struct CallResult {
     pub output: Value,
     /// The files that it made, and those of the skills that it called.
     pub artifacts: Vec<Artifact>,
+    /// The session that it started, if the tool was `start_workflow`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     /// A newer version that the caller would get by granting more.
     pub upgrade: Option<Upgrade>,
     /// That upgrade, a deprecation, or what a script was refused, in words.

@@ -24,12 +24,20 @@ struct Keyed {
     id: String,
     fingerprint: String,
     user: Option<String>,
+    life: Duration,
 }
 
 pub(crate) enum Delivered<T, R> {
     First(T),
     /// With what the first delivery has recorded.
     Again(R),
+}
+
+impl RequestKey {
+    /// Remembered for this long, and not for as long as the settings say.
+    pub fn lasting(self, life: Duration) -> Self {
+        Self(self.0.map(|key| Keyed { life, ..key }))
+    }
 }
 
 impl Keyed {
@@ -65,6 +73,7 @@ impl RequestKeys {
             id: vault.hash("request key", &[kind, &scopes.to_string(), key]),
             fingerprint: vault.hash("request", &[&request().to_string()]),
             user: caller.user.clone(),
+            life: Duration::from_hours(self.settings.retention.idempotency_hours.into()),
         })))
     }
 
@@ -110,9 +119,7 @@ impl RequestKeys {
         let (Some(key), Storage { clock, vault, .. }) = (&key.0, &self.storage) else {
             return Ok(());
         };
-        let row = key.row(
-            clock.after(Duration::from_hours(self.settings.retention.idempotency_hours.into())),
-        );
+        let row = key.row(clock.after(key.life));
         match storage::idempotency::record(tx, &row, vault.seal(&key.id, outcome)?, clock.millis())
             .await?
         {
@@ -132,12 +139,7 @@ impl RequestKeys {
     }
 
     /// Replaces what this delivery has recorded.
-    pub(super) fn amend(
-        &self,
-        tx: &mut Tx,
-        key: &RequestKey,
-        outcome: &impl Serialize,
-    ) -> Result<()> {
+    pub fn amend(&self, tx: &mut Tx, key: &RequestKey, outcome: &impl Serialize) -> Result<()> {
         if let Some(key) = &key.0 {
             storage::idempotency::amend(tx, &key.id, self.storage.vault.seal(&key.id, outcome)?);
         }

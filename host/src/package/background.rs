@@ -13,6 +13,21 @@ const MAX_TRIGGERS: usize = 16;
 /// For the JSON text of what a trigger or a schedule passes to its tool, and of an event's payload.
 pub(crate) const MAX_JOB_INPUT: usize = 64 * KIB;
 
+/// How the sender of an inbound webhook signs its requests.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WebhookSignature {
+    /// As Standard Webhooks has it.
+    Standard,
+    /// In `X-Hub-Signature-256`, as GitHub and Gitea do.
+    Github,
+    /// In `Stripe-Signature`.
+    Stripe,
+}
+
 pub(super) fn resolve(
     source: &Source,
     manifest: &Manifest,
@@ -34,7 +49,8 @@ fn check(
     manifest: &Manifest,
     total: &mut ExpandedSize,
 ) -> Result<DeclaredTrigger> {
-    let TriggerFields { cron, at, event, state, inactive, tz, tool, input } = written.clone();
+    let TriggerFields { cron, at, event, state, inactive, webhook, tz, tool, input } =
+        written.clone();
     let at = at.map(|date| time::parse_time(&date.0, tz.as_deref())).transpose()?;
     let given = [
         cron.map(When::Cron),
@@ -54,6 +70,11 @@ fn check(
         tz.is_none() || matches!(when, When::Cron(_) | When::At(_)),
         InvalidManifest,
         "`tz` goes with `cron` or `at` only"
+    );
+    ensure!(
+        webhook.is_none() || matches!(when, When::Event(_)),
+        InvalidManifest,
+        "`webhook` goes with `event` only"
     );
     when.topic()?;
     when.first(Timestamp::UNIX_EPOCH, tz.as_deref())?;
@@ -86,5 +107,5 @@ fn check(
         );
         checked.map_err(|error| error.about(format!("the input does not fit {}", tool.name)))?;
     }
-    Ok(DeclaredTrigger { when, tz, tool: tool.name.clone(), input })
+    Ok(DeclaredTrigger { when, webhook, tz, tool: tool.name.clone(), input })
 }

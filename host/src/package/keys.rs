@@ -42,6 +42,10 @@ impl SigningKey {
         Self(ed25519_dalek::SigningKey::from_bytes(&random()))
     }
 
+    pub(crate) fn from_seed(seed: &[u8; 32]) -> Self {
+        Self(ed25519_dalek::SigningKey::from_bytes(seed))
+    }
+
     /// Reads an unencrypted PKCS#8 key. Fails with `invalid_input`.
     pub fn from_pem(pem: &str) -> Result<Self> {
         ensure!(

@@ -294,6 +294,9 @@ pub struct DeclaredTrigger {
     /// When it fires.
     #[serde(flatten)]
     pub when: When,
+    /// Set if outside services can send its event to an address, and how they sign it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<super::WebhookSignature>,
     /// The time zone of a cron pattern.
     pub tz: Option<String>,
     /// The tool to run.

@@ -29,6 +29,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub(crate) use background::MAX_JOB_INPUT;
+pub use background::WebhookSignature;
 pub(crate) use bundle::{Bundle, Names, lenient_version};
 use bytes::Bytes;
 pub use component::DESCRIPTION_SECTION;
@@ -44,7 +45,7 @@ pub use manifest::{
 pub(crate) use naming::{name_key, suffixed};
 pub(crate) use plain::PlainComponent;
 pub(crate) use requests::is_host_header;
-pub use requests::{BasicPart, Endpoint, FormField, SecretUse};
+pub use requests::{BasicPart, Endpoint, FormField, OAuthUse, SecretUse};
 pub use rules::{CASES_FILE, TriggerCases};
 pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
 use schemars::JsonSchema;
@@ -117,6 +118,13 @@ impl Package {
             .map(|(path, bytes)| format!("{}  {path}\n", Digest::of(bytes).hex()))
             .collect();
         Ok(Self { files, sums, signatures: BTreeMap::new(), keys: BTreeMap::new() })
+    }
+
+    /// An unsigned package of these texts, by path.
+    pub(crate) fn of_texts(
+        files: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Result<Self> {
+        Self::new(files.into_iter().map(|(path, text)| (path.into(), text.into())).collect())
     }
 
     /// Collects an unsigned package from a folder with a `skill.toml`.

@@ -9,10 +9,11 @@ use toml::Spanned;
 
 use super::manifest::Manifest;
 use super::source::Source;
-use crate::types::{Origin, Permission, Result};
+use crate::types::{Origin, Permission, Result, check_identifier};
 
 const MAX_LABEL: usize = 100;
 const MAX_HELP: usize = 1000;
+const MAX_SCOPES: usize = 20;
 const MAX_PATHS: usize = 8;
 
 /// A server whose URL an admin or a user sets.
@@ -52,12 +53,27 @@ pub struct SecretUse {
     /// Whether each user must bring their own, with no shared fallback.
     #[serde(default)]
     pub personal: bool,
+    /// The account that a user can connect by a link, in the place of giving a value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth: Option<OAuthUse>,
     /// What to call it when a person is asked for the value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
     /// Where they find it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
+}
+
+/// The account at an OAuth provider whose access token a secret is.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OAuthUse {
+    /// Its name under `[oauth]` in the operator's settings, such as `google`.
+    pub provider: String,
+    /// What to ask the provider for.
+    #[serde(default)]
+    pub scopes: Vec<String>,
 }
 
 /// A half of Basic authentication.
@@ -103,6 +119,9 @@ pub struct FormField {
     pub label: String,
     /// Where the person finds it.
     pub help: Option<String>,
+    /// A one-time link at which the user connects their account, in the place of giving a value. Show it to them alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign_in_url: Option<String>,
 }
 
 impl Manifest {
@@ -118,7 +137,7 @@ impl Manifest {
             _ => None,
         }?;
         let label = label.as_ref().unwrap_or(name).clone();
-        Some(FormField { name: name.clone(), label, help: help.clone() })
+        Some(FormField { name: name.clone(), label, help: help.clone(), sign_in_url: None })
     }
 }
 
@@ -152,6 +171,7 @@ pub(super) fn secrets(source: &Source) -> Result<BTreeMap<String, SecretUse>> {
         let secret = table.get_ref();
         check_receiver(source, name, table)?;
         check_place(source, name, table)?;
+        check_oauth(source, table)?;
         check_texts(source, table, [&secret.label, &secret.help])?;
         Ok((name.clone(), secret.clone()))
     };
@@ -196,6 +216,20 @@ fn check_place(source: &Source, name: &str, table: &Spanned<SecretUse>) -> Resul
     )?;
     let is_text = HeaderValue::try_from(prefix).is_ok();
     source.require(is_text, table, "the prefix may not hold control characters")
+}
+
+fn check_oauth(source: &Source, table: &Spanned<SecretUse>) -> Result<()> {
+    let Some(OAuthUse { provider, scopes }) = &table.get_ref().oauth else { return Ok(()) };
+    check_identifier(provider)
+        .map_err(|error| source.error(table, error.about("the `provider`")))?;
+    // RFC 6749, section 3.3.
+    let is_scope = |scope: &String| {
+        (1..=200).contains(&scope.len())
+            && scope.bytes().all(|b| b.is_ascii_graphic() && !b"\"\\".contains(&b))
+    };
+    let fix =
+        format!("`scopes` takes up to {MAX_SCOPES} of the provider's names, each with no space");
+    source.require(scopes.len() <= MAX_SCOPES && scopes.iter().all(is_scope), table, fix)
 }
 
 /// Of two secrets that go to one place in a request, only one would arrive.

@@ -129,6 +129,7 @@ pub(super) struct TriggerFields {
     pub event: Option<String>,
     pub state: Option<String>,
     pub inactive: Option<String>,
+    pub webhook: Option<super::WebhookSignature>,
     pub tz: Option<String>,
     pub tool: Option<String>,
     #[serde(default)]

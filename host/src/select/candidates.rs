@@ -3,16 +3,16 @@
 use super::Selector;
 use super::compose::conflict;
 use super::index::{Hit, Index, Probe};
-use super::request::Suggestion;
+use super::obstacles::Refused;
 use crate::catalog::{Resolved, Use};
 use crate::executor::Account;
-use crate::package::{MAX_PRIORITY, Manifest};
-use crate::types::{Caller, Cause, Error, ErrorCode, Permission, Result, Role, SkillId};
+use crate::package::MAX_PRIORITY;
+use crate::types::{Caller, Error, ErrorCode, Result, Role, SkillId};
 
 /// How far down the ranking to look for usable skills: at first, if that was not enough, and if
 /// even the last of those fitted.
 const DEPTHS: [usize; 3] = [16, 512, 16_384];
-const MAX_SUGGESTIONS: usize = 3;
+const MAX_REFUSED: usize = 32;
 
 /// A ranked skill that the caller may use.
 pub(super) struct Usable {
@@ -77,17 +77,17 @@ impl Selector {
         }
     }
 
-    /// The best `count` usable skills, best first; and those that fit as well but need the user's help.
+    /// The best `count` usable skills, best first; and those that fit as well but are refused.
     pub(super) async fn usable(
         &self,
         index: &Index,
         probe: &Probe,
         audience: &Audience<'_>,
         count: usize,
-    ) -> Result<(Vec<Usable>, Vec<Suggestion>)> {
-        let (mut usable, mut suggestions) = (Vec::<Usable>::new(), Vec::<Suggestion>::new());
+    ) -> Result<(Vec<Usable>, Vec<Refused>)> {
+        let (mut usable, mut refused) = (Vec::<Usable>::new(), Vec::new());
         for depth in DEPTHS {
-            (usable, suggestions) = Default::default();
+            (usable, refused) = Default::default();
             let hits = index.rank(probe, |entry| entry.exists_for(audience.caller), depth);
             let mut is_settled = hits.len() < depth
                 || (depth > DEPTHS[0] && hits.last().is_some_and(|last| !last.fits));
@@ -104,18 +104,13 @@ impl Selector {
                         usable.push(Usable { hit, resolved })
                     }
                     Err(refusal)
-                        if hit.fits
-                            && usable.is_empty()
-                            && suggestions.iter().all(|known| known.skill != *hit.entry.id()) =>
+                        if hit.fits && usable.is_empty() && refused.len() < MAX_REFUSED =>
                     {
                         let is_this_one = refusal
                             .asking_version()
                             .cloned()
                             .is_none_or(|version| hit.entry.versions.contains(&version));
-                        suggestions.extend(
-                            suggestion(&hit.entry.release.manifest, &refusal, audience.caller)
-                                .filter(|_| is_this_one),
-                        );
+                        refused.extend(is_this_one.then(|| (hit.entry.release.clone(), refusal)));
                     }
                     _ => {}
                 }
@@ -128,36 +123,6 @@ impl Selector {
             b.standing().partial_cmp(&a.standing()).unwrap_or(std::cmp::Ordering::Equal)
         });
         usable.truncate(count);
-        suggestions.truncate(MAX_SUGGESTIONS);
-        Ok((usable, suggestions))
+        Ok((usable, refused))
     }
-}
-
-/// What the user could do about `refusal`, if it is theirs to lift.
-pub(super) fn suggestion(
-    manifest: &Manifest,
-    refusal: &Error,
-    caller: &Caller,
-) -> Option<Suggestion> {
-    let (mut missing, mut reach, mut secrets, mut endpoints) = Default::default();
-    match refusal.cause()?.clone() {
-        Cause::MissingPermissions { missing: all, reach: theirs, .. } => {
-            (missing, reach) = (all, theirs)
-        }
-        Cause::MissingSecrets { secrets: names, .. } => secrets = names,
-        Cause::MissingEndpoints { endpoints: names, .. } => endpoints = names,
-        _ => return None,
-    }
-    let values = secrets.iter().cloned().map(Permission::Secret);
-    let values = values.chain(endpoints.iter().cloned().map(Permission::Endpoint));
-    let fields = values.filter_map(|permission| manifest.form_field(&permission)).collect();
-    (caller.user.is_some() && !missing.iter().any(Permission::needs_admin)).then(|| Suggestion {
-        skill: manifest.id.clone(),
-        description: manifest.description.clone(),
-        missing,
-        reach,
-        secrets,
-        endpoints,
-        fields,
-    })
 }

@@ -21,13 +21,13 @@ pub(super) fn conflict(a: &Manifest, b: &Manifest) -> bool {
 /// The modifiers to apply, by priority; and for each of the others, why not.
 pub(super) fn modifiers(
     mut bound: Vec<Resolved>,
-    primary: Option<&Resolved>,
+    workers: &[&Resolved],
     guards: &[Resolved],
 ) -> (Vec<Resolved>, Vec<(SkillId, String)>) {
     bound.sort_by_key(|modifier| std::cmp::Reverse(modifier.priority()));
     let (mut kept, mut dropped) = (Vec::<Resolved>::new(), Vec::new());
     for modifier in bound {
-        let mut others = primary.into_iter().chain(guards).chain(&kept);
+        let mut others = workers.iter().copied().chain(guards).chain(&kept);
         let rival =
             others.find(|other| conflict(&modifier.release.manifest, &other.release.manifest));
         let objection = rival.map(|rival| format!("it does not go with {}", rival.skill.id));

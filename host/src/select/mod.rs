@@ -1,33 +1,39 @@
 //! Choosing a skill for a message, and planning with the skills in view. Reads manifests only.
 
+pub(crate) mod builtin;
 mod candidates;
 mod compose;
 mod eval;
 mod features;
 mod index;
 mod names;
+mod obstacles;
 mod offers;
 mod pick;
 mod plan;
 mod recent;
 mod request;
 mod rules;
+mod secondary;
 mod tiebreak;
 mod turn;
 mod vectors;
+mod waiting;
 
 use std::sync::Arc;
 
+pub(crate) use builtin::BUILTIN;
 pub use eval::{Confusion, Evaluation};
 use index::Index;
+pub use obstacles::{BlockReason, Blocked};
 pub use offers::Offer;
 pub use plan::{Plan, PlanPrompt, Step};
-pub(crate) use request::Waiting;
 pub use request::{Candidate, Pick, Query, Selection, Suggestion};
 use tokio::sync::{RwLock, RwLockReadGuard};
 pub use turn::{Turn, TurnTool};
+pub(crate) use waiting::Waiting;
 
-use crate::catalog::{Catalog, Contents, Listings, Resolver, Runtimes, Touched};
+use crate::catalog::{Catalog, Contents, Listings, Resolver, Runtimes, SignInLinks, Touched};
 use crate::config::Settings;
 use crate::executor::{Activity, Executor, RunWriter};
 use crate::llm::{Embedder, Model};
@@ -41,6 +47,7 @@ pub(crate) struct Selector {
     listings: Listings,
     contents: Contents,
     runtimes: Arc<Runtimes>,
+    links: SignInLinks,
     runs: Arc<RunWriter>,
     activity: Arc<Activity>,
     model: Option<Model>,
@@ -71,6 +78,7 @@ impl Selector {
             listings: catalog.listings.clone(),
             contents: catalog.contents.clone(),
             runtimes: catalog.runtimes.clone(),
+            links: catalog.links.clone(),
             runs: executor.runs.clone(),
             activity: executor.activity.clone(),
             model,

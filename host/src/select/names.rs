@@ -33,6 +33,9 @@ impl Selector {
         input: serde_json::Value,
         caller: Caller,
     ) -> Result<Call> {
+        if super::builtin::has(name) {
+            return Ok(super::builtin::call(name, input, caller));
+        }
         let unknown = || err!(NotFound, "there is no tool named {:?}", text::clip(name, 80));
         let (skill, tool) =
             match (name.strip_prefix('_'), &name.splitn(3, "__").collect::<Vec<_>>()[..]) {

@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Selector;
-use super::candidates::suggestion;
 use super::request::Suggestion;
 use super::turn::TurnTool;
 use crate::catalog::Use;
@@ -44,9 +43,12 @@ impl Selector {
             Unavailable,
             "{id} is a guard, which only the host calls"
         );
-        let needs = refusal
-            .map(|refusal| suggestion(manifest, &refusal, caller).ok_or(refusal))
-            .transpose()?;
+        let needs = match refusal {
+            Some(refusal) => {
+                Some(self.suggestion(&release, &refusal, caller).await?.ok_or(refusal)?)
+            }
+            None => None,
+        };
         let tools =
             TurnTool::all_of(manifest, &self.runtimes.current().await?.status.wheels).collect();
         Ok(Offer { tools, manifest: manifest.clone(), needs })

@@ -1,11 +1,14 @@
 //! The five steps: candidates, an explicit choice, rules, similarity, composition.
 
-use super::candidates::{Audience, Usable, suggestion};
+use super::candidates::{Audience, Usable};
 use super::index::{Index, IndexedSkill, Probe};
-use super::request::{Candidate, Pick, Query, Selection, Suggestion, Waiting};
+use super::obstacles::Refused;
+use super::request::{Candidate, Pick, Query, Selection};
+use super::waiting::Waiting;
 use super::{Selector, compose};
 use crate::catalog::{Resolved, Use};
 use crate::package::name_key;
+use crate::sessions::is_cancel_command;
 use crate::types::{Error, ErrorCode, Result, SkillId, Trigger, text, words};
 
 pub(super) const CANDIDATES: usize = 5;
@@ -14,6 +17,9 @@ pub(super) const CANDIDATES: usize = 5;
 pub(super) struct Chosen {
     pub selection: Selection,
     pub primary: Option<Resolved>,
+    pub secondary: Vec<Resolved>,
+    /// Whether the caller has any skill that a model could search for.
+    pub has_more: bool,
     pub modifiers: Vec<Resolved>,
     pub guards: Vec<Resolved>,
     /// For each guard that is bound and cannot run, why.
@@ -43,23 +49,33 @@ fn pick(resolved: &Resolved, trigger: Trigger, reason: &str) -> Pick {
 }
 
 impl Selector {
-    pub async fn select(&self, query: &Query, waiting: Option<Waiting<'_>>) -> Result<Selection> {
+    pub async fn select(&self, query: &Query, waiting: Option<&Waiting>) -> Result<Selection> {
         Ok(self.choose(query, waiting).await?.selection)
     }
 
-    pub(super) async fn choose(
-        &self,
-        query: &Query,
-        waiting: Option<Waiting<'_>>,
-    ) -> Result<Chosen> {
+    pub(super) async fn choose(&self, query: &Query, waiting: Option<&Waiting>) -> Result<Chosen> {
         let started = std::time::Instant::now();
         let audience = self.audience(&query.caller).await?;
         self.activity.note(&query.caller, self.storage.clock.millis());
         let index = self.index().await?;
         let probe = self.probe(&index, query).await;
-        let (usable, mut suggestions) = self.usable(&index, &probe, &audience, CANDIDATES).await?;
+        let (usable, mut refused) = self.usable(&index, &probe, &audience, CANDIDATES).await?;
         let named =
             query.skill.clone().map_or_else(|| named_by_slash(&index, query), |id| vec![id]);
+        let waiting = waiting.filter(|waiting| match &named[..] {
+            [] => waiting.takes(&usable, &refused, probe.threshold),
+            _ => {
+                query.skill.as_ref() == Some(&waiting.session.skill)
+                    || query.skill.is_none() && is_cancel_command(&query.text)
+            }
+        });
+        let mut for_parts = Vec::new();
+        if named.is_empty() && waiting.is_none() {
+            for_parts = Box::pin(self.for_parts(&index, &probe, &audience, &mut refused)).await?;
+        }
+        let has_more = index.entries().any(|it| {
+            it.current && it.exists_for(&query.caller) && !it.release.manifest.explicit_only
+        });
         let mut score_of_why = None;
         if let Some(id) = &query.why
             && let Ok(got) = self.admit(id, &audience).await?
@@ -84,22 +100,20 @@ impl Selector {
         };
         let mut candidates: Vec<_> = usable.iter().map(candidate).collect();
         let mut asker = None;
-        if let Some(waiting) = waiting
-            .filter(|waiting| named.is_empty() || query.skill.as_ref() == Some(waiting.skill))
-        {
+        if let Some(Waiting { session: waiting, .. }) = waiting {
             // One whose skill may not run just now does not take the user's every message.
             let resolved = Box::pin(self.resolver.resolve(
-                waiting.skill,
+                &waiting.skill,
                 &query.caller,
-                Use::Pinned(waiting.version),
+                Use::Pinned(&waiting.version),
             ))
             .await;
-            asker = resolved.ok().map(|resolved| (waiting.session.to_owned(), resolved));
+            asker = resolved.ok().map(|resolved| (waiting.id.clone(), resolved));
         }
         let (session, asker) = asker.unzip();
         let decision = match asker {
             Some(asker) => {
-                suggestions.clear();
+                refused.clear();
                 Choice {
                     primary: Some((asker, Trigger::Rule)),
                     reason: "its session waits for this answer".into(),
@@ -107,7 +121,7 @@ impl Selector {
                 }
             }
             None if named.is_empty() => self.decide(usable, &probe).await,
-            None => self.obey(&named, &audience, &mut suggestions).await?,
+            None => self.obey(&named, &audience, &mut refused).await?,
         };
         if let Some((chosen, trigger)) = &decision.primary
             && (*trigger == Trigger::Explicit || session.is_some())
@@ -117,12 +131,16 @@ impl Selector {
         }
 
         let Choice { primary, reason, tokens } = decision;
+        let first = primary.as_ref().map(|(resolved, _)| resolved);
+        let mut secondary = Vec::new();
+        if named.is_empty() && session.is_none() {
+            secondary = Box::pin(self.secondary(for_parts, first, query, &audience)).await?;
+        }
+        let workers: Vec<_> =
+            first.into_iter().chain(secondary.iter().map(|(resolved, ..)| resolved)).collect();
         let bound = self.resolver.modifiers(&query.caller).await?;
-        let (modifiers, dropped) = compose::modifiers(
-            bound,
-            primary.as_ref().map(|(resolved, _)| resolved),
-            &audience.guards,
-        );
+        let (modifiers, dropped) = compose::modifiers(bound, &workers, &audience.guards);
+        let (suggestions, blocked) = Box::pin(self.sort_out(refused, &query.caller)).await?;
         let picks = |all: &[Resolved]| {
             all.iter()
                 .map(|resolved| pick(resolved, Trigger::Rule, "it is bound for this caller"))
@@ -131,10 +149,15 @@ impl Selector {
         let mut selection = Selection {
             primary: primary.as_ref().map(|(resolved, trigger)| pick(resolved, *trigger, &reason)),
             session,
+            secondary: secondary
+                .iter()
+                .map(|(resolved, trigger, reason)| pick(resolved, *trigger, reason))
+                .collect(),
             modifiers: picks(&modifiers),
             guards: picks(&audience.guards),
             candidates,
             suggestions,
+            blocked,
             reason,
             warnings: audience.lapses.iter().map(Error::to_string).collect(),
             why: None,
@@ -155,6 +178,8 @@ impl Selector {
         Ok(Chosen {
             selection,
             primary: primary.map(|(resolved, _)| resolved),
+            secondary: secondary.into_iter().map(|(resolved, ..)| resolved).collect(),
+            has_more,
             modifiers,
             guards: audience.guards,
             lapses: audience.lapses,
@@ -174,9 +199,9 @@ impl Selector {
         &self,
         named: &[SkillId],
         audience: &Audience<'_>,
-        suggestions: &mut Vec<Suggestion>,
+        refused: &mut Vec<Refused>,
     ) -> Result<Choice> {
-        suggestions.clear();
+        refused.clear();
         let (mut usable, mut refusals) = (Vec::new(), Vec::new());
         for id in named {
             match self.admit(id, audience).await? {
@@ -220,8 +245,10 @@ impl Selector {
                     .cloned()
                     .map_or(skill.current(), |version| skill.release(&version).ok())
             });
-            suggestions.extend(
-                release.and_then(|release| suggestion(&release.manifest, refusal, audience.caller)),
+            refused.extend(
+                release
+                    .or(skill.as_ref().and_then(|it| it.releases.first()))
+                    .map(|it| (it.clone(), refusal.clone())),
             );
         }
         Ok(Choice::none(text::list(refusals.iter().map(|(_, refusal)| refusal))))
@@ -289,8 +316,12 @@ impl Selector {
         threshold: f32,
         audience: &Audience<'_>,
     ) -> Result<String> {
-        let mut picked =
-            selection.primary.iter().chain(&selection.modifiers).chain(&selection.guards);
+        let mut picked = selection
+            .primary
+            .iter()
+            .chain(&selection.secondary)
+            .chain(&selection.modifiers)
+            .chain(&selection.guards);
         if let Some(pick) = picked.find(|pick| pick.skill == *id) {
             return Ok(format!("{id} was picked: {}", pick.reason));
         }

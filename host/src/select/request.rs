@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::types::{Caller, Permission, SkillId, Trigger};
+use super::obstacles::Blocked;
+use crate::capability::ProgressListener;
+use crate::types::{Caller, Permission, Sentence, SkillId, Trigger};
 
 /// A message to choose a skill for.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -17,6 +19,11 @@ pub struct Query {
     pub caller: Caller,
     /// The user's own choice, which wins if they may use it.
     pub skill: Option<SkillId>,
+    /// For a turn: the handles of the files that came with the message.
+    pub files: Vec<String>,
+    /// For a turn: gets what a session reports while it works on the message.
+    #[serde(skip)]
+    pub progress: Option<ProgressListener>,
     /// What the server has recognized the message as, for manifests' `intents`.
     pub intent: Option<String>,
     /// What has happened, for manifests' `events`.
@@ -40,14 +47,6 @@ impl Query {
     }
 }
 
-/// A session that has asked the caller something.
-#[derive(Clone, Copy)]
-pub(crate) struct Waiting<'a> {
-    pub session: &'a str,
-    pub skill: &'a SkillId,
-    pub version: &'a Version,
-}
-
 /// The skills for one message.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -56,6 +55,8 @@ pub struct Selection {
     pub primary: Option<Pick>,
     /// The primary's session that the message answers, if one waits.
     pub session: Option<String>,
+    /// Up to three more skills to do the work: those for the message's other parts, and the one that was used last.
+    pub secondary: Vec<Pick>,
     /// The bound modifiers that go with it.
     pub modifiers: Vec<Pick>,
     /// Every guard that is bound for the caller.
@@ -64,6 +65,8 @@ pub struct Selection {
     pub candidates: Vec<Candidate>,
     /// Skills that fit at least as well, and lack only what the user can give.
     pub suggestions: Vec<Suggestion>,
+    /// Skills that fit at least as well, and cannot run for a reason that no consent lifts.
+    pub blocked: Vec<Blocked>,
     /// Why the primary was picked, or why none was.
     pub reason: String,
     /// The guards that are bound for the caller and cannot run. A turn is denied while there are any.
@@ -109,12 +112,14 @@ pub struct Suggestion {
     pub description: String,
     /// The permissions to ask the user's consent for.
     pub missing: Vec<Permission>,
+    /// Each of those in words for the user.
+    pub sentences: Vec<Sentence>,
     /// For each `skill:` among those, what that skill declares.
     pub reach: std::collections::BTreeMap<SkillId, Vec<Permission>>,
     /// The secrets to ask the user for.
     pub secrets: Vec<String>,
     /// The endpoints to ask the user for.
     pub endpoints: Vec<String>,
-    /// A label and a help text for each of those secrets or endpoints.
+    /// A label and a help text for each of those endpoints, and then for each secret.
     pub fields: Vec<crate::package::FormField>,
 }

@@ -6,13 +6,16 @@ use serde_json::Value;
 
 use super::Selector;
 use super::names::tool_name;
-use super::request::{Query, Selection, Suggestion, Waiting};
+use super::request::{Query, Selection, Suggestion};
+use super::waiting::Waiting;
+use crate::capability::Artifact;
 use crate::catalog::{Resolved, RuntimeStatus};
 use crate::package::{Approval, Idempotency, Manifest, Wheel, Workflow, describe_run};
 use crate::schema::{as_meant, portable_input, portable_output};
 use crate::sessions::Session;
 use crate::types::{Caller, Permission, Result, Role, SkillId, text, words};
 
+const MAX_LISTED: usize = 40;
 const CUT: &str = "\n[The rest was cut to fit.]";
 
 /// The skills for a message, ready for a model.
@@ -21,13 +24,15 @@ const CUT: &str = "\n[The rest was cut to fit.]";
 pub struct Turn {
     /// What was chosen, and why.
     pub selection: Selection,
-    /// For the system prompt: the primary's instructions, then the modifiers', then the guards'.
+    /// For the system prompt: the primary's instructions, then those of the secondary skills and the modifiers, then the guards'.
     /// Empty if none has any.
     pub instructions: String,
     /// The skills whose instructions were cut or left out to fit the budget. Never a guard.
     pub shortened: Vec<SkillId>,
-    /// The primary's and the modifiers' tools.
+    /// The tools of all those but the guards. If there are skills to find or files to read, the [host's own](TurnTool::builtin) come last.
     pub tools: Vec<TurnTool>,
+    /// The files that came with the message.
+    pub files: Vec<Artifact>,
     /// What to ask the user for: what a suggested skill lacks, or what a newer version of the primary does.
     pub consent: Vec<Suggestion>,
     /// The primary's workflow, to begin with [`Host::start_session`](crate::Host::start_session). Its
@@ -91,6 +96,23 @@ impl TurnTool {
     }
 }
 
+/// A line for the start of a skill's instructions, where no cut reaches it. As JSON, since a path may hold any character.
+fn list_of_files(manifest: &Manifest) -> String {
+    let paths = manifest
+        .references
+        .iter()
+        .map(|it| &it.path)
+        .filter(|path| Some(*path) != manifest.instructions.as_ref());
+    let mut paths: Vec<_> = paths.collect();
+    if paths.is_empty() || manifest.role == Role::Guard {
+        return String::new();
+    }
+    paths.sort_by_key(|path| path.matches('/').count());
+    let more = paths.split_off(paths.len().min(MAX_LISTED)).len();
+    let more = if more > 0 { format!(", and {more} more that it lists") } else { String::new() };
+    format!("The tool load_skill reads this skill's files: {}{more}\n\n", serde_json::json!(paths))
+}
+
 fn portable_workflow(workflow: &Workflow) -> Workflow {
     Workflow {
         input_schema: portable_input(&workflow.input_schema, 1),
@@ -100,21 +122,34 @@ fn portable_workflow(workflow: &Workflow) -> Workflow {
 }
 
 impl Selector {
-    pub async fn turn(&self, query: &Query, waiting: Option<Waiting<'_>>) -> Result<Turn> {
+    pub async fn turn(
+        &self,
+        query: &Query,
+        files: Vec<Artifact>,
+        waiting: Option<&Waiting>,
+    ) -> Result<Turn> {
         let mut chosen = self.choose(query, waiting).await?;
         chosen.lapses.first().cloned().map_or(Ok(()), Err)?;
-        let workers = || chosen.primary.iter().chain(&chosen.modifiers);
+        let workers = || chosen.primary.iter().chain(&chosen.secondary).chain(&chosen.modifiers);
         let mut parts = Vec::new();
         for resolved in workers().chain(&chosen.guards) {
             let text = self.contents.instructions(&resolved.release).await?;
+            let text = if text.trim().is_empty() {
+                text
+            } else {
+                list_of_files(&resolved.release.manifest) + &text
+            };
             parts.extend((!text.trim().is_empty()).then_some((resolved, text)));
         }
         let budget = query.token_budget.unwrap_or(self.settings.selection.instruction_tokens);
-        let (instructions, shortened) = self.fence(&parts, budget as usize, &query.caller)?;
+        let (instructions, shortened) =
+            self.fence(&parts, budget as usize, chosen.primary.as_ref(), &query.caller)?;
 
         let RuntimeStatus { installed, wheels, .. } = &self.runtimes.current().await?.status;
+        let has_files = workers().any(|resolved| !resolved.release.manifest.references.is_empty());
         let tools = workers()
             .flat_map(|resolved| TurnTool::all_of(&resolved.release.manifest, wheels))
+            .chain(TurnTool::builtin().iter().filter(|_| chosen.has_more || has_files).cloned())
             .collect();
         let with_scripts = workers().filter(|it| it.release.manifest.has_scripts());
         let warnings = with_scripts.filter_map(|Resolved { skill, release, access, .. }| {
@@ -134,11 +169,8 @@ impl Selector {
             let refusal =
                 primary.access.permission_required(&primary.release, &upgrade.missing, None);
             let refusal = self.resolver.cache.with_reach(refusal, &query.caller).await;
-            consent.extend(super::candidates::suggestion(
-                &primary.release.manifest,
-                &refusal,
-                &query.caller,
-            ));
+            let newer = primary.skill.release(&upgrade.version)?;
+            consent.extend(self.suggestion(newer, &refusal, &query.caller).await?);
         }
         let starter = chosen.primary.as_ref().filter(|_| chosen.selection.session.is_none());
         Ok(Turn {
@@ -147,6 +179,7 @@ impl Selector {
                 .map(portable_workflow),
             session: None,
             tools,
+            files,
             selection: chosen.selection,
             instructions,
             shortened,
@@ -155,11 +188,12 @@ impl Selector {
     }
 
     /// Joins the parts within `budget`. Guards go in whole, then as much of the primary as fits, then
-    /// each modifier that fits whole.
+    /// each of the others that fits whole.
     fn fence(
         &self,
         parts: &[(&Resolved, String)],
         budget: usize,
+        primary: Option<&Resolved>,
         caller: &Caller,
     ) -> Result<(String, Vec<SkillId>)> {
         if parts.is_empty() {
@@ -206,7 +240,7 @@ impl Selector {
                     text,
                     left.saturating_sub(words::tokens(&block(resolved, CUT))),
                 );
-                if start.is_empty() || role(resolved) != Role::Primary {
+                if start.is_empty() || primary.is_none_or(|it| it.skill.id != resolved.skill.id) {
                     continue;
                 }
                 fenced = block(resolved, &format!("{start}{CUT}"));

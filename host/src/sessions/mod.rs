@@ -12,9 +12,10 @@ mod turns;
 use std::sync::Arc;
 
 pub use question::Question;
+pub(crate) use question::{Fit, is_cancel_command};
 use serde_json::json;
 use session::Progress;
-pub use session::{Reply, Session, SessionStatus};
+pub use session::{NewSession, Reply, Session, SessionStatus};
 pub(crate) use turns::Delivery;
 
 use crate::catalog::{Actor, Editor, Resolver, reach_of};

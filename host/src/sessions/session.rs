@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::question::Question;
-use crate::capability::Artifact;
+use crate::capability::{Artifact, ProgressListener};
 use crate::tasks::Evidence;
 use crate::types::{Caller, Error, SkillId};
 
@@ -79,6 +79,31 @@ pub struct Session {
     pub expires_at: Timestamp,
 }
 
+/// A request to start a workflow.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct NewSession {
+    /// The skill.
+    pub skill: SkillId,
+    /// A JSON object.
+    pub input: Value,
+    /// For whom.
+    pub caller: Caller,
+    /// The handles of files, which are the first step's attachments.
+    pub files: Vec<String>,
+    /// Gets what its steps report, until it first waits.
+    pub progress: Option<ProgressListener>,
+    /// Makes a repeat start nothing, and return the first one's session as it stands.
+    pub idempotency_key: Option<String>,
+}
+
+impl NewSession {
+    /// Set the other fields as needed.
+    pub fn new(skill: SkillId, input: Value, caller: Caller) -> Self {
+        Self { skill, input, caller, files: Vec::new(), progress: None, idempotency_key: None }
+    }
+}
+
 /// An answer to a session's question.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -89,6 +114,10 @@ pub struct Reply {
     pub input: Value,
     /// Who sent it.
     pub caller: Caller,
+    /// The handles of files. Only a question that asks for a file gets them.
+    pub files: Vec<String>,
+    /// Gets what the steps report, until the session waits again.
+    pub progress: Option<ProgressListener>,
     /// When they did, if not just now. It cannot answer a question that was asked later.
     pub sent_at: Option<Timestamp>,
     /// The message's own id, so that a second delivery of it answers no second question.
@@ -98,7 +127,15 @@ pub struct Reply {
 impl Reply {
     /// One that is sent just now.
     pub fn new(session: impl Into<String>, input: Value, caller: Caller) -> Self {
-        Self { session: session.into(), input, caller, sent_at: None, idempotency_key: None }
+        Self {
+            session: session.into(),
+            input,
+            caller,
+            files: Vec::new(),
+            progress: None,
+            sent_at: None,
+            idempotency_key: None,
+        }
     }
 }
 
@@ -109,6 +146,9 @@ pub(super) struct Progress {
     pub pending: Pending,
     /// The question that the pending step has the answer to. It stands if the step turns that down.
     pub answered: Option<Question>,
+    /// That of the request which runs the session just now.
+    #[serde(skip)]
+    pub listener: Option<ProgressListener>,
 }
 
 /// What happens next.

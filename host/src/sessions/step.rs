@@ -58,6 +58,7 @@ impl Sessions {
             state: progress.state.clone(),
             pending: Pending::Nothing,
             answered: None,
+            listener: progress.listener.clone(),
         };
         self.failures.check_runnable(leased)?;
         self.resolver.cache.require_enabled(&next.session.skill).await?;
@@ -83,10 +84,16 @@ impl Sessions {
         let mut session = progress.session.clone();
         (session.status, session.ask, session.wakes_at) =
             (SessionStatus::WaitingUser, Some(question), None);
-        session.problem = Some(err!(InvalidInput, "the answer does not fit the question: {error}"));
+        session.problem = Some(err!(InvalidInput, "{error}"));
         session.steps += 1;
         let pending = Pending::Answer { asked_at: self.storage.clock.now() };
-        Ok(Progress { session, state: progress.state.clone(), pending, answered: None })
+        Ok(Progress {
+            session,
+            state: progress.state.clone(),
+            pending,
+            answered: None,
+            listener: None,
+        })
     }
 
     async fn run_step(
@@ -108,6 +115,8 @@ impl Sessions {
         let mut call =
             Call::new(session.skill.clone(), turn, session.caller.clone()).tool(&session.step);
         call.approvals.clone_from(&leased.approvals);
+        call.files = Vec::deserialize(&event["files"]).unwrap_or_default();
+        call.progress.clone_from(&progress.listener);
         let context = JobContext {
             purpose: Purpose::Step,
             version: Some(session.version.clone()),

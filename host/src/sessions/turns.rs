@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Sessions;
-use super::session::{Pending, Progress, Reply, Session, SessionStatus};
+use super::question::is_cancel;
+use super::session::{NewSession, Pending, Progress, Reply, Session, SessionStatus};
 use crate::catalog::Use;
 use crate::executor::Account;
 use crate::jobs::{Delivered, Leased, RequestKey};
@@ -15,7 +17,7 @@ use crate::storage::sessions::SessionRow;
 use crate::storage::work::{self, Reach, Record, Stored};
 use crate::storage::{self, Tx};
 use crate::types::time::{days, timestamp};
-use crate::types::{Caller, Error, ErrorCode, KIB, Result, SkillId, json, new_id};
+use crate::types::{Caller, Error, ErrorCode, KIB, Result, json, new_id};
 
 /// What came of a message, as its idempotency key remembers it.
 #[derive(Default, Serialize, Deserialize)]
@@ -35,19 +37,10 @@ impl Sessions {
         Ok(size)
     }
 
-    pub async fn start(
-        self: &Arc<Self>,
-        skill: &SkillId,
-        input: Value,
-        caller: &Caller,
-        key: Option<&str>,
-    ) -> Result<Session> {
-        let key = self.keys.key("start", key, caller, || json!([skill, input]))?;
-        match self
-            .keys
-            .once::<_, Delivery>(&key, Box::pin(self.begin(skill, input, caller, &key)))
-            .await?
-        {
+    pub async fn start(self: &Arc<Self>, new: NewSession) -> Result<Session> {
+        let request = || with_files(json!([new.skill, new.input]), &new.files);
+        let key = self.keys.key("start", new.idempotency_key.as_deref(), &new.caller, request)?;
+        match self.keys.once::<_, Delivery>(&key, Box::pin(self.begin(new, &key))).await? {
             Delivered::First(session) => Ok(session),
             Delivered::Again(first) => self.session_after(&first).await,
         }
@@ -61,13 +54,8 @@ impl Sessions {
     }
 
     /// What a call would be refused for is refused here, and leaves no session behind.
-    async fn begin(
-        self: &Arc<Self>,
-        skill: &SkillId,
-        input: Value,
-        caller: &Caller,
-        key: &RequestKey,
-    ) -> Result<Session> {
+    async fn begin(self: &Arc<Self>, new: NewSession, key: &RequestKey) -> Result<Session> {
+        let NewSession { ref skill, input, ref caller, files, progress: listener, .. } = new;
         self.executor.shutdown.require_open()?;
 
         let resolved = self.resolver.resolve(skill, caller, Use::Direct(None)).await?;
@@ -79,6 +67,8 @@ impl Sessions {
         let size = self.check_size(&input)?;
         let input = schemas.input.check(input, size, ErrorCode::InvalidInput).await;
         let input = input.map_err(|error| error.about("the input does not fit the workflow"))?;
+
+        self.executor.artifacts.describe(caller, &files).await?;
 
         let terms = match workflow.contract.clone() {
             Some(contract) => Some(self.tasks.fix_contract(contract, caller).await?),
@@ -134,16 +124,18 @@ impl Sessions {
             Progress {
                 session,
                 state: Value::Null,
-                pending: Pending::Step(json!({"type": "start", "input": input})),
+                pending: Pending::Step(event("start", input, &files)),
                 answered: None,
+                listener,
             },
         )
         .await
     }
 
     pub async fn reply(self: &Arc<Self>, reply: Reply) -> Result<Session> {
-        let (key, request) =
-            (reply.idempotency_key.as_deref(), || json!([reply.session, reply.input]));
+        let (key, request) = (reply.idempotency_key.as_deref(), || {
+            with_files(json!([reply.session, reply.input]), &reply.files)
+        });
         let key = self.keys.key("reply", key, &reply.caller, request)?;
         match self.keys.once(&key, self.deliver(reply, &key)).await? {
             Delivered::First(session) => Ok(session),
@@ -170,7 +162,7 @@ impl Sessions {
 
     /// With no question open, it tries again a step that waits for an approval, a consent or a decision.
     async fn answer(self: &Arc<Self>, reply: Reply, key: &RequestKey) -> Result<Session> {
-        let Reply { session: id, input, caller, sent_at, .. } = reply;
+        let Reply { session: id, input, caller, files, progress: listener, sent_at, .. } = reply;
         let sent_at = sent_at.unwrap_or_else(|| self.storage.clock.now());
         self.executor.shutdown.require_open()?;
         caller.check()?;
@@ -179,11 +171,21 @@ impl Sessions {
             return Err(SessionRow::missing(&id));
         }
         require_waiting(&seen)?;
+        if input.as_str().is_some_and(|text| is_cancel(text, seen.ask.as_ref())) {
+            return self.cancel_for_user(&seen, key).await;
+        }
         self.resolver.resolve(&seen.skill, &seen.caller, Use::Pinned(&seen.version)).await?;
+        let (locale, takes_files) =
+            (seen.caller.locale.as_deref(), seen.ask.as_ref().is_some_and(|ask| ask.file));
+        let files = if takes_files { files } else { Vec::new() };
         let answer = match &seen.ask {
+            Some(_) if !files.is_empty() => {
+                let files = self.executor.artifacts.describe(&seen.caller, &files).await?;
+                Some(Ok(files.into_iter().map(|file| file.name).collect()))
+            }
             Some(question) => {
                 let size = self.check_size(&input)?;
-                Some(question.accept(input, size).await)
+                Some(question.accept(input, size, caller.locale.as_deref().or(locale)).await)
             }
             None => None,
         };
@@ -197,13 +199,26 @@ impl Sessions {
         ensure!(!is_late, Conflict, "another reply came first, and the session has moved on");
         if let Some(answer) = answer {
             progress.answered = progress.session.ask.take();
-            progress.pending = Pending::Step(
-                json!({"type": "reply", "input": answer.and_then(|answer| self.check_size(&answer).map(|_| answer))?}),
-            );
+            let answer = answer.and_then(|answer| self.check_size(&answer).map(|_| answer))?;
+            progress.pending = Pending::Step(event("reply", answer, &files));
         }
         (progress.session.status, progress.session.ask, progress.session.problem) =
             (SessionStatus::Active, None, None);
-        self.go_on(tx, key, progress).await
+        self.go_on(tx, key, Progress { listener, ..progress }).await
+    }
+
+    async fn cancel_for_user(
+        &self,
+        Session { id, caller, .. }: &Session,
+        key: &RequestKey,
+    ) -> Result<Session> {
+        let mut tx = self.storage.write().await?;
+        let session = self.cancel_in(&mut tx, id).await?;
+        self.keys
+            .record(&mut tx, key, &Delivery { session: Some(id.clone()), refusal: None })
+            .await?;
+        self.executor.activity.note(caller, self.storage.clock.millis());
+        tx.commit().await.map(|()| session)
     }
 
     /// Commits, and runs the session until it must wait. From the commit on, nothing can lose the user's turn.
@@ -229,8 +244,8 @@ impl Sessions {
         self.executor.shutdown.start(run).await
     }
 
-    /// The session that last asked this user something in this chat, and still waits.
-    pub async fn waiting_in(&self, caller: &Caller) -> Result<Option<Session>> {
+    /// The session that last asked this user something in this chat, and still waits; and when it asked.
+    pub async fn waiting_in(&self, caller: &Caller) -> Result<Option<(Session, Timestamp)>> {
         let waiting = storage::sessions::waiting_in(
             &self.storage,
             &self.chat_of(caller),
@@ -239,7 +254,12 @@ impl Sessions {
         .await?;
         let Some(Stored { id, row }) = waiting else { return Ok(None) };
         if let Ok(progress) = row.and_then(|row| self.read(row)) {
-            return Ok(Some(progress.session));
+            let asked_at = if let Pending::Answer { asked_at } = progress.pending {
+                asked_at
+            } else {
+                self.storage.clock.now()
+            };
+            return Ok(Some((progress.session, asked_at)));
         }
         // An answer to a damaged session's question must not go to an older one.
         let mut tx = self.storage.write().await?;
@@ -247,6 +267,20 @@ impl Sessions {
         row.unless_damaged(&self.storage, &mut tx, |row| self.read(row)).await?;
         tx.commit().await.map(|()| None)
     }
+}
+
+/// What a step is run with. The handles are for the host, which makes attachments of them.
+fn event(kind: &str, input: Value, files: &[String]) -> Value {
+    let mut event = json!({"type": kind, "input": input});
+    if !files.is_empty() {
+        event["files"] = json!(files);
+    }
+    event
+}
+
+/// What tells a request from others under its idempotency key.
+fn with_files(request: Value, files: &[String]) -> Value {
+    if files.is_empty() { request } else { json!([request, files]) }
 }
 
 /// A question that still stands beside a problem means that the step has turned the answer down.

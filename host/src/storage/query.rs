@@ -8,7 +8,7 @@ use sqlx::{Any, Arguments, Decode, FromRow, Row as _, Type};
 use super::columns::{Param, Value};
 use super::database::{Dialect, Reader};
 use super::fault;
-use crate::types::{OrInternal, Result};
+use crate::types::{OrInternal, Result, SkillId};
 
 /// A statement that finds its rows by an index, as a test checks. Its values are `$1`, `$2` and so on.
 ///
@@ -99,6 +99,17 @@ impl Query {
     /// The rows that are not damaged. Use it only where a missing row allows nothing more.
     pub async fn sound<'a, R: Row>(self, from: impl Into<Reader<'a>>) -> Result<Vec<R>> {
         Ok(self.raw(from).await?.iter().filter_map(sound).collect())
+    }
+
+    /// [`sound`](Self::sound) rows, each with its column `skill`.
+    pub async fn by_skill<'a, R: Row>(
+        self,
+        from: impl Into<Reader<'a>>,
+    ) -> Result<Vec<(SkillId, R)>> {
+        let pair = |row: &AnyRow| {
+            Some((row.try_get::<String, _>("skill").ok()?.parse().ok()?, sound(row)?))
+        };
+        Ok(self.raw(from).await?.iter().filter_map(pair).collect())
     }
 
     pub async fn optional<'a, R: Row>(self, from: impl Into<Reader<'a>>) -> Result<Option<R>> {

@@ -81,6 +81,7 @@ pub(super) static TABLES: &[Table] = &[
     table("grants", "skill, scope, permission", &[Skill, Scope]),
     table("secrets", "skill, scope, name, origin", &[Skill, Scope]),
     table("endpoints", "skill, scope, name", &[Skill, Scope]),
+    table("webhooks", "id", &[Skill, Scope]),
     table("allowances", "skill, scope", &[Skill, Scope]),
     table("user_scopes", "user_id, scope", &[User]),
     table("migrated_owners", "scope", &[Scope]),

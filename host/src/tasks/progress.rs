@@ -26,8 +26,7 @@ impl Tasks {
     pub async fn attach(&self, actor: &Actor, id: &str, file: &Attachment) -> Result<Artifact> {
         let (name, media_type, content) =
             (file.name().into(), file.media_type().into(), file.content());
-        let artifact =
-            Artifact { name, media_type, digest: Digest::of(content), size: content.len() as u64 };
+        let artifact = Artifact::new(name, media_type, Digest::of(content), content.len() as u64);
         let mut tx = self.storage.write().await?;
         let mut task = self.lock(&mut tx, Some(actor), id).await?;
         task.require_outside_worker()?;

@@ -1,5 +1,6 @@
 //! Running tools outside any chat request: firing triggers, and doing the jobs that they queue.
 
+mod inbound;
 mod triggers;
 mod webhook;
 

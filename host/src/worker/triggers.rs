@@ -27,11 +27,11 @@ const CORRECTION_MS: i64 = 3 * 3_600_000;
 const UNREADABLE_PAUSE_MS: i64 = 60_000;
 
 pub(crate) struct Triggers {
-    storage: Storage,
+    pub(super) storage: Storage,
     resolver: Resolver,
     shutdown: Shutdown,
-    keys: Arc<RequestKeys>,
-    queue: Arc<Queue>,
+    pub(super) keys: Arc<RequestKeys>,
+    pub(super) queue: Arc<Queue>,
     schedules: Arc<Schedules>,
     events: Arc<Events>,
     /// The time of the last look for what is due. Before the first, the clock may have shown any.
@@ -86,7 +86,11 @@ impl Triggers {
     }
 
     /// The version whose triggers fire for a caller in the background, if any does.
-    async fn listening(&self, skill: &SkillId, caller: &Caller) -> Result<Option<Arc<Release>>> {
+    pub(super) async fn listening(
+        &self,
+        skill: &SkillId,
+        caller: &Caller,
+    ) -> Result<Option<Arc<Release>>> {
         match self.resolver.resolve(skill, caller, Use::Queueing).await {
             Ok(got) => Ok(got
                 .access

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::*;
-use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::Mutex;
 use reqwest::StatusCode;
-use sha2::Sha256;
 use url::Url;
 
 use crate::jobs::{Notification, Outbox};
 use crate::storage::{Storage, counters};
+use crate::types::signature::{Signer, receiver};
 use crate::types::time::{millis, retry_after};
 use crate::types::{OrInternal, Result};
 
@@ -27,7 +25,7 @@ const MAX_PAUSE: Duration = Duration::from_hours(12);
 #[derive(Clone)]
 pub struct Webhook {
     url: Url,
-    signers: Vec<Hmac<Sha256>>,
+    signer: Signer,
     client: reqwest::Client,
     /// The end of the pause after a 410. It is in memory, so that restarting a worker ends it.
     gone_until: Arc<Mutex<i64>>,
@@ -43,27 +41,9 @@ impl Webhook {
     /// `secret` is `whsec_` and at least 24 bytes in base64. To rotate it, give the new and the old with a space
     /// between: each then signs. Fails with `invalid_input`.
     pub fn new(url: &str, secret: &str) -> Result<Self> {
-        let url = url.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url
-            .ok_or_else(|| err!(InvalidInput, "a webhook's URL starts with https:// or http://"))?;
-        let signer = |secret: &str| {
-            let key = BASE64_STANDARD.decode(secret.strip_prefix("whsec_")?).ok()?;
-            Hmac::<Sha256>::new_from_slice(&key).ok().filter(|_| key.len() >= 24)
-        };
-        let secrets = secret.split(|c: char| c.is_whitespace() || c == ',');
-        let signers: Option<Vec<_>> = secrets.filter(|part| !part.is_empty()).map(signer).collect();
-        let signers = signers.filter(|signers| !signers.is_empty());
-        let signers = signers.ok_or_else(|| err!(InvalidInput, "a webhook's secret is `whsec_` and at least 24 bytes in base64, as from `echo whsec_$(openssl rand -base64 32)`"))?;
-        let client = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .no_proxy()
-            .timeout(TIMEOUT);
-        Ok(Self {
-            url,
-            signers,
-            gone_until: Arc::default(),
-            client: client.build().or_internal("setting up TLS")?,
-        })
+        let ((url, client), signer) = (receiver(url)?, Signer::new(secret)?);
+        let client = client.timeout(TIMEOUT).build().or_internal("setting up TLS")?;
+        Ok(Self { url, signer, gone_until: Arc::default(), client })
     }
 
     /// Posts some of the notifications that are due. Returns how many were accepted.
@@ -134,19 +114,8 @@ impl Webhook {
 
     async fn post(&self, message: &Notification, now: i64) -> Result<reqwest::Response> {
         let body = serde_json::to_string(message).or_internal("encoding")?;
-        let signed = format!("{}.{now}.{body}", message.id);
-        let signatures = self.signers.iter().map(|signer| {
-            let signature = signer.clone().chain_update(&signed).finalize().into_bytes();
-            format!("v1,{}", BASE64_STANDARD.encode(signature))
-        });
-        let request = self
-            .client
-            .post(self.url.clone())
-            .header("content-type", "application/json")
-            .header("webhook-id", &message.id)
-            .header("webhook-timestamp", now)
-            .header("webhook-signature", signatures.collect::<Vec<_>>().join(" "));
-        let answer = request.body(body).send().await;
+        let request = self.signer.sign(self.client.post(self.url.clone()), &message.id, now, body);
+        let answer = request.send().await;
         answer.map_err(reqwest::Error::without_url).or_internal("the webhook")
     }
 }

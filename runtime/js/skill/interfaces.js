@@ -10,10 +10,11 @@ import * as kv from "skillhost:skill/kv@0.1.0";
 import * as kvBatch from "skillhost:skill/kv-batch@0.1.0";
 import * as model from "skillhost:skill/model@0.1.0";
 import * as notify from "skillhost:skill/notify@0.1.0";
+import * as progress from "skillhost:skill/progress@0.1.0";
 import * as schedule from "skillhost:skill/schedule@0.1.0";
 import * as skills from "skillhost:skill/skills@0.1.0";
 import * as system from "skillhost:skill/system@0.1.0";
 
 export const interfaces = {
-  artifacts, attachments, context, files, "host-tools": hostTools, http, kv, "kv-batch": kvBatch, model, notify, schedule, skills, system,
+  artifacts, attachments, context, files, "host-tools": hostTools, http, kv, "kv-batch": kvBatch, model, notify, progress, schedule, skills, system,
 };

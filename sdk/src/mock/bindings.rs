@@ -67,6 +67,12 @@ pub mod system {
     }
 }
 
+pub mod progress {
+    pub fn report(message: &str, _percent: Option<u8>) {
+        super::with(|host| host.progress.push(message.into()));
+    }
+}
+
 pub mod context {
     pub fn get() -> String {
         let mut context = serde_json::json!({"scene": "single_chat", "config": {}, "time_left_ms": 5000, "user": "user", "effect_key": "0123456789abcdef0123456789abcdef", "read_only": false});

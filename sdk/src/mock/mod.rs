@@ -56,6 +56,7 @@ struct Host {
     attachments: Vec<bindings::attachments::Attachment>,
     artifacts: BTreeMap<String, Vec<u8>>,
     notifications: Vec<(Option<String>, String)>,
+    progress: Vec<String>,
     schedules: BTreeMap<String, Value>,
 }
 
@@ -152,6 +153,11 @@ pub fn artifact(name: &str) -> Option<Vec<u8>> {
 /// The texts of the notifications so far.
 pub fn notifications() -> Vec<String> {
     with(|host| host.notifications.iter().map(|(_, text)| text.clone()).collect())
+}
+
+/// The messages of the progress reports so far.
+pub fn progress() -> Vec<String> {
+    with(|host| host.progress.clone())
 }
 
 /// The schedule of this name, as in `{"cron": "0 9 * * *", "tool": "send", "input": {}}`. None ever fires.

@@ -43,6 +43,12 @@ const shouted = {
 
 host.tool("typed", { description: "For a test.", input: shouted }, (word) => word);
 
+tool("realm", () => {
+  host.progress("Half", 50.2);
+  const [all, isBytes] = [host.attachments(), (it) => it instanceof Uint8Array && it.buffer instanceof ArrayBuffer];
+  return all instanceof Array && isBytes(all[0].content) && isBytes(host.files.read("old"));
+});
+
 tool("rows", () => {
   const [names, ...rows] = new TextDecoder().decode(host.attachments()[0].content).trim().split("\n").map((line) => line.split(","));
   return rows.map((cells) => Object.fromEntries(names.map((name, n) => [name, cells[n]]))).length;

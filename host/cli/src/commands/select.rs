@@ -271,6 +271,7 @@ fn selection(selection: &Selection) -> String {
             }),
         ),
         ("Reason", selection.reason.clone()),
+        ("Secondary", ids(&selection.secondary)),
         ("Modifiers", ids(&selection.modifiers)),
         ("Guards", ids(&selection.guards)),
         ("Why", or_blank(selection.why.as_ref())),
@@ -289,6 +290,14 @@ fn selection(selection: &Selection) -> String {
         });
     about
         + &section("Would fit, and needs", [""; 2], suggestions)
+        + &section(
+            "Would fit, and is blocked",
+            [""; 3],
+            selection
+                .blocked
+                .iter()
+                .map(|it| [it.skill.to_string(), it.reason.to_string(), it.error.to_string()]),
+        )
         + &section(
             "Candidates",
             [""; 2],

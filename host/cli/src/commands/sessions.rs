@@ -1,7 +1,7 @@
 //! Workflows' sessions.
 
 use clap::Subcommand;
-use skillhost::{Host, Reply, Result, Session, SessionStatus};
+use skillhost::{Caller, Host, NewSession, Reply, Result, Session, SessionStatus};
 
 use crate::arguments::{self, AsUser, CallerArgs, FilterArgs};
 use crate::output::{Output, escape, escape_lines, facts, list, listing, or_blank, section, time};
@@ -14,6 +14,9 @@ pub enum Command {
         /// A JSON object, @FILE, or - for standard input
         #[arg(long, value_name = "JSON", default_value = "{}")]
         input: String,
+        /// A file for the first step
+        #[arg(long, value_name = "FILE")]
+        attach: Vec<std::path::PathBuf>,
         /// Makes a second delivery of this do nothing more
         #[arg(long, value_name = "KEY")]
         idempotency_key: Option<String>,
@@ -35,6 +38,9 @@ pub enum Command {
             allow_negative_numbers = true
         )]
         input: String,
+        /// A file for a question that asks for one
+        #[arg(long, value_name = "FILE")]
+        attach: Vec<std::path::PathBuf>,
         /// Makes a second delivery of this do nothing more
         #[arg(long, value_name = "KEY")]
         idempotency_key: Option<String>,
@@ -57,22 +63,35 @@ pub enum Command {
     },
 }
 
+/// Returns their handles.
+async fn upload(host: &Host, files: &[std::path::PathBuf], caller: &Caller) -> Result<Vec<String>> {
+    let mut handles = Vec::new();
+    for file in files {
+        handles.push(host.upload(&arguments::attachment(file)?, caller).await?.handle);
+    }
+    Ok(handles)
+}
+
 impl Command {
     pub async fn run(self, host: &Host, context: &crate::Context) -> Result<Output> {
         let session = match self {
-            Self::Start { id, input, idempotency_key, caller } => {
-                host.start_session_once(
-                    idempotency_key.as_deref(),
-                    &id.parse()?,
+            Self::Start { id, input, attach, idempotency_key, caller } => {
+                let mut new = NewSession::new(
+                    id.parse()?,
                     arguments::json(&input, "--input")?,
-                    &caller.caller()?,
-                )
-                .await?
+                    caller.caller()?,
+                );
+                (new.files, new.idempotency_key) =
+                    (upload(host, &attach, &new.caller).await?, idempotency_key);
+                host.start(new).await?
             }
-            Self::Reply { session, text, input, idempotency_key, caller } => {
+            Self::Reply { session, text, input, attach, idempotency_key, caller } => {
                 let answer = text
                     .map_or_else(|| arguments::json(&input, "--input"), |text| Ok(text.into()))?;
-                let mut reply = Reply::new(session, answer, caller.caller()?);
+                let caller = caller.caller()?;
+                let files = upload(host, &attach, &caller).await?;
+                let mut reply = Reply::new(session, answer, caller);
+                reply.files = files;
                 // By the host's clock, which may not be this machine's.
                 reply.sent_at = host.now().checked_sub(context.started_at.elapsed()).ok();
                 reply.idempotency_key = idempotency_key;

@@ -187,7 +187,8 @@ impl InstallArgs {
         let (Manifest { id, version, .. }, mut warnings) = (manifest, Vec::new());
         let (stored, user) =
             (operator.show(id).await?, self.user.clone().unwrap_or("local".into()));
-        for (name, secret) in &manifest.secrets {
+        // Each user connects an account by a link.
+        for (name, secret) in manifest.secrets.iter().filter(|(_, secret)| secret.oauth.is_none()) {
             let mut urls = stored.endpoints.iter().filter(|it| it.scope == *scope);
             let url = urls.find(|it| Some(&it.name) == secret.endpoint.as_ref());
             let origin = secret.origin.as_ref().or(url.map(|it| it.url.origin()));

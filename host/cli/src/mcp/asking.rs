@@ -10,10 +10,11 @@ use serde_json::json;
 use skillhost::types::Cause;
 use skillhost::{Digest, Error, ErrorCode, GrantTerms, Permission, Result, SkillId, User};
 
+use super::sign_in::Link;
 use super::{Context, Skills, typed};
 use crate::output::{escape, list};
 
-const PATIENCE: Duration = Duration::from_mins(10);
+pub const PATIENCE: Duration = Duration::from_mins(10);
 const MAX_SHOWN: usize = 20_000;
 
 pub enum Asked {
@@ -29,7 +30,7 @@ enum Need {
 }
 
 /// What the person could give to lift `refusal`, and the question for it.
-fn need(refusal: &Error) -> Option<(Need, String)> {
+fn need(refusal: &Error, locale: Option<&str>) -> Option<(Need, String)> {
     if let Some(request) = refusal.approval_request() {
         // Nobody is asked to approve what they cannot see whole.
         let shown =
@@ -51,7 +52,10 @@ fn need(refusal: &Error) -> Option<(Need, String)> {
         .iter()
         .map(|(id, declared)| format!("\n{id} declares {}.", serde_json::json!(declared)))
         .collect();
-    let question = format!("Allow the skill {skill} to use {} from now on?{reach}", list(&missing));
+    let sentences: String =
+        missing.iter().map(|it| format!("\n- {}", it.sentence().for_locale(locale))).collect();
+    let question =
+        format!("Allow the skill {skill} to use {} from now on?{sentences}{reach}", list(&missing));
     (!missing.is_empty() && !missing.iter().any(Permission::needs_admin))
         .then_some((Need::Consent(skill, missing), question))
 }
@@ -68,11 +72,16 @@ impl Skills {
         answers: &mut InputResponses,
         context: &Context,
     ) -> Result<Asked> {
+        if let Some(link) = Link::of(&refusal, context) {
+            return self.sign_in(link, answers, context).await;
+        }
         let can_ask = context
             .client_capabilities()
             .and_then(|capabilities| capabilities.elicitation)
             .is_some_and(|elicitation| elicitation.supports_form());
-        let Some((need, question)) = need(&refusal).filter(|_| can_ask) else {
+        let Some((need, question)) =
+            need(&refusal, self.caller.locale.as_deref()).filter(|_| can_ask)
+        else {
             return Err(refusal);
         };
         let form = json!({"mode": "form", "message": question, "requestedSchema": {"type": "object", "properties": {}}});

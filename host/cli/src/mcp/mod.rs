@@ -5,6 +5,8 @@ mod changes;
 mod content;
 mod message;
 mod own_tools;
+mod progress;
+mod sign_in;
 mod stdio;
 mod tools;
 
@@ -36,7 +38,7 @@ const PAGE: usize = 1000;
 pub enum Mode {
     /// Every tool is listed.
     All,
-    /// Only find, load and call are, however large the catalog is.
+    /// Only find, load, call and upload are, however large the catalog is.
     Search,
 }
 
@@ -158,7 +160,8 @@ impl ServerHandler for Skills {
         let changing = json!({"listChanged": self.mode == Mode::All});
         let capabilities = match self.mode {
             Mode::All => json!({"tools": changing, "prompts": changing, "resources": changing}),
-            Mode::Search => json!({"tools": changing}),
+            // It lists none, and reads those that results link to.
+            Mode::Search => json!({"tools": changing, "resources": changing}),
         };
         ServerConfig::new(typed(capabilities)).with_server_info(typed(
             json!({"name": "skillhost", "version": env!("CARGO_PKG_VERSION")}),

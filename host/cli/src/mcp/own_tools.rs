@@ -9,32 +9,34 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use skillhost::select::{Offer, TurnTool};
-use skillhost::{Evidence, Query, Reply, Result, Session, SkillId};
+use skillhost::{Attachment, Evidence, Idempotency, NewSession, Reply, Result, Session};
 
 use super::content::Given;
+use super::tools::Extras;
 use super::{Mode, Skills, typed};
 use crate::arguments::named_attachment;
 use crate::invalid;
 
-/// Find the skills that suit a request. Returns the best few, with their tools and schemas.
+/// The input of the library's `find_skills`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Find {
-    /// What the user wants, in their words.
     query: String,
 }
 
-/// Read a skill's instructions, or one of its references.
+/// Store a file, and get the handle by which call_tool and the workflow tools take it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Load {
-    /// Its id, as publisher/name.
-    skill: String,
-    /// A reference's path; by default the instructions.
-    path: Option<String>,
+struct Upload {
+    /// The file's name.
+    name: String,
+    content: String,
+    /// Whether the content is in base64.
+    #[serde(default)]
+    base64: bool,
 }
 
-/// Call a tool that find_skills has named.
+/// The input of the library's `call_tool`, which here reaches these tools too.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CallTool {
@@ -43,6 +45,8 @@ struct CallTool {
     /// What its input schema asks for.
     #[serde(default)]
     arguments: Map<String, Value>,
+    #[serde(default)]
+    files: Vec<String>,
 }
 
 /// Start a skill's workflow. If the result has `ask`, put that to the user and pass their answer to reply_workflow.
@@ -53,6 +57,9 @@ struct Start {
     skill: String,
     #[serde(default)]
     input: Map<String, Value>,
+    /// The handles of files for it.
+    #[serde(default)]
+    files: Vec<String>,
 }
 
 /// Pass the user's answer to a workflow's question. With no answer, see how the session stands.
@@ -64,6 +71,9 @@ struct Answer {
     /// What the user said, or JSON text.
     #[schemars(with = "Option<String>")]
     answer: Option<Value>,
+    /// The handles of files, if it asks for one.
+    #[serde(default)]
+    files: Vec<String>,
 }
 
 /// Show a task: its contract, stage, artifacts, and the reasons for a rejection.
@@ -143,12 +153,13 @@ fn workflow_tools(cards: Vec<Value>) -> Vec<Value> {
 }
 
 pub fn list(mode: Mode, workflows: Vec<Value>) -> Vec<Tool> {
+    let builtin =
+        TurnTool::builtin().iter().filter(|tool| mode == Mode::Search || tool.name == "call_tool");
+    let builtin = builtin.map(|TurnTool { name, description, input_schema, idempotency, .. }| {
+        json!({"name": name, "description": description, "inputSchema": input_schema, "annotations": {"readOnlyHint": *idempotency == Idempotency::Safe}})
+    });
     let tools = match mode {
-        Mode::Search => vec![
-            describe::<Find>("find_skills", Effect::None, ""),
-            describe::<Load>("load_skill", Effect::None, ""),
-            describe::<CallTool>("call_tool", Effect::Changes, ""),
-        ],
+        Mode::Search => Vec::new(),
         Mode::All => [
             workflow_tools(workflows),
             vec![
@@ -159,7 +170,11 @@ pub fn list(mode: Mode, workflows: Vec<Value>) -> Vec<Tool> {
         ]
         .concat(),
     };
-    tools.into_iter().map(typed).collect()
+    builtin
+        .chain([describe::<Upload>("upload_file", Effect::Changes, "")])
+        .chain(tools)
+        .map(typed)
+        .collect()
 }
 
 /// The memory that arguments take, which is held until their call has ended.
@@ -172,53 +187,55 @@ async fn read<T: DeserializeOwned + JsonSchema>(input: Value, held: &mut Held) -
     serde_json::from_value(input).map_err(|error| invalid(error.to_string()))
 }
 
+fn file(name: &str, content: String, is_base64: bool) -> Result<Attachment> {
+    let decode = || {
+        BASE64_STANDARD
+            .decode(content.split_whitespace().collect::<String>())
+            .map_err(|error| invalid(format!("the content is not base64: {error}")))
+    };
+    named_attachment(name, None, if is_base64 { decode()? } else { content.into() })
+}
+
 impl Skills {
     pub(super) async fn call_own(
         &self,
         name: &str,
         input: Value,
-        key: Option<&str>,
+        mut extras: Extras,
     ) -> Result<Given> {
         let (host, caller, work) = (&self.host, &*self.caller, self.user().work());
         let held = &mut Held::None;
         let output = match name {
             "find_skills" => self.find(read::<Find>(input, held).await?.query).await?,
-            "load_skill" => {
-                let Load { skill, path } = read(input, held).await?;
-                json!(host.load(&skill.parse()?, path.as_deref(), caller).await?)
+            "load_skill" => return self.call_skill(name, input, extras).await,
+            "upload_file" => {
+                let Upload { name, content, base64 } = read(input, held).await?;
+                json!(host.upload(&file(&name, content, base64)?, caller).await?)
             }
             "call_tool" => {
-                return match read(input, held).await? {
-                    CallTool { name, .. } if name == "call_tool" => {
-                        Err(invalid("name the tool to call"))
+                let CallTool { name, arguments, files } = read(input, held).await?;
+                extras.files.extend(files);
+                return match &*name {
+                    "call_tool" => Err(invalid("name the tool to call")),
+                    name if is_own(name) => {
+                        Box::pin(self.call_own(name, arguments.into(), extras)).await
                     }
-                    CallTool { name, arguments } if is_own(&name) => {
-                        Box::pin(self.call_own(&name, arguments.into(), key)).await
-                    }
-                    CallTool { name, arguments } => {
-                        self.call_skill(&name, arguments.into(), key).await
-                    }
+                    name => self.call_skill(name, arguments.into(), extras).await,
                 };
             }
             "start_workflow" => {
-                let Start { skill, input } = read(input, held).await?;
-                return Ok(progress(
-                    host.start_session_once(key, &skill.parse()?, input.into(), caller).await?,
-                ));
+                let Start { skill, input, files } = read(input, held).await?;
+                let mut new = NewSession::new(skill.parse()?, input.into(), caller.clone());
+                (new.files, new.idempotency_key, new.progress) =
+                    ([extras.files, files].concat(), extras.key, extras.progress);
+                return host.start(new).await.map(progress);
             }
             "reply_workflow" => {
-                return self.go_on(read(input, held).await?, key).await.map(progress);
+                return self.go_on(read(input, held).await?, extras).await.map(progress);
             }
             "task_attach" => {
                 let Attach { task, name, content, base64 } = read(input, held).await?;
-                let content = if base64 {
-                    BASE64_STANDARD
-                        .decode(content.split_whitespace().collect::<String>())
-                        .map_err(|error| invalid(format!("the content is not base64: {error}")))?
-                } else {
-                    content.into()
-                };
-                json!(work.attach(&task, &named_attachment(&name, None, content)?).await?)
+                json!(work.attach(&task, &file(&name, content, base64)?).await?)
             }
             "task_claim" => {
                 let ClaimTask { task, evidence } = read(input, held).await?;
@@ -240,53 +257,37 @@ impl Skills {
     /// A session that waits for an approval or a consent fails with that, so that the person is asked.
     async fn go_on(
         &self,
-        Answer { session, answer }: Answer,
-        key: Option<&str>,
+        Answer { session, answer, files }: Answer,
+        extras: Extras,
     ) -> Result<Session> {
+        let files = [extras.files, files].concat();
         let before = self.user().work().session(&session).await?;
         let is_held =
             before.status == skillhost::SessionStatus::WaitingUser && before.ask.is_none();
-        if answer.is_none() && !is_held {
+        if answer.is_none() && files.is_empty() && !is_held {
             return Ok(before);
         }
         let mut reply = Reply::new(session, answer.into(), (*self.caller).clone());
         // A held session is tried again, under the same key, once the person has lifted what held it.
-        reply.idempotency_key = key.filter(|_| !reply.input.is_null()).map(String::from);
+        reply.idempotency_key = extras.key.filter(|_| !is_held);
+        (reply.files, reply.progress) = (files, extras.progress);
         let after = self.host.reply(reply).await?;
         let liftable = after.problem.clone().filter(|problem| {
             is_held
                 && (problem.approval_request().is_some()
+                    || problem.code() == skillhost::ErrorCode::SecretRequired
                     || !problem.missing_permissions().is_empty())
         });
         liftable.map_or(Ok(after), Err)
     }
 
     async fn find(&self, text: String) -> Result<Value> {
-        let mut query = Query::new(text, (*self.caller).clone());
-        query.ignore_sessions = true;
-        let selection = self.host.select(&query).await?;
-        let ranked = selection
-            .candidates
-            .iter()
-            .filter(|candidate| candidate.score > 0.0)
-            .map(|candidate| &candidate.skill);
-        let ids: Vec<&SkillId> = selection
-            .suggestions
-            .iter()
-            .map(|suggestion| &suggestion.skill)
-            .chain(ranked)
-            .collect();
         let mut skills = Vec::new();
-        for id in ids {
-            let offer = self.host.offer(id, &self.caller).await?;
-            // The model writes the query, so a `/name` in it is no choice of the user's.
-            if offer.manifest.explicit_only {
-                continue;
-            }
+        for offer in self.host.find_skills(&text, &self.caller).await? {
             let own = offer.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}));
             let tools: Vec<_> =
                 own.chain(workflow_tools(workflow_card(&offer).into_iter().collect())).collect();
-            skills.push(json!({"skill": id, "description": offer.manifest.description, "has_instructions": offer.manifest.instructions.is_some(), "tools": tools}));
+            skills.push(json!({"skill": offer.manifest.id, "description": offer.manifest.description, "has_instructions": offer.manifest.instructions.is_some(), "tools": tools}));
         }
         Ok(json!({"skills": skills}))
     }

@@ -4,14 +4,26 @@ use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, Tool}
 use serde_json::{Value, json};
 use skillhost::select::{Offer, TurnTool};
 use skillhost::types::Cause;
-use skillhost::{Call, Error, Idempotency, Permission, Result};
+use skillhost::{Call, Error, Idempotency, Permission, ProgressListener, Result};
 
 use super::asking::Asked;
 use super::content::{self, Given};
+use super::progress::Reports;
 use super::{Answer, Context, Skills, own_tools, protocol_error, typed};
 
 /// A client that retries can pass its own key in `_meta` under this name.
 const KEY_META: &str = "skillhost/idempotencyKey";
+
+/// And the handles of files for the tool, as a list.
+const FILES_META: &str = "skillhost/files";
+
+/// What a call has beside its arguments.
+#[derive(Clone)]
+pub struct Extras {
+    pub key: Option<String>,
+    pub files: Vec<String>,
+    pub progress: Option<ProgressListener>,
+}
 
 /// The hints come from the permissions, which the host enforces, and not from the author's word.
 pub fn list(offer: &Offer) -> Vec<Tool> {
@@ -77,9 +89,10 @@ fn success(Given { output, artifacts, warnings }: Given, context: &Context) -> C
         context.protocol_version().is_some_and(|version| version.as_str() >= "2025-06-18");
     result.content.extend(artifacts.iter().map(|artifact| {
         let uri = content::artifact_uri(artifact);
+        let about = format!("Other tools take it by the handle {:?}", artifact.handle);
         typed(match knows_links {
-            true => json!({"type": "resource_link", "uri": uri, "name": artifact.name, "mimeType": artifact.media_type}),
-            false => json!({"type": "text", "text": format!("The file {:?} is the resource {uri}", artifact.name)}),
+            true => json!({"type": "resource_link", "uri": uri, "name": artifact.name, "description": about, "mimeType": artifact.media_type}),
+            false => json!({"type": "text", "text": format!("{about}. The file {:?} is the resource {uri}", artifact.name)}),
         })
     }));
     let note = |warning| typed(json!({"type": "text", "text": format!("Warning: {warning}")}));
@@ -105,9 +118,21 @@ impl Skills {
             Value::Object(request.arguments.unwrap_or_default()),
             request.input_responses.unwrap_or_default(),
         );
-        let key = context.meta.get(KEY_META).and_then(Value::as_str);
+        let key = context.meta.get(KEY_META).and_then(Value::as_str).map(String::from);
+        let files = context
+            .meta
+            .get(FILES_META)
+            .map_or(Ok(Vec::new()), |files| serde_json::from_value(files.clone()));
+        let files = files.map_err(|_| {
+            protocol_error(crate::invalid(format!("`{FILES_META}` must be a list of handles")))
+        })?;
+        let mut reports = Reports::new(context);
+        let extras = Extras { key, files, progress: reports.listener() };
         loop {
-            let refusal = match self.attempt(&request.name, input.clone(), key).await {
+            let refusal = match reports
+                .during(self.attempt(&request.name, input.clone(), extras.clone()))
+                .await
+            {
                 Ok(given) => return Ok(success(given, context).into()),
                 Err(refusal) if is_unknown_tool(&refusal) => return Err(protocol_error(refusal)),
                 Err(refusal) => refusal,
@@ -120,15 +145,17 @@ impl Skills {
         }
     }
 
-    async fn attempt(&self, name: &str, input: Value, key: Option<&str>) -> Result<Given> {
+    async fn attempt(&self, name: &str, input: Value, extras: Extras) -> Result<Given> {
         match own_tools::is_own(name) {
-            true => Box::pin(self.call_own(name, input, key)).await,
-            false => self.call_skill(name, input, key).await.map_err(|error| match error.code() {
-                skillhost::ErrorCode::NotFound => {
-                    error.because(Cause::NoSuchTool(name.into())).with("tool", name)
-                }
-                _ => error.with("tool", name),
-            }),
+            true => Box::pin(self.call_own(name, input, extras)).await,
+            false => {
+                self.call_skill(name, input, extras).await.map_err(|error| match error.code() {
+                    skillhost::ErrorCode::NotFound => {
+                        error.because(Cause::NoSuchTool(name.into())).with("tool", name)
+                    }
+                    _ => error.with("tool", name),
+                })
+            }
         }
     }
 
@@ -136,14 +163,15 @@ impl Skills {
         &self,
         name: &str,
         input: Value,
-        key: Option<&str>,
+        extras: Extras,
     ) -> Result<Given> {
         let mut call = self
             .host
             .named_call(name, input, (*self.caller).clone())
             .await?
             .approval(Call::ANY_APPROVAL);
-        (call.is_unique, call.idempotency_key) = (true, key.map(String::from));
+        (call.is_unique, call.idempotency_key) = (true, extras.key);
+        (call.files, call.progress) = (extras.files, extras.progress);
         match self.host.call(call).await {
             Ok(result) => Ok(Given {
                 output: result.output,

@@ -16,10 +16,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use skillhost::capability::Artifact;
-use skillhost::{Error, KeyRole, Operator, Principal, Result, SkillId, Version};
+use skillhost::{Error, KeyRole, Operator, Principal, ProgressListener, Result, SkillId, Version};
 
 use super::openapi::{Document, Operation};
-use super::{Server, reply};
+use super::{Server, events, reply};
 use crate::room::Share;
 use crate::{arguments, invalid};
 
@@ -35,6 +35,8 @@ pub struct Call {
     server: Arc<Server>,
     /// For a route that takes a file.
     pub upload: Bytes,
+    /// Set if the client asks for events, and the route has them.
+    pub progress: Option<ProgressListener>,
 }
 
 impl Call {
@@ -91,6 +93,7 @@ impl Api {
                 role,
                 upload: None,
                 attachments: 0,
+                reports_progress: false,
             },
         }
     }
@@ -137,6 +140,18 @@ impl Route<'_> {
         self
     }
 
+    /// With `Accept: text/event-stream`, it answers with the skill's progress and then its result, as events.
+    pub fn with_progress(mut self) -> Self {
+        self.operation.reports_progress = true;
+        self
+    }
+
+    /// It answers with a tar archive.
+    pub fn archive<I: Input>(self, handler: impl Handler<I, std::fs::File>) {
+        self.api.document.add::<I, Nothing>(&self.operation, super::openapi::Body::File);
+        self.mount(handler, reply::archive);
+    }
+
     pub fn json<I: Input, O: Serialize + JsonSchema + 'static>(self, handler: impl Handler<I, O>) {
         self.api.document.add::<I, O>(&self.operation, super::openapi::Body::Json);
         self.mount(handler, reply::json);
@@ -173,13 +188,25 @@ impl Route<'_> {
         let operation = Arc::new(self.operation);
         let serve = move |State(server): State<Arc<Server>>, request: Request| async move {
             let (started, (mut request, body)) = (Instant::now(), request.into_parts());
-            let answer = async {
-                let (call, json) = receive(&server, &operation, &mut request, body).await?;
-                handler(call, request, json).await
+            let received = receive(&server, &operation, &mut request, body).await;
+            let line = operation.line;
+            let finish = move |server: &Server, answer: Result<Response>| {
+                let response = answer.unwrap_or_else(reply::failure);
+                server.metrics.count_request(line, &response, started);
+                response
             };
-            let response = answer.await.unwrap_or_else(reply::failure);
-            server.metrics.count_request(operation.line, &response, started);
-            response
+            match received {
+                Ok((call, json)) if operation.reports_progress && events::are_wanted(&request) => {
+                    events::stream(move |progress| async move {
+                        finish(
+                            &server,
+                            handler(Call { progress: Some(progress), ..call }, request, json).await,
+                        )
+                    })
+                }
+                Ok((call, json)) => finish(&server, handler(call, request, json).await),
+                Err(refusal) => finish(&server, Err(refusal)),
+            }
         };
         self.api.router = std::mem::take(&mut self.api.router).route(path, on(filter, serve));
     }
@@ -207,7 +234,7 @@ async fn receive(
     };
     let (upload, json) =
         if operation.takes_json() { (Bytes::new(), Some(body)) } else { (body, None) };
-    Ok((Call { principal, parameters, server: server.clone(), upload }, json))
+    Ok((Call { principal, parameters, server: server.clone(), upload, progress: None }, json))
 }
 
 async fn input<I: Input>(

@@ -30,22 +30,26 @@ pub fn require_console(request: &Parts) -> Result<()> {
     }
 }
 
-pub fn credential(request: &Parts) -> Result<&str> {
-    let bearer = header(request, AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-    if let Some((_, key)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        return Ok(key.trim());
-    }
+pub fn cookie<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
     let cookies = request
         .headers
         .get_all(COOKIE)
         .iter()
         .filter_map(|value| value.to_str().ok())
         .flat_map(|all| all.split(';'));
-    match cookies
+    cookies
         .filter_map(|cookie| cookie.trim().split_once('='))
-        .find(|(name, _)| *name == COOKIE_NAME)
-    {
-        Some((_, ticket)) => require_console(request).map(|()| ticket),
+        .find(|(own, _)| *own == name)
+        .map(|(_, value)| value)
+}
+
+pub fn credential(request: &Parts) -> Result<&str> {
+    let bearer = header(request, AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    if let Some((_, key)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        return Ok(key.trim());
+    }
+    match cookie(request, COOKIE_NAME) {
+        Some(ticket) => require_console(request).map(|()| ticket),
         None => Err(Error::new(
             ErrorCode::Unauthenticated,
             "send an API key, as `Authorization: Bearer KEY`",

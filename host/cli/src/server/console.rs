@@ -64,11 +64,7 @@ async fn sign_out(State(server): State<Arc<Server>>, request: Request) -> Respon
 }
 
 fn set_cookie(server: &Server, ticket: &str, life: Duration) -> Response {
-    let is_secure = server
-        .settings()
-        .public_url
-        .as_ref()
-        .is_some_and(|url| url.to_string().starts_with("https:"));
+    let is_secure = server.is_https();
     let cookie = format!(
         "{COOKIE_NAME}={ticket}; Path=/; Max-Age={}; HttpOnly; SameSite=Strict{}",
         life.as_secs(),

@@ -3,8 +3,11 @@
 mod api;
 mod auth;
 mod body;
+mod connect;
 mod console;
 mod cors;
+mod events;
+mod hooks;
 mod listen;
 mod mcp;
 mod metrics;
@@ -19,7 +22,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 pub use metrics::Metrics;
 use skillhost::config::ServerSettings;
 use skillhost::{Error, ErrorCode, Host};
@@ -45,6 +48,10 @@ impl Server {
     fn settings(&self) -> &ServerSettings {
         &self.host.settings().server
     }
+
+    fn is_https(&self) -> bool {
+        self.settings().public_url.as_ref().is_some_and(|url| url.to_string().starts_with("https:"))
+    }
 }
 
 /// Serves until `stopping` is cancelled, and then until the requests in hand are answered.
@@ -69,6 +76,8 @@ pub async fn serve(
     let router = Router::new()
         .merge(api)
         .merge(console::routes())
+        .merge(connect::routes())
+        .route("/hooks/{address}", post(hooks::receive))
         .route("/healthz", get(health))
         .route("/openapi.json", get(async move || reply::bytes("application/json", description)))
         .route("/metrics", get(metrics::scrape))

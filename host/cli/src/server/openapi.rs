@@ -19,6 +19,7 @@ pub struct Operation {
     pub role: KeyRole,
     pub upload: Option<usize>,
     pub attachments: usize,
+    pub reports_progress: bool,
 }
 
 impl Operation {
@@ -67,11 +68,16 @@ pub enum Body {
 impl Document {
     pub fn add<I: JsonSchema, O: JsonSchema>(&mut self, operation: &Operation, answer: Body) {
         let input = json!(I::json_schema(&mut self.inputs));
-        let answer = if answer == Body::File {
+        let mut answer = if answer == Body::File {
             file()
         } else {
             content("application/json", self.outputs.subschema_for::<O>())
         };
+        if operation.reports_progress {
+            let events = "Events named `progress`, whose data is a ProgressReport. Then one named `result` or `error`, whose data is the JSON answer.";
+            answer["text/event-stream"] =
+                json!({"schema": {"type": "string", "description": events}});
+        }
         self.describe(operation, &input, answer);
     }
 
@@ -120,6 +126,7 @@ impl Document {
 
     pub fn finish(mut self) -> Value {
         let failure = json!({"description": "A refusal or a failure", "content": content("application/json", self.outputs.subschema_for::<Failure>())});
+        self.outputs.subschema_for::<skillhost::capability::ProgressReport>();
         let mut schemas = self.outputs.take_definitions(true);
         schemas.extend(
             self.inputs

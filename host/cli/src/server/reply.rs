@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use skillhost::capability::Artifact;
 use skillhost::{Error, ErrorCode};
+use tokio::io::AsyncReadExt;
 
 /// The body of every response that is not a success.
 #[derive(Serialize, JsonSchema)]
@@ -48,8 +49,21 @@ pub fn download((artifact, content): (Artifact, Vec<u8>)) -> Response {
     ([(CONTENT_DISPOSITION, name)], bytes("application/octet-stream", content)).into_response()
 }
 
+/// All of `file`, a piece at a time.
+pub fn archive(file: std::fs::File) -> Response {
+    let pieces =
+        futures_util::stream::try_unfold(tokio::fs::File::from_std(file), async |mut file| {
+            let mut piece = Vec::with_capacity(256 * 1024);
+            let count = file.read_buf(&mut piece).await?;
+            Ok::<_, std::io::Error>((count > 0).then_some((piece, file)))
+        });
+    let response =
+        bytes("application/octet-stream", "").map(|_| axum::body::Body::from_stream(pieces));
+    ([(CONTENT_DISPOSITION, "attachment; filename=export.tar")], response).into_response()
+}
+
 /// Only the host's own trouble is a 5xx. A skill that fails is the request's.
-fn status(error: &Error) -> StatusCode {
+pub fn status(error: &Error) -> StatusCode {
     use ErrorCode::*;
     match error.code() {
         InvalidInput | InvalidManifest | InvalidPackage | BadSignature => StatusCode::BAD_REQUEST,

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 pub(crate) use network::Network;
 pub use network::StandIn;
+pub(super) use oauth::redeem;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
 use scrubber::Scrubber;

@@ -1,4 +1,4 @@
-//! Exchanging a refresh token for an access token (RFC 6749, section 6).
+//! Exchanging a refresh token or an authorization code for an access token (RFC 6749, sections 6 and 4.1.3).
 
 use std::time::{Duration, Instant};
 
@@ -9,8 +9,9 @@ use serde_json::Value;
 use url::form_urlencoded::{Serializer, byte_serialize};
 
 use super::encoding;
-use crate::capability::services::Granted;
-use crate::catalog::{OAuth, Renewal, SecretValue, Tokens};
+use crate::capability::services::{Granted, Resources};
+use crate::catalog::{Authorized, OAuth, Renewal, SecretValue, Tokens};
+use crate::package::SecretUse;
 use crate::storage::secrets::SecretRow;
 use crate::types::time::retry_after;
 use crate::types::{Cause, Error, KIB, Result, Shutdown};
@@ -34,11 +35,15 @@ pub(super) async fn value(
     granted: &Granted,
     shutdown: &Shutdown,
     secret: &SecretRow,
+    declared: Option<&SecretUse>,
 ) -> Result<Sent> {
     let (clock, mut secret) = (&granted.storage.clock, secret.clone());
     loop {
         let tokens = match granted.renewals.reveal(&secret)? {
             SecretValue::Plain(value) => return Ok(Sent::Plain(value.into())),
+            SecretValue::OAuth(tokens) if lacks_scopes(&tokens, declared) => {
+                return Err(lost(&secret, "this version needs more scopes than were given"));
+            }
             SecretValue::OAuth(Tokens { access: Some((token, until)), .. })
                 if until > clock.millis() =>
             {
@@ -47,7 +52,7 @@ pub(super) async fn value(
             SecretValue::OAuth(tokens) => tokens,
         };
         if tokens.is_refused {
-            return Err(lost(&secret, "its provider has refused the refresh token"));
+            return Err(lost(&secret, "its provider has refused the refresh token, or gave none"));
         }
         if let wait @ 1.. = tokens.paused_until - clock.millis() {
             return Err(delayed(
@@ -69,6 +74,13 @@ pub(super) async fn value(
             }
         }
     }
+}
+
+fn lacks_scopes(tokens: &Tokens, declared: Option<&SecretUse>) -> bool {
+    let both = tokens.linked.as_ref().zip(declared.and_then(|declared| declared.oauth.as_ref()));
+    both.is_some_and(|(given, needed)| {
+        needed.scopes.iter().any(|scope| !given.scopes.contains(scope))
+    })
 }
 
 /// `fix` is what the reader can do about it.
@@ -105,6 +117,11 @@ impl Answer {
         self.text("access_token").filter(|_| matches!(self.status, 200..300))
     }
 
+    /// In seconds. Some providers write the number as a string.
+    fn life(&self) -> Option<u64> {
+        self.body["expires_in"].as_u64().or_else(|| self.text("expires_in")?.parse().ok())
+    }
+
     /// Whether the refresh token is spent, revoked or unknown. Auth0 says so with 403, and GitHub and Slack with 200.
     fn ends_the_grant(&self) -> bool {
         let error = self.body["error"].as_str();
@@ -123,16 +140,58 @@ impl Answer {
     }
 }
 
+fn usable_for(life: u64) -> Duration {
+    Duration::from_secs(life - (life / 2).min(60))
+}
+
+type Fields<'a> = [(&'a str, &'a str)];
+
+async fn request_tokens(resources: &Resources, tokens: &mut Tokens, fields: &Fields<'_>) -> Answer {
+    let mut client = resources.renewals.client(tokens);
+    let answer = tokio::time::timeout(TIMEOUT, ask(resources, &mut client, fields)).await;
+    tokens.grant.uses_basic = client.uses_basic;
+    answer.unwrap_or_default()
+}
+
+pub(in crate::capability) async fn redeem(
+    resources: &Resources,
+    authorized: Authorized,
+) -> Result<SecretValue> {
+    let Authorized { client, account, code, verifier, redirect_uri } = authorized;
+    let provider = account.provider.clone();
+    let mut tokens = Tokens {
+        grant: client,
+        access: None,
+        is_refused: false,
+        paused_until: 0,
+        linked: Some(account),
+    };
+    let fields = [
+        ("grant_type", "authorization_code"),
+        ("code", &code),
+        ("code_verifier", &verifier),
+        ("redirect_uri", &redirect_uri),
+    ];
+    let answer = request_tokens(resources, &mut tokens, &fields).await;
+    let token = answer.access_token().ok_or_else(|| {
+        tracing::warn!(provider, status = answer.status, error = ?answer.text("error"), "a token endpoint gave no token for a code");
+        err!(Unavailable, "{provider} did not complete the sign-in; ask for a new link in the chat")
+    })?;
+    let refresh_token = answer.text("refresh_token");
+    // With no refresh token it serves until it expires, which GitHub's never does.
+    let life = answer.life().or(refresh_token.as_ref().map(|_| ASSUMED_LIFE_S));
+    let until = life.map_or(i64::MAX, |life| resources.storage.clock.after(usable_for(life)));
+    (tokens.access, tokens.is_refused) = (Some((token, until)), refresh_token.is_none());
+    tokens.grant.refresh_token = refresh_token.unwrap_or_default();
+    Ok(SecretValue::OAuth(tokens))
+}
+
 async fn renew(granted: Granted, secret: SecretRow, mut tokens: Tokens) -> Result<String> {
     let clock = &granted.storage.clock;
-    let answer = tokio::time::timeout(TIMEOUT, ask(&granted, &mut tokens.grant)).await;
-    let answer = answer.unwrap_or_default();
-    // Some providers write the number as a string.
-    let life = answer.body["expires_in"]
-        .as_u64()
-        .or_else(|| answer.text("expires_in")?.parse().ok())
-        .unwrap_or(ASSUMED_LIFE_S);
-    let until = clock.after(Duration::from_secs(life - (life / 2).min(60)));
+    let refresh_token = tokens.grant.refresh_token.clone();
+    let fields = [("grant_type", "refresh_token"), ("refresh_token", &refresh_token)];
+    let answer = request_tokens(&granted, &mut tokens, &fields).await;
+    let until = clock.after(usable_for(answer.life().unwrap_or(ASSUMED_LIFE_S)));
     let pause = answer.retry_after.unwrap_or_default().clamp(PAUSE, MAX_PAUSE);
     tokens.access = answer.access_token().map(|token| (token, until));
     tokens.grant.refresh_token = answer.text("refresh_token").unwrap_or(tokens.grant.refresh_token);
@@ -156,15 +215,15 @@ async fn renew(granted: Granted, secret: SecretRow, mut tokens: Tokens) -> Resul
 
 /// A provider takes the client's secret in the form or as Basic authentication, as the client was registered, and
 /// never both at once. If it turns down one way, this tries the other, and notes in `grant` the one that works.
-async fn ask(granted: &Granted, grant: &mut OAuth) -> Answer {
-    let first = exchange(granted, grant).await.unwrap_or_default();
+async fn ask(resources: &Resources, grant: &mut OAuth, fields: &Fields<'_>) -> Answer {
+    let first = exchange(resources, grant, fields).await.unwrap_or_default();
     let is_turned_down =
         first.access_token().is_none() && matches!(first.status, 200 | 400 | 401 | 403);
     if !is_turned_down || grant.client_secret.is_none() {
         return first;
     }
     let other = OAuth { uses_basic: !grant.uses_basic, ..grant.clone() };
-    let second = exchange(granted, &other).await.unwrap_or_default();
+    let second = exchange(resources, &other, fields).await.unwrap_or_default();
     if second.access_token().is_some() {
         *grant = other;
         return second;
@@ -173,10 +232,10 @@ async fn ask(granted: &Granted, grant: &mut OAuth) -> Answer {
     if second.is_refusal() && !second.ends_the_grant() { first } else { second }
 }
 
-async fn exchange(granted: &Granted, grant: &OAuth) -> Option<Answer> {
+async fn exchange(resources: &Resources, grant: &OAuth, fields: &Fields<'_>) -> Option<Answer> {
     let (url, origin) = grant.endpoint().ok()?;
     let mut request = reqwest::Request::new(reqwest::Method::POST, url);
-    let mut fields = vec![("grant_type", "refresh_token"), ("refresh_token", &grant.refresh_token)];
+    let mut fields = fields.to_vec();
     match &grant.client_secret {
         Some(secret) if grant.uses_basic => {
             // Section 2.3.1: each part is form-encoded first.
@@ -198,7 +257,7 @@ async fn exchange(granted: &Granted, grant: &OAuth) -> Option<Answer> {
     request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
     *request.body_mut() = Some(Serializer::new(String::new()).extend_pairs(fields).finish().into());
     let (mut response, mut body) = (
-        granted.network.send(request, &origin, super::network::Addresses::Allowed).await.ok()?,
+        resources.network.send(request, &origin, super::network::Addresses::Allowed).await.ok()?,
         Vec::new(),
     );
     while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() <= MAX_ANSWER) {
@@ -207,7 +266,7 @@ async fn exchange(granted: &Granted, grant: &OAuth) -> Option<Answer> {
     let body = encoding::decode(response.headers_mut(), body, MAX_ANSWER).unwrap_or_default();
     Some(Answer {
         status: response.status().as_u16(),
-        retry_after: retry_after(response.headers(), granted.storage.clock.now()),
+        retry_after: retry_after(response.headers(), resources.storage.clock.now()),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     })
 }

@@ -30,7 +30,7 @@ pub(super) async fn fill(
         .collect();
     for stored in narrowest {
         let (Sent::Plain(secret) | Sent::AccessToken(secret)) =
-            super::oauth::value(granted, &call.services.shutdown, stored).await?;
+            super::oauth::value(granted, &call.services.shutdown, stored, None).await?;
         let (placeholder, secret) = (placeholder(&stored.name), secret.expose_secret());
         // Even if this request lacks the placeholder, as it may fetch what an earlier one left there.
         // An echo becomes the placeholder again, so that a redirect or a link to the next page works.

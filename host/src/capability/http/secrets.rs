@@ -98,7 +98,7 @@ async fn value<'a>(
     let Some(stored) = access.secret(&call.release, name, declared).filter(|_| is_granted) else {
         return Ok(None);
     };
-    match super::oauth::value(granted, &call.services.shutdown, stored).await {
+    match super::oauth::value(granted, &call.services.shutdown, stored, Some(declared)).await {
         Err(error)
             if error.code() == ErrorCode::SecretRequired
                 && !error.is_retryable()

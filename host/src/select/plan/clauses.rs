@@ -27,7 +27,7 @@ pub(super) fn is_sequence(between: &str) -> bool {
 
 /// The clauses' places in `task`. A piece too slight to be a request stays with its neighbour, as in
 /// "salt and pepper".
-pub(super) fn split(task: &str) -> Vec<Range<usize>> {
+pub(in crate::select) fn split(task: &str) -> Vec<Range<usize>> {
     let (mut clauses, mut start) = (Vec::<Range<usize>>::new(), 0);
     let ends = BREAK
         .find_iter(task)

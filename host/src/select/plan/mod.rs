@@ -1,6 +1,6 @@
 //! Breaking a task into steps with the skills in view, so that work that one skill does whole stays whole.
 
-mod clauses;
+pub(super) mod clauses;
 mod reply;
 
 use std::collections::HashMap;

@@ -1,16 +1,20 @@
 //! What a workflow asks, and which answers fit.
 
+mod fit;
+mod quantity;
+mod refusal;
 mod typed;
 
 use std::sync::Arc;
 
+pub(crate) use fit::{Fit, is_cancel, is_cancel_command};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::schema::Schema;
 use crate::types::json::parse_guest_json;
-use crate::types::{Error, ErrorCode, OrInternal, Result, text, time};
+use crate::types::{ErrorCode, OrInternal, Result, time};
 
 const MAX_TEXT: usize = 8000;
 const MAX_CHOICES: usize = 100;
@@ -29,6 +33,9 @@ pub struct Question {
     /// A JSON Schema for the answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<Value>,
+    /// Whether the answer is one or more files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub file: bool,
 }
 
 impl Question {
@@ -47,6 +54,11 @@ impl Question {
             InvalidOutput,
             "a question may have {MAX_CHOICES} choices of 1 to 200 characters"
         );
+        ensure!(
+            !self.file || self.choices.is_empty() && self.schema.is_none(),
+            InvalidOutput,
+            "a question for a file has no choices and no schema"
+        );
         self.compile()
             .await
             .map(drop)
@@ -62,14 +74,20 @@ impl Question {
     }
 
     /// The answer as the step is to get it. People type text, so `"3."` serves for 3 and `"是"` for true.
-    pub(super) async fn accept(&self, answer: Value, size: usize) -> Result<Value> {
+    pub(super) async fn accept(
+        &self,
+        answer: Value,
+        size: usize,
+        locale: Option<&str>,
+    ) -> Result<Value> {
+        if self.file {
+            return Err(self.refusal(locale));
+        }
         let text = answer.as_str().map_or_else(|| answer.to_string(), |text| text.trim().into());
         let short = Some(text.as_str()).filter(|text| text.len() <= MAX_TYPED);
         if !self.choices.is_empty() {
             let chosen = short.and_then(|text| typed::choice(text, &self.choices));
-            return chosen.map(|choice| choice.as_str().into()).ok_or_else(|| {
-                err!(InvalidInput, "the answer must be one of {}", text::list(&self.choices))
-            });
+            return chosen.map(|choice| choice.as_str().into()).ok_or_else(|| self.refusal(locale));
         }
         let (Some(schema), Some(source)) = (self.compile().await?, &self.schema) else {
             return Ok(answer);
@@ -83,7 +101,8 @@ impl Question {
                     let date = time::parse_date(&bare);
                     readings.extend(typed::yes_or_no(&bare).map(Value::from));
                     readings.extend(typed::whole_number(&bare).map(Value::from));
-                    readings.extend(json(bare).await.filter(Value::is_number));
+                    readings.extend(json(bare.clone()).await.filter(Value::is_number));
+                    readings.extend(quantity::read(&bare, &self.text));
                     readings.extend(date.map(|date| date.to_string().into()));
                     readings
                         .extend(typed::named(text, &constants(source)).cloned().map(Value::from));
@@ -93,7 +112,6 @@ impl Question {
             Value::Number(_) | Value::Bool(_) => readings.push(text.into()),
             _ => {}
         }
-        let is_number = answer.is_number() || readings.iter().any(Value::is_number);
 
         let check = async |reading: Value| {
             let (reading, _share) = match reading.is_object() || reading.is_array() {
@@ -108,17 +126,10 @@ impl Question {
                 outcome = check(reading).await;
             }
         }
-        let refusal = |error: Error| match source["type"].as_str() {
-            Some("boolean") => err!(InvalidInput, "please answer yes or no"),
-            Some("integer") if !is_number => {
-                err!(InvalidInput, "please answer with a whole number")
-            }
-            Some("number") if !is_number => {
-                err!(InvalidInput, "please answer with a number, such as 1200 or 2.5")
-            }
+        outcome.map_err(|error| match error.code() {
+            ErrorCode::InvalidInput => self.refusal(locale).with("mismatch", error.message()),
             _ => error,
-        };
-        outcome.map_err(|error| refusal(error).about("the answer does not fit the question"))
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The files that runs have made.
+//! The files that runs have made, and those that were uploaded. An upload has an empty `skill`.
 
 use sqlx::FromRow;
 
@@ -6,7 +6,7 @@ use crate::storage::columns::{Int, Text};
 use crate::storage::database::{Database, Reader};
 use crate::storage::transaction::Tx;
 use crate::storage::work::Reach;
-use crate::types::{Caller, Digest, Result, RunId, SkillId};
+use crate::types::{Caller, Digest, Result, RunId};
 
 #[derive(FromRow)]
 pub(crate) struct ArtifactRow {
@@ -26,12 +26,7 @@ pub(crate) struct WithContent {
 }
 
 /// How many bytes a skill keeps for one caller.
-pub(crate) async fn size_held(
-    tx: &mut Tx,
-    skill: &SkillId,
-    caller: &Caller,
-    now: i64,
-) -> Result<u64> {
+pub(crate) async fn size_held(tx: &mut Tx, skill: &str, caller: &Caller, now: i64) -> Result<u64> {
     let query = sql!(
         "SELECT CAST(SUM(size) AS BIGINT) FROM artifacts WHERE skill = $1 AND user_id = $2 AND org = $3 AND expires_at > $4",
         skill,
@@ -45,7 +40,7 @@ pub(crate) async fn size_held(
 /// The run that has made an artifact.
 pub(crate) struct Maker<'a> {
     pub run: RunId,
-    pub skill: &'a SkillId,
+    pub skill: &'a str,
     pub caller: &'a Caller,
 }
 
@@ -95,4 +90,61 @@ pub(crate) async fn find(
         }
     };
     query.filter(reach.tests()).then(" LIMIT 1").optional(from).await
+}
+
+/// A file as its handle names it.
+#[derive(FromRow)]
+pub(crate) struct Named {
+    pub run_id: String,
+    #[sqlx(flatten)]
+    pub artifact: ArtifactRow,
+}
+
+/// One within `reach` that has this name, and whose digest starts with these digits.
+pub(crate) async fn named(
+    from: Reader<'_>,
+    reach: Reach<'_>,
+    digits: &str,
+    name: &str,
+    now: i64,
+) -> Result<Option<Named>> {
+    let query = sql!(
+        "SELECT run_id, name, media_type, digest, size FROM artifacts WHERE digest >= $1 AND digest < $2 AND name = $3 AND expires_at + 0 > $4",
+        format!("sha256:{digits}"),
+        format!("sha256:{digits}g"),
+        name,
+        now
+    );
+    query.filter(reach.tests()).then(" LIMIT 1").optional(from).await
+}
+
+pub(crate) async fn content(from: Reader<'_>, file: &Named) -> Result<Option<Vec<u8>>> {
+    sql!(
+        "SELECT content FROM artifacts WHERE run_id = $1 AND name = $2",
+        file.run_id,
+        file.artifact.name
+    )
+    .value(from)
+    .await
+}
+
+/// Removes the caller's earlier upload of the same file in the same chat.
+pub(crate) async fn remove_upload(tx: &mut Tx, caller: &Caller, row: &ArtifactRow) -> Result<()> {
+    let delete = sql!(
+        "DELETE FROM artifacts WHERE digest = $1 AND user_id = $2 AND name = $3 AND skill || '' = '' AND org = $4
+        AND COALESCE(group_id, '') = $5 AND COALESCE(conversation, '') = $6",
+        row.digest, caller.user_id(), row.name, caller.org_id(), caller.group.as_deref().unwrap_or_default(),
+        caller.conversation.as_deref().unwrap_or_default()
+    );
+    tx.run(delete).await.map(drop)
+}
+
+/// All of one user's that are within `reach`.
+pub(crate) async fn of_user(database: &Database, reach: Reach<'_>, now: i64) -> Result<Vec<Named>> {
+    let query = sql!(
+        "SELECT run_id, name, media_type, digest, size FROM artifacts WHERE user_id = $1 AND expires_at + 0 > $2",
+        reach.user,
+        now
+    );
+    query.filter(reach.tests()).sound(database).await
 }

@@ -124,3 +124,10 @@ pub(crate) async fn roles(database: &Database, scope: &Scope) -> Result<Vec<Role
     );
     all_or_refuse(&query.raw(database).await?, "bindings", "a guard or a modifier")
 }
+
+pub(crate) async fn preferences_in(
+    database: &Database,
+    scope: &Scope,
+) -> Result<Vec<(SkillId, PreferenceRow)>> {
+    sql!("SELECT * FROM preferences WHERE scope = $1", scope).by_skill(database).await
+}

@@ -54,3 +54,10 @@ pub(crate) async fn remove(
     ))
     .await
 }
+
+pub(crate) async fn of_scope(
+    database: &Database,
+    scope: &Scope,
+) -> Result<Vec<(SkillId, EndpointRow)>> {
+    sql!("SELECT * FROM endpoints WHERE scope = $1", scope).by_skill(database).await
+}

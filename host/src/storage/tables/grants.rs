@@ -81,3 +81,10 @@ pub(crate) fn remove(tx: &mut Tx, skill: &SkillId, grant: &GrantRow) {
         grant.permission
     ));
 }
+
+pub(crate) async fn of_scope(
+    database: &Database,
+    scope: &Scope,
+) -> Result<Vec<(SkillId, GrantRow)>> {
+    sql!("SELECT * FROM grants WHERE scope = $1", scope).by_skill(database).await
+}

@@ -232,3 +232,11 @@ impl Locked {
         }
     }
 }
+
+/// Each skill that has a store for `owner`, with that store's organization.
+pub(crate) async fn stores_of(
+    database: &Database,
+    owner: &Scope,
+) -> Result<Vec<(SkillId, (String,))>> {
+    sql!("SELECT org, skill FROM kv_totals WHERE scope = $1", owner).by_skill(database).await
+}

@@ -37,4 +37,5 @@ pub(crate) mod tasks;
 pub(crate) mod triggers;
 pub(crate) mod users;
 pub(crate) mod vectors;
+pub(crate) mod webhooks;
 pub(crate) mod workspaces;

@@ -172,6 +172,15 @@ pub(crate) async fn owned_by(from: Reader<'_>, owner: &Scope) -> Result<Vec<Skil
     Ok(rows.into_iter().map(|IdRow { skill }| skill).collect())
 }
 
+/// Those that a user owns, in any organization.
+pub(crate) async fn of_user(mut from: Reader<'_>, user: &str) -> Result<Vec<SkillId>> {
+    let mut skills = Vec::new();
+    for scope in super::scopes::of_user((&mut from).into(), user).await? {
+        skills.extend(owned_by((&mut from).into(), &scope).await?);
+    }
+    Ok(skills)
+}
+
 /// A version's state as it is stored, and how many versions its skill has.
 pub(crate) async fn state_and_count(
     tx: &mut Tx,

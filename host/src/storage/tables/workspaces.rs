@@ -10,8 +10,8 @@ use crate::types::{Caller, Digest, Result, SkillId};
 /// One skill's workspace for one user in one conversation.
 #[derive(Clone)]
 pub(crate) struct WorkspaceKey {
-    id: String,
-    skill: SkillId,
+    pub id: String,
+    pub skill: SkillId,
     user: String,
     org: String,
 }
@@ -112,4 +112,16 @@ pub(crate) async fn measure(tx: &mut Tx, key: &WorkspaceKey, overhead: u64) -> R
     let size = query.count(tx.reader()).await?;
     tx.queue(sql!("UPDATE workspaces SET size = $2 WHERE id = $1", key.id, size));
     Ok(size)
+}
+
+/// In one organization, or in all.
+pub(crate) async fn of_user(
+    database: &Database,
+    user: &str,
+    org: Option<&str>,
+) -> Result<Vec<WorkspaceKey>> {
+    let query = sql!("SELECT id, org, skill FROM workspaces WHERE user_id = $1", user)
+        .filter([("org", org)]);
+    let rows = query.by_skill::<(String, String)>(database).await?.into_iter();
+    Ok(rows.map(|(skill, (id, org))| WorkspaceKey { id, skill, user: user.into(), org }).collect())
 }

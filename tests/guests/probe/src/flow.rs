@@ -47,6 +47,7 @@ impl Flow {
                 "ask-number" => return ask(text(1), Self::heard_number),
                 "ask-yes-or-no" => return ask(text(1), Self::heard_yes_or_no),
                 "ask-size" => return ask(text(1), Self::heard_size),
+                "ask-file" => return ask_for_file(text(1), Self::go_on),
                 "choose" => {
                     return choose(text(1), (2..arguments.len()).map(text), Self::heard_choice);
                 }

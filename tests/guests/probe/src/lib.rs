@@ -97,6 +97,7 @@ fn step(handles: &mut Handles, arguments: &[Value]) -> Result<Value> {
         "fail-retryably" => return Err(Error::new(text(1), text(2)).retryable()),
         "panic" => panic!("{}", text(1)),
         "log" => json!(log!("{}", text(1))),
+        "progress" => json!(progress::report(text(1), value(2).map(|_| number(2) as u8))),
         "spin" => json!((0..number(1)).map(std::hint::black_box).max()),
         "allocate" => json!(std::hint::black_box(filler(1)).len()),
         "hold" => json!(std::hint::black_box(filler(1)).leak().len()),

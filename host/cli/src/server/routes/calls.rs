@@ -25,6 +25,8 @@ struct CallBody {
     /// The ids of approved requests.
     approvals: Vec<String>,
     attachments: Vec<File>,
+    /// The handles of uploads and artifacts, as more attachments.
+    files: Vec<String>,
     /// The task that this is work for.
     task: Option<String>,
     read_only: bool,
@@ -88,6 +90,20 @@ struct PlanReply {
     caller: Caller,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Upload {
+    /// The file's name.
+    name: String,
+    /// By default, the one that the name suggests.
+    media_type: Option<String>,
+    /// For whom, as in a `caller`.
+    user: Option<String>,
+    org: Option<String>,
+    group: Option<String>,
+    conversation: Option<String>,
+}
+
 async fn run(c: Call, body: CallBody, name: Option<&str>) -> Result<CallResult> {
     let (host, caller) = c.principal.acting_for(body.caller)?;
     let mut call = match (name, body.input) {
@@ -102,6 +118,7 @@ async fn run(c: Call, body: CallBody, name: Option<&str>) -> Result<CallResult> 
     (call.tool, call.idempotency_key, call.approvals) =
         (call.tool.or(body.tool), body.idempotency_key, body.approvals);
     (call.task, call.read_only, call.log) = (body.task, body.read_only, body.log);
+    (call.files, call.progress) = (body.files, c.progress.clone());
     for File { name, media_type, content } in body.attachments {
         let content = BASE64_STANDARD
             .decode(content.split_whitespace().collect::<String>())
@@ -122,9 +139,11 @@ pub fn add(api: &mut Api) {
         "Run a tool. Disconnecting cancels it",
     )
     .attachments(Attachment::MAX_TOTAL)
+    .with_progress()
     .json(|c: Call, body: CallBody| run(c, body, None));
     api.route(App, "POST /v1/tools/{tool}/call", "Run a tool by the name that a turn gave it")
         .attachments(Attachment::MAX_TOTAL)
+        .with_progress()
         .json(|c: Call, body: CallBody| run(c, body, Some("tool")));
     api.route(
         App,
@@ -159,7 +178,9 @@ pub fn add(api: &mut Api) {
         "POST /v1/turn",
         "Get all that one message needs, and deliver it to a session that waits",
     )
+    .with_progress()
     .json(async |c: Call, mut query: Query| {
+        query.progress.clone_from(&c.progress);
         let host;
         (host, query.caller) = c.principal.acting_for(query.caller)?;
         host.turn(&query).await
@@ -186,6 +207,20 @@ pub fn add(api: &mut Api) {
             host.parse_plan(&body.text, &body.reply, &caller).await
         },
     );
+    api.route(App, "POST /v1/files", "Upload a file, and get its handle")
+        .upload(Attachment::MAX_TOTAL)
+        .json(async |c: Call, upload: Upload| {
+            let mut caller = Caller::default();
+            (caller.user, caller.org, caller.group, caller.conversation) =
+                (upload.user, upload.org, upload.group, upload.conversation);
+            let (host, caller) = c.principal.acting_for(caller)?;
+            let file = crate::arguments::named_attachment(
+                &upload.name,
+                upload.media_type.as_deref(),
+                c.upload.to_vec(),
+            )?;
+            host.upload(&file, &caller).await
+        });
     api.route(App, "GET /v1/artifacts/{digest}", "Download an artifact").download(
         async |c: Call, whose: super::Whose| whose.work(&c)?.artifact(c.parse("digest")?).await,
     );

@@ -4,10 +4,12 @@ mod access;
 mod background;
 mod calls;
 mod catalog;
+mod my_skills;
 mod records;
 mod sessions;
 mod tasks;
 mod users;
+mod webhooks;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -25,6 +27,8 @@ pub fn all() -> Api {
         tasks::add,
         background::add,
         users::add,
+        my_skills::add,
+        webhooks::add,
         catalog::add,
         access::add,
         records::add,

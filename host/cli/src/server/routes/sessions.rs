@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use skillhost::KeyRole::App;
-use skillhost::{Caller, Reply, SessionStatus, SkillId};
+use skillhost::{Caller, NewSession, Reply, SessionStatus, SkillId};
 
 use super::{Moment, Object, Whose};
 use crate::server::api::{Api, Call};
@@ -16,6 +16,9 @@ struct Start {
     skill: SkillId,
     #[serde(default)]
     input: Object,
+    /// The handles of files for the first step.
+    #[serde(default)]
+    files: Vec<String>,
     #[serde(default)]
     caller: Caller,
     /// Makes a second delivery of this request do nothing more.
@@ -27,6 +30,8 @@ struct Start {
 struct Answer {
     /// What the user typed, or any JSON value.
     input: Value,
+    /// The handles of files, for a question that asks for one.
+    files: Vec<String>,
     caller: Caller,
     sent_at: Moment,
     /// Makes a second delivery of this request do nothing more.
@@ -39,23 +44,22 @@ pub fn add(api: &mut Api) {
         "POST /v1/sessions",
         "Start a workflow, and run it until it asks, sleeps or ends",
     )
+    .with_progress()
     .json(async |c: Call, body: Start| {
         let (host, caller) = c.principal.acting_for(body.caller)?;
-        host.start_session_once(
-            body.idempotency_key.as_deref(),
-            &body.skill,
-            body.input.into(),
-            &caller,
-        )
-        .await
+        let mut new = NewSession::new(body.skill, body.input.into(), caller);
+        (new.files, new.idempotency_key, new.progress) =
+            (body.files, body.idempotency_key, c.progress.clone());
+        host.start(new).await
     });
-    api.route(App, "POST /v1/sessions/{id}/reply", "Answer a session's question").json(
-        async |c: Call, body: Answer| {
+    api.route(App, "POST /v1/sessions/{id}/reply", "Answer a session's question")
+        .with_progress()
+        .json(async |c: Call, body: Answer| {
             let mut reply = Reply::new(c.text("id"), body.input, body.caller);
             (reply.sent_at, reply.idempotency_key) = (body.sent_at.past()?, body.idempotency_key);
+            (reply.files, reply.progress) = (body.files, c.progress.clone());
             c.principal.reply(reply).await
-        },
-    );
+        });
     api.route(App, "GET /v1/sessions", "List sessions").json(
         async |c: Call, paging: WorkPaging<SessionStatus>| {
             paging

@@ -17,7 +17,7 @@ struct Quiet {
     hours: Option<QuietHours>,
 }
 
-fn user(c: &Call) -> Result<User> {
+pub(super) fn user(c: &Call) -> Result<User> {
     c.principal
         .user(c.text("user"), Some(c.text("org")).filter(|org| !org.is_empty()).map(String::from))
 }

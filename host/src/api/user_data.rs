@@ -1,0 +1,220 @@
+//! What a user can see of their own: their skills, what they have given to those, and all their data.
+
+use std::io::Write;
+
+use base64::prelude::*;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{Parts, User};
+use crate::catalog::{Preference, UserAccess, UserSkill};
+use crate::executor::RunFilter;
+use crate::jobs::Filter;
+use crate::storage::kv::{KeyRange, StoreKey};
+use crate::storage::{self, Home};
+use crate::types::{Caller, Cause, Error, OrInternal, Page, Paged, Result, Scope, text};
+
+const PAGE: u32 = 1000;
+
+struct Archive<W: Write>(tar::Builder<W>);
+
+impl<W: Write> Archive<W> {
+    fn add(&mut self, path: &str, content: &[u8]) -> Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o600);
+        self.0.append_data(&mut header, path, content).or_internal("writing the export")
+    }
+
+    fn add_json(&mut self, path: &str, content: &impl Serialize) -> Result<()> {
+        self.add(path, &serde_json::to_vec_pretty(content).or_internal("encoding")?)
+    }
+
+    /// A file for each page of a list that goes from the newest back.
+    async fn add_pages<S, T: Serialize, F: Future<Output = Result<Vec<T>>>>(
+        &mut self,
+        name: &str,
+        list: impl Fn(Filter<S>) -> F,
+    ) -> Result<()> {
+        let (mut before, mut limit, mut number) = (None, PAGE, 0);
+        loop {
+            let items =
+                list(Filter { before: before.clone(), limit: Some(limit), ..Filter::default() })
+                    .await;
+            if let Some(Cause::PageTooLarge { fits }) = items.as_ref().err().and_then(Error::cause)
+            {
+                limit = *fits;
+                continue;
+            }
+            let items = items?;
+            let Some(last) = items.last() else { return Ok(()) };
+            (before, number) = (json!(last)["id"].as_str().map(String::from), number + 1);
+            self.add_json(&format!("{name}/{number}.json"), &items)?;
+        }
+    }
+}
+
+impl User {
+    /// One page of the skills that the user has or could turn on, by id. Each word of `query` must be in a skill's id,
+    /// name, description or keywords.
+    pub async fn skills(&self, query: &str, page: &Page) -> Result<Paged<UserSkill>> {
+        self.host.parts.catalog.user_skills(&self.caller(), query, page).await
+    }
+
+    /// Those of the user's scopes that the handle reaches.
+    async fn scopes(&self) -> Result<Vec<Scope>> {
+        match self.actor.reach()?.org {
+            Some(_) => Ok(vec![self.scope.clone()]),
+            None => {
+                storage::scopes::of_user(self.host.parts.storage.reader(), self.caller().user_id())
+                    .await
+            }
+        }
+    }
+
+    /// The user's consents, connected accounts, endpoints and webhooks.
+    pub async fn access(&self) -> Result<UserAccess> {
+        self.host.parts.catalog.user_access(&self.scopes().await?).await
+    }
+
+    /// Writes all the user's data as a tar archive, without the values of their secrets. `out` should be quick to write to,
+    /// as a file is. Fails with `denied` for a handle that is confined to one chat.
+    pub async fn export(&self, out: impl Write + Send) -> Result<()> {
+        let (reach, work, mut archive) =
+            (self.actor.reach()?, &self.work(), Archive(tar::Builder::new(out)));
+        ensure!(
+            reach.group.is_none() && reach.conversation.is_none(),
+            Denied,
+            "a key for one chat cannot export a user's data"
+        );
+        self.export_settings(&mut archive).await?;
+        self.export_stores(&mut archive).await?;
+        self.export_files(&mut archive).await?;
+        archive.add_pages("sessions", |filter| async move { work.sessions(&filter).await }).await?;
+        archive.add_pages("tasks", |filter| async move { work.tasks(&filter).await }).await?;
+        archive
+            .add_pages("schedules", |filter| async move { work.schedules(&filter).await })
+            .await?;
+        archive.add_pages("jobs", |filter| async move { work.jobs(&filter).await }).await?;
+        archive
+            .add_pages("notifications", |filter| async move { work.notifications(&filter).await })
+            .await?;
+        self.export_runs(&mut archive).await?;
+        archive.0.finish().or_internal("writing the export")?;
+        let edit = self.host.parts.catalog.editor.edit(&self.actor).await?;
+        edit.commit("export", "", Some(&self.scope), json!({})).await
+    }
+
+    async fn export_settings(&self, archive: &mut Archive<impl Write>) -> Result<()> {
+        let (mut preferences, mut own) = (Vec::new(), Vec::new());
+        for scope in self.scopes().await? {
+            for (skill, row) in
+                storage::bindings::preferences_in(&self.host.parts.storage, &scope).await?
+            {
+                preferences.push(
+                    json!({"skill": skill, "scope": scope, "preference": Preference::from(&row)}),
+                );
+            }
+            own.extend(Self { scope, ..self.clone() }.own_skills().await?);
+        }
+        archive.add_json("access.json", &self.access().await?)?;
+        archive.add_json("preferences.json", &preferences)?;
+        archive.add_json("own-skills.json", &own)
+    }
+
+    async fn export_stores(&self, archive: &mut Archive<impl Write>) -> Result<()> {
+        let (storage, owner, only) =
+            (&self.host.parts.storage, self.scope.in_any_org(), self.actor.reach()?.org);
+        for (skill, (org,)) in storage::kv::stores_of(storage, owner).await? {
+            if only.is_some_and(|only| only != org) {
+                continue;
+            }
+            let caller =
+                Caller { org: Some(org).filter(|org| !org.is_empty()), ..Caller::default() };
+            let all = KeyRange { prefix: String::new(), after: None, limit: u32::MAX };
+            let entries =
+                storage::kv::entries(storage, &StoreKey::new(&skill, owner, &caller), &all).await?;
+            // As text, since parsing could round a number.
+            let readable = |value: Vec<u8>| {
+                String::from_utf8(value).map_or_else(
+                    |binary| json!({"base64": BASE64_STANDARD.encode(binary.as_bytes())}),
+                    Value::from,
+                )
+            };
+            let entries: Map<_, _> =
+                entries.into_iter().map(|(key, value)| (key, readable(value))).collect();
+            let path =
+                format!("stores/{skill}/{}.json", Home::tenant_folder(caller.org.as_deref()));
+            archive.add_json(&path, &json!({"org": caller.org, "entries": entries}))?;
+        }
+        Ok(())
+    }
+
+    async fn export_files(&self, archive: &mut Archive<impl Write>) -> Result<()> {
+        let (Parts { storage, home, .. }, reach) = (&*self.host.parts, self.actor.reach()?);
+        let user = reach.user.unwrap_or_default();
+        let (root, tenant) = (
+            home.user_files(user),
+            reach.org.map(|org| Home::tenant_folder(Some(org).filter(|it| !it.is_empty()))),
+        );
+        for entry in walkdir::WalkDir::new(&root)
+            .min_depth(4)
+            .into_iter()
+            .flatten()
+            .filter(|it| it.file_type().is_file())
+        {
+            // It is under PUBLISHER/NAME/TENANT.
+            let inner = entry.path().strip_prefix(&root).or_internal("reading files")?;
+            if tenant.as_ref().is_none_or(|tenant| inner.iter().nth(2) == Some(tenant.as_ref())) {
+                archive.add(
+                    &format!("files/{}", inner.display()),
+                    &text::read_file(entry.path(), u32::MAX as usize)?,
+                )?;
+            }
+        }
+        for workspace in storage::workspaces::of_user(storage, user, reach.org).await? {
+            for file in storage::workspaces::list(storage, &workspace)
+                .await?
+                .iter()
+                .filter(|file| file.size.is_some())
+            {
+                let content = storage::workspaces::read(storage, &workspace, &file.path).await?;
+                let path = format!(
+                    "workspaces/{}/{:.12}/{}",
+                    workspace.skill,
+                    workspace.id,
+                    file.path.trim_start_matches('/')
+                );
+                archive.add(&path, &content.unwrap_or_default())?;
+            }
+        }
+        for file in storage::artifacts::of_user(storage, reach, storage.clock.millis()).await? {
+            let content = storage::artifacts::content(storage.reader(), &file).await?;
+            archive.add(
+                &format!("artifacts/{}/{}", file.run_id, file.artifact.name),
+                &content.unwrap_or_default(),
+            )?;
+        }
+        Ok(())
+    }
+
+    async fn export_runs(&self, archive: &mut Archive<impl Write>) -> Result<()> {
+        let (Parts { storage, executor, .. }, reach) = (&*self.host.parts, self.actor.reach()?);
+        executor.flush().await?;
+        let mut filter = RunFilter {
+            user: reach.user.map(String::from),
+            limit: Some(PAGE),
+            ..RunFilter::default()
+        };
+        for number in 1.. {
+            let mut runs = filter.list(storage).await?;
+            let Some(last) = runs.last() else { break };
+            filter.before = Some(last.id);
+            runs.retain(|run| reach.org.is_none_or(|org| org == run.caller.org_id()));
+            if !runs.is_empty() {
+                archive.add_json(&format!("runs/{number}.json"), &runs)?;
+            }
+        }
+        Ok(())
+    }
+}
