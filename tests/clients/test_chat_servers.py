@@ -82,7 +82,7 @@ class Person:
         self.model = model
         for _ in range(1200):
             try:
-                self.socket = connect(f"ws://127.0.0.1:{port}", proxy=None)
+                self.socket = connect(f"ws://127.0.0.1:{port}", proxy=None, legacy=True)
                 break
             except ConnectionRefusedError:
                 time.sleep(0.1)
@@ -128,13 +128,15 @@ def test_a_whole_conversation(home, provider, servers, app, language):
     port, url, key = free_port(), home.serve(provider.port), home.key("app")
     variables = {
         **os.environ,
-        "SKILLHOST_URL": url, "SKILLHOST_KEY": key, "PORT": str(port), "MODEL": "scripted", "PYTHONPATH": str(app),
-        
-            "OPENAI_BASE_URL": model.url,
-            "OPENAI_API_KEY": "none",
-            "ANTHROPIC_BASE_URL": model.url,
-            "ANTHROPIC_API_KEY": "none"
-        ,
+        "SKILLHOST_URL": url,
+        "SKILLHOST_KEY": key,
+        "PORT": str(port),
+        "MODEL": "scripted",
+        "PYTHONPATH": str(app),
+        "OPENAI_BASE_URL": model.url,
+        "OPENAI_API_KEY": "none",
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_API_KEY": "none",
         "no_proxy": "127.0.0.1",
     }
     home.start(
@@ -150,7 +152,7 @@ def test_a_whole_conversation(home, provider, servers, app, language):
     assert "notes" not in json.dumps(model.requests[-1]["tools"])
 
     # A missed pick, and a skill's files.
-    recall = ("call_tool", {"name": "examples__notes__recall", "arguments": {}})
+    recall = ("call_tool", {"name": "examples__notes__find", "arguments": {"query": "gate"}})
     ann.says("hmm", ("find_skills", {"query": "recall my notes"}), recall).sees("text", "4711")
     ann.says("/coach", ("load_skill", {"skill": "acme/coach", "path": "references/why.md"})).sees("text", "Ask why.")
     assert "Be kind." in json.dumps(model.requests[-1])

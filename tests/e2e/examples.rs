@@ -316,7 +316,7 @@ async fn trip_planner_branches_and_writes_an_itinerary() {
     let Example(world, id) = Example::new("skill-examples/trip-planner").await;
     let session = world.host.start_session(&id, json!({}), &ann()).await.unwrap();
     world.reply(&session, json!("Lisbon")).await.unwrap();
-    refused(world.reply(&session, json!("31")).await, InvalidInput, "maximum");
+    refused(world.reply(&session, json!("31")).await, InvalidInput, "from 1 to 30");
     assert_eq!(world.reply(&session, json!("2")).await.unwrap().ask.unwrap().choices.len(), 3);
     let done = world.reply(&session, json!("Food")).await.unwrap();
     let (_, text) = world.host.user("ann").work().artifact(done.artifacts[0].digest).await.unwrap();

@@ -159,7 +159,7 @@ async fn artifacts_are_listed_in_the_result_and_fetched_by_their_user_until_they
     let digest = Digest::of(b"final");
     assert_eq!(
         json!(result.artifacts),
-        json!([{"name": "a.txt", "media_type": "text/plain", "digest": digest, "size": 5}])
+        json!([{"name": "a.txt", "media_type": "text/plain", "digest": digest, "size": 5, "handle": format!("file:{:.24}/a.txt", digest.hex())}])
     );
     assert_eq!(world.host.user("ann").work().artifact(digest).await.unwrap().1, b"final");
     assert_eq!(world.operator.run(result.run_id).await.unwrap().artifacts, result.artifacts);

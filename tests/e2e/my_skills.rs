@@ -25,7 +25,9 @@ async fn the_list_has_what_the_user_could_turn_on_and_nothing_else() {
     let list = async |query: &str| {
         let page = node.get(&key, &format!("/v1/users/ann/skills?{query}")).await;
         let items = page["items"].as_array().unwrap().iter();
-        items.map(|it| format!("{} {}", &it["id"].as_str().unwrap()[5..], it["enabled"])).collect::<Vec<_>>()
+        items
+            .map(|it| format!("{} {}", &it["id"].as_str().unwrap()[5..], it["enabled"]))
+            .collect::<Vec<_>>()
     };
     assert_eq!(list("").await, ["calendar true", "hotel false", "translate true", "weather false"]);
     assert_eq!(list("limit=2&cursor=acme/calendar").await, ["hotel false", "translate true"]);
@@ -37,7 +39,9 @@ async fn the_list_has_what_the_user_could_turn_on_and_nothing_else() {
 async fn a_user_writes_edits_and_deletes_a_skill_that_is_theirs_alone() {
     let world = World::with("[quotas]\nown_skills = 1", |it| it).await;
     let me = world.host.user("ann");
-    let instructions = async |caller: Caller| world.host.turn(&Query::new("write a haiku about rain", caller)).await.unwrap().instructions;
+    let instructions = async |caller: Caller| {
+        world.host.turn(&Query::new("write a haiku about rain", caller)).await.unwrap().instructions
+    };
     let id = me.save_own_skill("Haiku", &haiku("\u{feff}Three lines.\r\n")).await.unwrap().id;
     assert!(instructions(ann()).await.contains("Three lines.") && !id.as_str().contains("ann/"));
     assert_eq!(instructions(Caller::user("bob")).await, "");
@@ -46,13 +50,17 @@ async fn a_user_writes_edits_and_deletes_a_skill_that_is_theirs_alone() {
     refused(world.host.user("bob").delete_own_skill("haiku").await, NotFound, "");
 
     // Text that would be TOML stays text.
-    let edit = PromptText::new("Writes a haiku.\"\nrole = \"guard", "Rhyme.");
+    let edit = PromptText::new("Writes a haiku.\"\nrole = \"guard", "Rhyme.\n");
     assert_eq!(me.save_own_skill("haiku", &edit).await.unwrap().text, edit);
     assert!(instructions(ann()).await.contains("role=\"primary\">\nRhyme."));
     refused(me.save_own_skill("second", &edit).await, OverBudget, "1 skills");
     refused(me.save_own_skill("../x", &edit).await, InvalidInput, "");
     refused(me.save_own_skill("haiku", &haiku(" ")).await, InvalidInput, "instructions");
-    refused(me.save_own_skill("haiku", &PromptText::new("", "Rhyme.")).await, InvalidInput, "description");
+    refused(
+        me.save_own_skill("haiku", &PromptText::new("", "Rhyme.")).await,
+        InvalidInput,
+        "description",
+    );
     refused(me.save_own_skill("haiku", &haiku(&"x".repeat(70_000))).await, TooLarge, "");
 
     me.delete_own_skill("haiku").await.unwrap();
@@ -68,7 +76,9 @@ async fn a_skill_that_is_written_in_an_organization_stays_there_and_an_admins_di
     let world = World::new().await;
     let me = world.host.user("ann").in_org("acme");
     let id = me.save_own_skill("haiku", &haiku("Three lines.")).await.unwrap().id;
-    let load = async |org: Option<&str>| world.host.load(&id, None, &caller(json!({"user": "ann", "org": org}))).await;
+    let load = async |org: Option<&str>| {
+        world.host.load(&id, None, &caller(json!({"user": "ann", "org": org}))).await
+    };
     load(Some("acme")).await.unwrap();
     refused(load(Some("other")).await, NotFound, "");
     refused(load(None).await, NotFound, "");
@@ -88,18 +98,43 @@ async fn access_and_the_export_have_the_users_own_and_no_secret_value() {
         user.consent(&id, &needs.map(parse), &GrantTerms::default()).await.unwrap();
         user.set_secret(&id, None, "key", "the-secret-value").await.unwrap();
         user.save_own_skill("haiku", &haiku(&format!("{name}'s verse"))).await.unwrap();
-        let steps = json!([["kv.set", "k", format!("{name}'s note")], ["files.write", "f.txt", format!("{name}'s file")]]);
+        let steps = json!([
+            ["kv.set", "k", format!("{name}'s note")],
+            ["files.write", "f.txt", format!("{name}'s file")]
+        ]);
         world.run(PROBE, caller.clone(), steps).await.unwrap();
-        world.host.upload(&Attachment::new("u.txt", "text/plain", format!("{name}'s upload").as_bytes()).unwrap(), &caller).await.unwrap();
-        world.host.start_session(&id, json!({"steps": [["ask", format!("{name}'s question")]]}), &caller).await.unwrap();
+        world
+            .host
+            .upload(
+                &Attachment::new("u.txt", "text/plain", format!("{name}'s upload").as_bytes())
+                    .unwrap(),
+                &caller,
+            )
+            .await
+            .unwrap();
+        world
+            .host
+            .start_session(&id, json!({"steps": [["ask", format!("{name}'s question")]]}), &caller)
+            .await
+            .unwrap();
     }
     let (node, key) = world.serve(KeyRole::App).await;
     let access = node.get(&key, "/v1/users/ann/access").await;
-    assert_eq!((access["consents"].as_array().unwrap().len(), &access["accounts"][0]["name"]), (4, &json!("key")));
+    assert_eq!(
+        (access["consents"].as_array().unwrap().len(), &access["accounts"][0]["name"]),
+        (4, &json!("key"))
+    );
     assert_eq!(node.get(&key, "/v1/orgs/acme/users/ann/access").await["consents"], json!([]));
 
     let export = async |path: &str| {
-        let bytes = node.request(&key, &format!("GET {path}/export")).send().await.unwrap().bytes().await.unwrap();
+        let bytes = node
+            .request(&key, &format!("GET {path}/export"))
+            .send()
+            .await
+            .unwrap()
+            .bytes()
+            .await
+            .unwrap();
         let mut files = BTreeMap::new();
         for entry in tar::Archive::new(&*bytes).entries().unwrap() {
             let (mut entry, mut text) = (entry.unwrap(), String::new());
@@ -112,13 +147,24 @@ async fn access_and_the_export_have_the_users_own_and_no_secret_value() {
     for own in ["verse", "note", "file", "upload", "question"] {
         assert!(all.contains(&format!("ann's {own}")), "{own}: {all}");
     }
-    assert!(!all.contains("bob") && !all.contains("the-secret-value") && !access.to_string().contains("the-secret-value"));
+    assert!(
+        !all.contains("bob")
+            && !all.contains("the-secret-value")
+            && !access.to_string().contains("the-secret-value")
+    );
     assert!(!export("/v1/orgs/acme/users/ann").await.contains("ann's"));
 
-    for (confined, path) in [(json!({"user": "bob"}), "access"), (json!({"user": "bob"}), "export"), (json!({"user": "ann", "group": "g"}), "export")] {
+    for (confined, path) in [
+        (json!({"user": "bob"}), "access"),
+        (json!({"user": "bob"}), "export"),
+        (json!({"user": "ann", "group": "g"}), "export"),
+    ] {
         let mut terms = KeyTerms::new(KeyRole::App);
-        terms.caller = Some(caller(confined));
+        terms.caller = caller(confined);
         let key = world.operator.create_api_key(terms).await.unwrap().key;
-        assert_eq!(node.refusal(&key, &format!("GET /v1/users/ann/{path}"), Value::Null).await, "403 denied");
+        assert_eq!(
+            node.refusal(&key, &format!("GET /v1/users/ann/{path}"), Value::Null).await,
+            "403 denied"
+        );
     }
 }

@@ -69,7 +69,7 @@ async fn the_repeat_of_an_answer_that_did_not_fit_answers_no_later_question() {
     for answer in [json!(3), json!("last")] {
         let problem = world.host.turn(&query).await.unwrap().session.unwrap().problem.unwrap();
         assert_eq!(problem.code(), InvalidInput);
-        refused(world.host.reply(reply.clone()).await, InvalidInput, "does not fit");
+        refused(world.host.reply(reply.clone()).await, InvalidInput, "Please answer");
         world.reply(&session, answer).await.unwrap();
     }
     assert_eq!(world.session(&session).await.output, Some(json!([3, "last"])));

@@ -6,7 +6,7 @@ use skillhost::{KeyTerms, SigningKey};
 use crate::support::*;
 
 /// All that is not an admin's alone. It is kept by hand, so that no route widens unnoticed.
-const FOR_APPS: &str = "^(POST /v1/(skills/x/x/(call|load|explain)|tools/x/call|offers|turn|select|plan.*|events)\
+const FOR_APPS: &str = "^(POST /v1/(skills/x/x/(call|load|explain)|tools/x/call|offers|turn|select|plan.*|events|files)\
     |GET /v1/artifacts/x|\\w+ /v1/(sessions|tasks|schedules|jobs|notifications).*|\\w+ /v1/(orgs/x/)?users/x/.+)$";
 
 #[tokio::test(flavor = "multi_thread")]

@@ -63,12 +63,14 @@ async fn an_answer_must_fit_and_typed_text_is_understood() {
             ["choose", "Which?", "Tea"]
         ]))
         .await;
-    // The last fits the schema, and the step turns it down.
     for unfit in [json!("many"), json!(-1), json!(null), json!("5551234567")] {
-        refused(world.reply(&session, unfit).await, InvalidInput, "does not fit the question");
+        refused(world.reply(&session, unfit).await, InvalidInput, "a whole number");
     }
+    let picky =
+        world.start(json!([["ask", "Name?"], ["fail", "invalid_input", "Not that one."]])).await;
+    refused(world.reply(&picky, json!("Ann")).await, InvalidInput, "Not that one.");
     world.reply(&session, json!(" 3 ")).await.unwrap();
-    refused(world.reply(&session, json!("4")).await, InvalidInput, "one of 2, 1, Tea");
+    refused(world.reply(&session, json!("4")).await, InvalidInput, "one of these: 2, 1, Tea");
     world.reply(&session, json!("1")).await.unwrap();
     assert_eq!(
         world.reply(&session, json!("tea")).await.unwrap().output.unwrap(),
@@ -359,7 +361,7 @@ async fn a_turn_answers_the_waiting_session_unless_told_otherwise() {
     };
     assert!(turn("a survey", |_| {}).await.workflow.is_some());
     let session = world.start(json!([["ask-number", "How many?"], ["ask", "Why?"]])).await;
-    assert_eq!(world.select("rain").await.session.unwrap(), session.id);
+    assert_eq!(world.select("7").await.session.unwrap(), session.id);
 
     let elsewhere: [fn(&mut Query); 5] = [
         |query| query.ignore_sessions = true,
@@ -369,12 +371,9 @@ async fn a_turn_answers_the_waiting_session_unless_told_otherwise() {
         |query| query.caller.user = Some("bob".into()),
     ];
     for change in elsewhere {
-        let turn = turn("rain", change).await;
-        assert!(
-            turn.session.is_none() && turn.selection.primary.unwrap().skill.name() == "weather"
-        );
+        assert!(turn("7", change).await.session.is_none());
     }
-    let unfit = turn("rain", |_| {}).await.session.unwrap();
+    let unfit = turn("lots", |_| {}).await.session.unwrap();
     assert_eq!(
         (unfit.problem.unwrap().code(), unfit.ask.unwrap().text),
         (InvalidInput, "How many?".into())
@@ -392,7 +391,7 @@ fn a_new_workflow_is_played_in_the_terminal_and_served_by_commands() {
     cli.ok("new flow --id acme/flow --kind workflow");
     let played = cli.clone().stdin("Ann\r\nbowing\n2\n");
     assert_eq!(played.ok("run flow")["output"], json!({"greeting": "Good day, Ann!"}));
-    assert!(played.text("run flow").contains("must be one of Hello, Good day"));
+    assert!(played.text("run flow").contains("one of these: Hello, Good day"));
     assert_eq!(cli.ok("run flow")["status"], "waiting_user");
 
     for line in [

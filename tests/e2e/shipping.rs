@@ -132,10 +132,7 @@ fn doctor_says_what_is_missing_and_fails_only_for_a_broken_home() {
     let folder = tempfile::tempdir().unwrap();
     let cli = Cli::new(folder.path()).with("PATH", "/none").with("SKILLHOST_GUEST_TOOLCHAIN", "");
     let text = cli.ok("doctor").to_string();
-    assert!(
-        ["rustup", "pip install", "npm install"].iter().all(|fix| text.contains(fix)),
-        "{text}"
-    );
+    assert!(["rustup", "with pip", "with npm"].iter().all(|fix| text.contains(fix)), "{text}");
     assert!(!folder.path().join("home").exists());
     cli.ok("apikey create --role admin");
     write(folder.path().join("home/config.toml"), "no_such_setting = 1");

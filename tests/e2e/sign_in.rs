@@ -52,7 +52,8 @@ impl Scene {
     }
 
     async fn connect(&self) {
-        let Redirect { ticket, state, .. } = self.world.host.begin_sign_in(&self.link().await).await.unwrap();
+        let Redirect { ticket, state, .. } =
+            self.world.host.begin_sign_in(&self.link().await).await.unwrap();
         self.world.host.finish_sign_in(&ticket, "forge", &state, "good").await.unwrap();
     }
 }
@@ -67,12 +68,19 @@ async fn a_link_works_once_and_connects_its_own_user_alone() {
     let Redirect { url, state, ticket, .. } = host.begin_sign_in(&link).await.unwrap();
     let query: HashMap<_, _> = parse::<reqwest::Url>(&url).query_pairs().into_owned().collect();
     let names = ["prompt", "scope", "code_challenge_method", "redirect_uri"];
-    assert_eq!(names.map(|name| &query[name]), ["consent", "repo user", "S256", "https://skills.example.com/connect/callback/forge"]);
+    assert_eq!(
+        names.map(|name| &query[name]),
+        ["consent", "repo user", "S256", "https://skills.example.com/connect/callback/forge"]
+    );
     refused(host.begin_sign_in(&link).await, NotFound, "has been used");
     refused(host.describe_sign_in(&link).await, NotFound, "has been used");
     refused(host.begin_sign_in(&ticket).await, NotFound, "");
 
-    refused(host.finish_sign_in(&ticket, "forge", "other", "good").await, Denied, "not the sign-in");
+    refused(
+        host.finish_sign_in(&ticket, "forge", "other", "good").await,
+        Denied,
+        "not the sign-in",
+    );
     refused(host.finish_sign_in(&ticket, "other", &state, "good").await, Denied, "not the sign-in");
     assert_eq!(scene.provider.count("/token"), 0);
     host.finish_sign_in(&ticket, "forge", &state, "good").await.unwrap();
@@ -81,7 +89,9 @@ async fn a_link_works_once_and_connects_its_own_user_alone() {
     assert!(scene.fetch(ann()).await.unwrap().to_string().contains("Bearer [secret]"));
     assert!(scene.api.last().contains("Bearer access-token-1"));
     refused(scene.fetch(Caller::user("bob")).await, SecretRequired, "");
-    assert!(!scene.world.stores("access-token-1").await && !scene.world.stores("refresh-token-1").await);
+    assert!(
+        !scene.world.stores("access-token-1").await && !scene.world.stores("refresh-token-1").await
+    );
 }
 
 #[tokio::test]
@@ -91,7 +101,11 @@ async fn an_old_link_and_a_refused_code_store_nothing() {
     scene.world.pass_time(Duration::from_mins(61));
     refused(host.begin_sign_in(&old).await, NotFound, "expired");
     let Redirect { ticket, state, .. } = host.begin_sign_in(&scene.link().await).await.unwrap();
-    refused(host.finish_sign_in(&ticket, "forge", &state, "bad").await, Unavailable, "did not complete");
+    refused(
+        host.finish_sign_in(&ticket, "forge", &state, "bad").await,
+        Unavailable,
+        "did not complete",
+    );
     assert_eq!(scene.world.count("secrets").await, 0);
 }
 
@@ -99,7 +113,8 @@ async fn an_old_link_and_a_refused_code_store_nothing() {
 async fn connecting_wakes_the_session_that_waited() {
     let scene = Scene::new().await;
     scene.connect().await;
-    let session = scene.world.start(json!([["sleep", 1000], ["http", "GET", scene.api.origin]])).await;
+    let session =
+        scene.world.start(json!([["sleep", 1000], ["http", "GET", scene.api.origin]])).await;
     scene.world.host.user("ann").remove_secret(&parse(PROBE), "token").await.unwrap();
     scene.world.pass_time(Duration::from_secs(2));
     scene.world.drain().await;
@@ -119,7 +134,10 @@ async fn a_token_goes_only_to_its_providers_origins_and_more_scopes_need_a_new_s
 
     scene.connect().await;
     scene.world.install(&skill(&scene.api, "['repo', 'admin']").version("1.1.0")).await;
-    assert_eq!(scene.world.host.describe_sign_in(&scene.link().await).await.unwrap().account.scopes, ["repo", "admin"]);
+    assert_eq!(
+        scene.world.host.describe_sign_in(&scene.link().await).await.unwrap().account.scopes,
+        ["repo", "admin"]
+    );
 }
 
 #[tokio::test]
@@ -127,7 +145,10 @@ async fn a_provider_needs_https_and_a_public_address() {
     let scene = Scene::new().await;
     let path = scene.world.home().join("config.toml");
     let config = std::fs::read_to_string(&path).unwrap();
-    for (old, new, words) in [(&*scene.provider.origin, "http://example.com", "https://"), ("public_url", "# public_url", "public_url")] {
+    for (old, new, words) in [
+        (&*scene.provider.origin, "http://example.com", "https://"),
+        ("public_url", "# public_url", "public_url"),
+    ] {
         write(&path, config.replace(old, new));
         refused(scene.world.second_host().open().await, InvalidInput, words);
     }
@@ -137,7 +158,9 @@ async fn a_provider_needs_https_and_a_public_address() {
 async fn a_preview_and_another_sites_form_do_not_use_the_link_up() {
     let scene = Scene::new().await;
     let (node, key) = scene.world.serve(KeyRole::App).await;
-    let made = node.ok(&key, "POST /v1/users/%3Cb%3E/skills/acme/probe/secrets/token/sign-in", Value::Null).await;
+    let made = node
+        .ok(&key, "POST /v1/users/%3Cb%3E/skills/acme/probe/secrets/token/sign-in", Value::Null)
+        .await;
     let path = made["url"].as_str().unwrap().strip_prefix("https://skills.example.com").unwrap();
     let forged = node.request("", &format!("POST {path}")).header("sec-fetch-site", "cross-site");
     assert_eq!(forged.send().await.unwrap().status(), 403);
@@ -145,7 +168,15 @@ async fn a_preview_and_another_sites_form_do_not_use_the_link_up() {
         let (status, page) = node.send("", &format!("GET {path}"), Value::Null).await;
         assert!(status == 200 && page.as_str().unwrap().contains("<dd>&lt;b>"), "{page}");
     }
-    for (path, status) in [("callback/forge?state=a&code=good", 403), ("callback/forge?error=access_denied", 403), ("abc", 404)] {
-        assert_eq!(node.send("", &format!("GET /connect/{path}"), Value::Null).await.0, status, "{path}");
+    for (path, status) in [
+        ("callback/forge?state=a&code=good", 403),
+        ("callback/forge?error=access_denied", 403),
+        ("abc", 404),
+    ] {
+        assert_eq!(
+            node.send("", &format!("GET /connect/{path}"), Value::Null).await.0,
+            status,
+            "{path}"
+        );
     }
 }

@@ -86,7 +86,7 @@ async fn tools_have_names_that_models_accept_and_that_call_them() {
     for id in [PROBE, "3m/probe", &long, &alike] {
         world.publish(&Skill::probe().id(id)).await;
         let tools = turn(&world, &format!("/{id}"), None).await.unwrap().tools;
-        for tool in &tools {
+        for tool in tools.iter().filter(|tool| tool.skill.as_str() == id) {
             let plain = tool.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
                 && !tool.name.starts_with(char::is_numeric);
             assert!(

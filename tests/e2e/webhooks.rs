@@ -13,7 +13,8 @@ use crate::support::*;
 const BODY: &str = r#"{"steps": [["notify", "pushed"]]}"#;
 
 fn listener(kind: &str) -> Skill {
-    let trigger = format!("[[triggers]]\nevent = 'push'\nwebhook = '{kind}'\ntool = 'run'\ninput.steps = []");
+    let trigger =
+        format!("[[triggers]]\nevent = 'push'\nwebhook = '{kind}'\ntool = 'run'\ninput.steps = []");
     Skill::background().needs(&["schedule", "notify"]).table(&trigger)
 }
 
@@ -26,25 +27,63 @@ async fn world(kind: &str, config: &str) -> (World, InboundWebhook) {
 
 /// The headers with which a sender of this kind signs.
 fn signed(kind: &str, secret: &str, time: i64, body: &str) -> HeaderMap {
-    let digest = |key: &[u8], text: String| Hmac::<sha2::Sha256>::new_from_slice(key).unwrap().chain_update(text).finalize().into_bytes();
+    let digest = |key: &[u8], text: String| {
+        Hmac::<sha2::Sha256>::new_from_slice(key)
+            .unwrap()
+            .chain_update(text)
+            .finalize()
+            .into_bytes()
+    };
     let headers = match kind {
-        "github" => vec![("x-hub-signature-256", format!("sha256={}", hex::encode(digest(secret.as_bytes(), body.into()))))],
-        "stripe" => vec![("stripe-signature", format!("t={time},v1=00,v1={}", hex::encode(digest(secret.as_bytes(), format!("{time}.{body}")))))],
+        "github" => vec![(
+            "x-hub-signature-256",
+            format!("sha256={}", hex::encode(digest(secret.as_bytes(), body.into()))),
+        )],
+        "stripe" => vec![(
+            "stripe-signature",
+            format!(
+                "t={time},v1=00,v1={}",
+                hex::encode(digest(secret.as_bytes(), format!("{time}.{body}")))
+            ),
+        )],
         _ => {
-            let (key, id) = (BASE64_STANDARD.decode(&secret[6..]).unwrap(), format!("msg_{}", body.len()));
-            let signature = format!("v1,{}", BASE64_STANDARD.encode(digest(&key, format!("{id}.{time}.{body}"))));
-            vec![("webhook-id", id), ("webhook-timestamp", time.to_string()), ("webhook-signature", signature)]
+            let (key, id) =
+                (BASE64_STANDARD.decode(&secret[6..]).unwrap(), format!("msg_{}", body.len()));
+            let signature = format!(
+                "v1,{}",
+                BASE64_STANDARD.encode(digest(&key, format!("{id}.{time}.{body}")))
+            );
+            vec![
+                ("webhook-id", id),
+                ("webhook-timestamp", time.to_string()),
+                ("webhook-signature", signature),
+            ]
         }
     };
     headers.into_iter().map(|(name, value)| (parse(name), parse(&value))).collect()
 }
 
-async fn post(world: &World, hook: &InboundWebhook, headers: &HeaderMap, body: &str) -> Result<Vec<String>> {
-    Ok(world.host.receive_webhook(hook.url.rsplit('/').next().unwrap(), headers, body.as_bytes()).await?.jobs)
+async fn post(
+    world: &World,
+    hook: &InboundWebhook,
+    headers: &HeaderMap,
+    body: &str,
+) -> Result<Vec<String>> {
+    Ok(world
+        .host
+        .receive_webhook(hook.url.rsplit('/').next().unwrap(), headers, body.as_bytes())
+        .await?
+        .jobs)
 }
 
 async fn send(world: &World, hook: &InboundWebhook, body: &str) -> Result<Vec<String>> {
-    post(world, hook, &signed("standard", hook.secret.as_ref().unwrap(), world.host.now().as_second(), body), body).await
+    post(
+        world,
+        hook,
+        &signed("standard", hook.secret.as_ref().unwrap(), world.host.now().as_second(), body),
+        body,
+    )
+    .await
 }
 
 #[tokio::test]
@@ -55,15 +94,25 @@ async fn a_signed_request_runs_the_trigger_once_for_its_user() {
         let (secret, now) = (hook.secret.clone().unwrap(), world.host.now().as_second());
         let headers = signed(kind, &secret, now, BODY);
         refused(post(&world, &hook, &HeaderMap::new(), BODY).await, Denied, "signature");
-        refused(post(&world, &hook, &headers, &BODY.replace("pushed", "forged")).await, Denied, "signature");
+        refused(
+            post(&world, &hook, &headers, &BODY.replace("pushed", "forged")).await,
+            Denied,
+            "signature",
+        );
         let jobs = post(&world, &hook, &headers, BODY).await.unwrap();
         assert_eq!(post(&world, &hook, &headers, BODY).await.unwrap(), jobs);
         assert_eq!(world.drain().await.completed, 1);
-        assert_eq!((world.deliver().await, world.last_job().await.caller.user), (vec!["pushed".into()], Some("ann".into())));
+        assert_eq!(
+            (world.deliver().await, world.last_job().await.user),
+            (vec!["pushed".into()], Some("ann".into()))
+        );
 
         world.pass_time(Duration::from_hours(48));
         let replay = post(&world, &hook, &headers, BODY).await;
-        assert_eq!(replay.map_err(|error| error.code()), if kind == "github" { Ok(jobs) } else { Err(Denied) });
+        assert_eq!(
+            replay.map_err(|error| error.code()),
+            if kind == "github" { Ok(jobs) } else { Err(Denied) }
+        );
         assert!(!world.stores(&secret).await);
     }
 }
@@ -108,18 +157,35 @@ async fn an_address_keeps_its_url_with_a_new_secret_and_ends_with_its_user() {
 #[tokio::test(flavor = "multi_thread")]
 async fn over_http_an_admin_gives_a_group_an_address_that_needs_no_key() {
     let (world, _) = world("github", "").await;
-    let ((node, admin), app) = (world.serve(KeyRole::Admin).await, world.api_key(KeyRole::App).await);
-    let (route, secret) = ("/v1/skills/acme/probe/scopes/group:dev/webhooks/push", "chosen by the sender");
+    let ((node, admin), app) =
+        (world.serve(KeyRole::Admin).await, world.api_key(KeyRole::App).await);
+    let (route, secret) =
+        ("/v1/skills/acme/probe/scopes/group:dev/webhooks/push", "chosen by the sender");
     assert_eq!(node.refusal(&app, &format!("PUT {route}"), json!({})).await, "403 denied");
     let hook = node.ok(&admin, &format!("PUT {route}"), json!({"secret": secret})).await;
     let post = async |body: String| {
         let request = node.request("", &format!("POST {}", hook["url"].as_str().unwrap()));
-        request.headers(signed("github", secret, 0, &body)).body(body).send().await.unwrap().status()
+        request
+            .headers(signed("github", secret, 0, &body))
+            .body(body)
+            .send()
+            .await
+            .unwrap()
+            .status()
     };
-    assert_eq!((post(BODY.into()).await.as_u16(), post(" ".repeat(70_000)).await.as_u16()), (200, 413));
-    assert_eq!(world.last_job().await.caller.group.as_deref(), Some("dev"));
+    assert_eq!(
+        (post(BODY.into()).await.as_u16(), post(" ".repeat(70_000)).await.as_u16()),
+        (200, 413)
+    );
+    world.drain().await;
+    assert_eq!(
+        world.host.take_notifications(1).await.unwrap()[0].caller.group.as_deref(),
+        Some("dev")
+    );
     let listed = node.get(&admin, "/v1/skills/acme/probe/webhooks").await;
-    assert!(listed["items"].as_array().unwrap().len() == 2 && !listed.to_string().contains("secret"));
+    assert!(
+        listed["items"].as_array().unwrap().len() == 2 && !listed.to_string().contains("secret")
+    );
     node.ok(&admin, &format!("DELETE {route}"), Value::Null).await;
     assert_eq!(post(BODY.into()).await, 404);
 }

@@ -22,7 +22,10 @@ async fn a_handle_serves_its_own_user_until_it_expires() {
     let world = World::new().await;
     world.install(&Skill::probe()).await;
     let handle = upload(&world, "报告 1.txt", b"hello").await.unwrap();
-    assert_eq!(read(&world, ann(), &handle).await.unwrap(), json!(["报告 1.txt", "text/plain", 5, "hello"]));
+    assert_eq!(
+        read(&world, ann(), &handle).await.unwrap(),
+        json!(["报告 1.txt", "text/plain", 5, "hello"])
+    );
     for stranger in [json!({"user": "bob"}), json!({"user": "ann", "org": "acme"}), json!({})] {
         refused(read(&world, caller(stranger), &handle).await, InvalidInput, "has no file");
     }
@@ -36,7 +39,11 @@ async fn one_skills_artifact_is_anothers_attachment() {
     let world = World::new().await;
     world.install(&Skill::probe()).await;
     world.install(&Skill::probe().id("acme/writer").needs(&["artifacts"])).await;
-    let made = world.host.call(script("acme/writer", ann(), json!([["artifact", "a.txt", "draft"]]))).await.unwrap();
+    let made = world
+        .host
+        .call(script("acme/writer", ann(), json!([["artifact", "a.txt", "draft"]])))
+        .await
+        .unwrap();
     let input = json!({"name": "acme__probe__run", "arguments": {"steps": [["attachments"]]}, "files": [made.artifacts[0].handle]});
     let call = world.host.named_call("call_tool", input, ann()).await.unwrap();
     assert_eq!(world.host.call(call).await.unwrap().output[0][0][3], "draft");
@@ -44,7 +51,8 @@ async fn one_skills_artifact_is_anothers_attachment() {
 
 #[tokio::test]
 async fn uploads_have_a_quota_which_a_repeat_does_not_use_and_are_erased_with_their_user() {
-    let (world, most) = (World::with("[quotas]\nartifacts_mb = 1", |it| it).await, vec![b'x'; 700_000]);
+    let (world, most) =
+        (World::with("[quotas]\nartifacts_mb = 1", |it| it).await, vec![b'x'; 700_000]);
     let handle = upload(&world, "a.txt", &most).await.unwrap();
     assert_eq!(upload(&world, "a.txt", &most).await.unwrap(), handle);
     refused(upload(&world, "b.txt", &most).await, OverBudget, "uploads");
@@ -63,12 +71,21 @@ async fn a_workflow_starts_with_a_file_and_asks_for_another() {
     new.files = vec![upload(&world, "bill.txt", b"bill").await.unwrap()];
     assert!(world.host.start(new).await.unwrap().ask.unwrap().file);
 
-    assert_eq!(turn(&world, "here it is").await.session.unwrap().problem.unwrap().message(), "Please send a file.");
+    assert_eq!(
+        turn(&world, "here it is").await.session.unwrap().problem.unwrap().message(),
+        "Please send a file."
+    );
     let mut query = Query::new("", ann());
     query.files = vec![upload(&world, "receipt.txt", b"paid").await.unwrap()];
     let session = world.host.turn(&query).await.unwrap().session.unwrap();
     assert_eq!(session.status, SessionStatus::Completed);
-    assert_eq!(session.output.unwrap(), json!([[["bill.txt", "text/plain", 4, "bill"]], [["receipt.txt", "text/plain", 4, "paid"]]]));
+    assert_eq!(
+        session.output.unwrap(),
+        json!([
+            [["bill.txt", "text/plain", 4, "bill"]],
+            [["receipt.txt", "text/plain", 4, "paid"]]
+        ])
+    );
 }
 
 #[tokio::test]
@@ -90,7 +107,10 @@ async fn over_http_a_file_is_uploaded_once_as_it_is() {
     let (status, file) = node.send_bytes(&key, "POST /v1/files?user=ann&name=a.csv", "a,b").await;
     assert_eq!((status, &file["media_type"]), (200, &json!("text/csv")));
     let call = json!({"input": {"steps": [["attachments"]]}, "files": [file["handle"]], "caller": {"user": "ann"}});
-    assert_eq!(node.ok(&key, "POST /v1/tools/acme__probe__run/call", call).await["output"][0][0][3], "a,b");
+    assert_eq!(
+        node.ok(&key, "POST /v1/tools/acme__probe__run/call", call).await["output"][0][0][3],
+        "a,b"
+    );
     for line in ["POST /v1/files?user=ann", "POST /v1/files?user=ann&name=../a"] {
         assert_eq!(node.send_bytes(&key, line, "x").await.0, 400, "{line}");
     }

@@ -12,7 +12,11 @@ async fn reason(world: &World) -> Value {
     let selection = json!(turn(world, MESSAGE).await.selection);
     assert!(selection["primary"].is_null() && selection["suggestions"] == json!([]), "{selection}");
     let blocked = &selection["blocked"][0];
-    assert!(blocked["skill"] == AGENDA && blocked["sentence"]["zh"].as_str().unwrap().contains("agenda"), "{selection}");
+    assert!(
+        blocked["skill"] == AGENDA
+            && blocked["sentence"]["zh"].as_str().unwrap().contains("agenda"),
+        "{selection}"
+    );
     blocked["reason"].clone()
 }
 
@@ -57,12 +61,21 @@ async fn another_users_skill_and_a_draft_are_not_mentioned() {
 #[tokio::test]
 async fn the_first_round_names_the_secrets_and_says_each_permission_in_words() {
     let world = World::new().await;
-    let secret = "[secrets.key]\norigin = 'https://example.com'\nheader = 'X-Key'\nlabel = 'API key'";
-    world.publish(&calendar().needs(&["kv", "http:https://example.com", "secret:key"]).table(secret)).await;
+    let secret =
+        "[secrets.key]\norigin = 'https://example.com'\nheader = 'X-Key'\nlabel = 'API key'";
+    world
+        .publish(&calendar().needs(&["kv", "http:https://example.com", "secret:key"]).table(secret))
+        .await;
     let wish = json!(turn(&world, MESSAGE).await.consent[0]);
-    assert_eq!((&wish["secrets"], &wish["fields"][0]["label"]), (&json!(["key"]), &json!("API key")));
+    assert_eq!(
+        (&wish["secrets"], &wish["fields"][0]["label"]),
+        (&json!(["key"]), &json!("API key"))
+    );
     assert_eq!(wish["sentences"].as_array().unwrap().len(), 3);
-    assert_eq!(wish["sentences"][0], json!({"en": "Remember information about you between chats.", "zh": "在对话之间保存你的信息。"}));
+    assert_eq!(
+        wish["sentences"][0],
+        json!({"en": "Remember information about you between chats.", "zh": "在对话之间保存你的信息。"})
+    );
     let refusal = refused(world.run(AGENDA, ann(), json!([])).await, PermissionRequired, "");
     assert_eq!(refusal.details()["sentences"], wish["sentences"]);
 }

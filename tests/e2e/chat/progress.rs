@@ -17,7 +17,11 @@ async fn reports_reach_the_listener_as_bounded_lines_under_their_skills_name() {
     let world = World::new().await;
     world.install(&Skill::probe().id("acme/inner")).await;
     world.install(&Skill::probe().needs(&["skill:acme/inner"])).await;
-    let steps = json!([["progress", "one\n\u{1b}[2J", 250], ["skill", "acme/inner", "run", [["progress", "two"]]], ["repeat", 2000, "progress", "x".repeat(600)]]);
+    let steps = json!([
+        ["progress", "one\n\u{1b}[2J", 250],
+        ["skill", "acme/inner", "run", [["progress", "two"]]],
+        ["repeat", 2000, "progress", "x".repeat(600)]
+    ]);
     let (mut call, heard) = (script(PROBE, ann(), steps), listener());
     world.host.call(call.clone()).await.expect("nobody need listen");
     call.progress = heard.0;
@@ -27,7 +31,10 @@ async fn reports_reach_the_listener_as_bounded_lines_under_their_skills_name() {
     assert_eq!(heard[1], json!({"skill": "acme/inner", "message": "two", "percent": null}));
     assert!(heard.len() == 1000 && heard[2]["message"].as_str().unwrap().chars().count() <= 501);
 
-    let (mut new, heard) = (NewSession::new(parse(PROBE), json!({"steps": [["goto"], ["progress", "step"]]}), ann()), listener());
+    let (mut new, heard) = (
+        NewSession::new(parse(PROBE), json!({"steps": [["goto"], ["progress", "step"]]}), ann()),
+        listener(),
+    );
     new.progress = heard.0;
     world.host.start(new).await.unwrap();
     assert_eq!(heard.1.lock().unwrap()[0]["message"], "step");
@@ -35,14 +42,24 @@ async fn reports_reach_the_listener_as_bounded_lines_under_their_skills_name() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn over_http_they_are_events_that_come_before_the_call_ends() {
-    let (world, slow) = (World::with("allow_private = ['127.0.0.1/32']", |it| it).await, Server::start(|_, _| Answer::Never).await);
+    let (world, slow) = (
+        World::with("allow_private = ['127.0.0.1/32']", |it| it).await,
+        Server::start(|_, _| Answer::Never).await,
+    );
     world.install(&Skill::probe().needs(&[&slow.permission()]).timeout(30_000)).await;
     let (node, key) = world.serve(KeyRole::App).await;
     let stream = async |key: &str, steps: Value| {
-        let request = node.request(key, "POST /v1/tools/acme__probe__run/call").header("accept", "text/event-stream");
-        request.body(json!({"input": {"steps": steps}, "caller": {"user": "ann"}}).to_string()).send().await.unwrap()
+        let request = node
+            .request(key, "POST /v1/tools/acme__probe__run/call")
+            .header("accept", "text/event-stream");
+        request
+            .body(json!({"input": {"steps": steps}, "caller": {"user": "ann"}}).to_string())
+            .send()
+            .await
+            .unwrap()
     };
-    let events = stream(&key, json!([["progress", "half", 50], ["echo", 1]])).await.text().await.unwrap();
+    let events =
+        stream(&key, json!([["progress", "half", 50], ["echo", 1]])).await.text().await.unwrap();
     let events: Vec<_> = events.lines().filter(|line| !line.is_empty()).collect();
     assert_eq!((events[0], events[2], events.len()), ("event: progress", "event: result", 4));
     assert_eq!(parse::<Value>(&events[1][6..])["percent"], 50);
@@ -51,7 +68,8 @@ async fn over_http_they_are_events_that_come_before_the_call_ends() {
     assert!(failed.starts_with("event: error\ndata: {\"error\""), "{failed}");
     assert_eq!(stream("", json!([])).await.status(), 401);
 
-    let mut open = stream(&key, json!([["progress", "asking"], ["http", "GET", slow.origin]])).await;
+    let mut open =
+        stream(&key, json!([["progress", "asking"], ["http", "GET", slow.origin]])).await;
     assert!(open.chunk().await.unwrap().unwrap().starts_with(b"event: progress"));
     eventually("the request is out", async || slow.connections() == 1).await;
     drop(open);

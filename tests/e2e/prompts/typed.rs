@@ -76,9 +76,9 @@ async fn an_answer_is_read_as_it_is_meant() {
     let unclear: [(&Value, &[&str], &str); 5] = [
         (&yes_or_no, &["是不是", "yes, no", "yes?", "2", "."], "yes or no"),
         (&number, &["2²", "1,000", "2 or 3", ".5"], "a whole number"),
-        (&number, &["2.5", "-2."], "does not fit"),
-        (&drinks, &["6", "0", "1. Tea", "Tea or coffee", "C#", "."], "one of Coffee, Tea"),
-        (&json!(["choose", "?", "SE", "NO"]), &["否"], "one of SE, NO"),
+        (&number, &["2.5", "-2."], "a whole number"),
+        (&drinks, &["6", "0", "1. Tea", "Tea or coffee", "C#", "."], "one of these: Coffee, Tea"),
+        (&json!(["choose", "?", "SE", "NO"]), &["否"], "one of these: SE, NO"),
     ];
     for (question, answers, words) in unclear {
         let session = world.start(json!([question])).await;

@@ -76,7 +76,10 @@ async fn without_the_permission_or_the_runtime_only_the_instructions_work() {
         turn.instructions.contains("Run its scripts.")
             && turn.tools[0].description.contains("pypdf")
     );
-    assert_eq!(turn.tools.iter().map(|tool| &tool.tool).collect::<Vec<_>>(), ["run"]);
+    assert_eq!(
+        turn.tools.iter().map(|tool| &tool.tool).collect::<Vec<_>>(),
+        ["run", "find_skills", "load_skill", "call_tool"]
+    );
     assert!(turn.selection.warnings[0].contains("until `scripts` is granted"));
     remedied(
         run().await,

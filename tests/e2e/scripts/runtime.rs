@@ -78,7 +78,7 @@ async fn what_one_node_installs_every_node_has_and_a_file_carries_it() {
     let install = |file: &str| {
         offline.cli().with("PATH", "/nowhere").json(format!("runtime install {file}").trim_end())
     };
-    refused(install(""), Unavailable, "Python 3.10 with pip");
+    refused(install(""), Unavailable, "Python 3.10 or later, with pip");
     let file = world.folder.path().join("all.tar");
     assert_eq!(install(file.to_str().unwrap()).unwrap(), cli.ok("runtime show"));
     let mut bytes = std::fs::read(&file).unwrap();

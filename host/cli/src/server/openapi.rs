@@ -65,19 +65,17 @@ pub enum Body {
     File,
 }
 
+/// In words, since a second media type would make a generated client's result "JSON or a string".
+const EVENTS: &str = "With `Accept: text/event-stream` it answers with events named `progress`, whose data is a ProgressReport, and then one named `result` or `error`, whose data is the JSON answer.";
+
 impl Document {
     pub fn add<I: JsonSchema, O: JsonSchema>(&mut self, operation: &Operation, answer: Body) {
         let input = json!(I::json_schema(&mut self.inputs));
-        let mut answer = if answer == Body::File {
+        let answer = if answer == Body::File {
             file()
         } else {
             content("application/json", self.outputs.subschema_for::<O>())
         };
-        if operation.reports_progress {
-            let events = "Events named `progress`, whose data is a ProgressReport. Then one named `result` or `error`, whose data is the JSON answer.";
-            answer["text/event-stream"] =
-                json!({"schema": {"type": "string", "description": events}});
-        }
         self.describe(operation, &input, answer);
     }
 
@@ -109,6 +107,7 @@ impl Document {
         let mut described = json!({
             "operationId": words.collect::<Vec<_>>().join("_").to_lowercase(),
             "summary": operation.summary,
+            "description": if operation.reports_progress { EVENTS } else { "" },
             "description": format!("Needs a key with the role `{}`{}.", operation.role, if operation.role == KeyRole::Admin { "" } else { " or `admin`" }),
             "x-role": operation.role,
             "tags": [operation.path.split('/').nth(2)],

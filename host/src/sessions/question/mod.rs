@@ -118,6 +118,7 @@ impl Question {
                 true => schema.as_meant(reading).await?,
                 false => (reading, Default::default()),
             };
+            ensure!(fits_width(source, &reading), InvalidInput, "the number is out of range");
             schema.check(reading, size, ErrorCode::InvalidInput).await
         };
         let mut outcome = check(answer).await;
@@ -131,6 +132,16 @@ impl Question {
             _ => error,
         })
     }
+}
+
+/// The schema of a 32-bit type says its bounds by its `format` alone, and the step's refusal would be no sentence for a user.
+fn fits_width(schema: &Value, answer: &Value) -> bool {
+    let bounds = match schema["format"].as_str() {
+        Some("int32") => f64::from(i32::MIN)..=i32::MAX.into(),
+        Some("uint32" | "uint") => 0.0..=u32::MAX.into(),
+        _ => return true,
+    };
+    answer.as_f64().is_none_or(|number| bounds.contains(&number))
 }
 
 /// The texts that a schema lists as its values, as it does for an enum.
