@@ -25,7 +25,7 @@ const seen = {
   accounts: (await ann.access()).accounts.map(({ name }) => name).sort(),
   own: [written, await ann.ownSkills()],
   exported: archive.includes("Three lines."),
-  refusal: await ann.signInLink("acme/wiki", "key").catch((error: SkillhostError) => error.code),
+  refusal: await ann.deleteOwnSkill("..").catch((error: SkillhostError) => error.code),
   hook: await ann.setWebhook("acme/probe", "push"),
 };
 console.log(JSON.stringify(seen));

@@ -205,7 +205,7 @@ def test_a_whole_conversation(home, provider, servers, app, language):
         "accounts": ["account", "key"],
         "own": [["haiku"], []],
         "exported": True,
-        "refusal": "not_found",
+        "refusal": "invalid_input",
     }
     body, now = json.dumps({"steps": [["notify", "Pushed"]]}), datetime.now(UTC)
     headers = {
@@ -236,7 +236,7 @@ async def my_skills(app, url, key, model_url):
         await ann.delete_own_skill("haiku")
         own.append(await ann.own_skills())
         with pytest.raises(SkillhostError) as refusal:
-            await ann.sign_in_link("acme/wiki", "key")
+            await ann.delete_own_skill("..")
         return {
             "model": answer.text,
             "found": [found["id"], found["enabled"]],

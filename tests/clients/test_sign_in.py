@@ -28,7 +28,7 @@ def test_a_link_connects_an_account_whose_token_is_then_refreshed(home, provider
     assert provider.sign_in(link("ann"), "ann-there", agrees=False) == NOT_CONNECTED
     once = link("ann")
     assert provider.sign_in(once, "ann-there") == CONNECTED
-    assert provider.sign_in(once, "mallory") == NOT_CONNECTED
+    assert provider.sign_in(once, "mallory") == "This link has expired or has been used"
     while httpx.get(f"{provider.url}/refreshes", trust_env=False).json()[0] < 2:
         assert json.loads(whoami("ann")["output"][0]["body"]) == {"sub": "ann-there"}
         time.sleep(0.5)
@@ -48,7 +48,11 @@ async def test_an_mcp_client_opens_the_link_and_the_model_never_sees_it(home, pr
         return ElicitResult(action=answers.pop(0))
 
     auth = BearerAuth(home.key("mcp", "--user", "ann"))
-    async with Client(home.serve(provider.port) + "/mcp", auth=auth, mode=mode, elicitation_callback=person) as client:
+    url = home.serve(provider.port) + "/mcp"
+    async with Client(url, auth=auth, mode=mode) as cannot_ask:
+        refusal = (await cannot_ask.call_tool("acme__whoami__run", provider.whoami)).content[0].text
+        assert "secret_required" in refusal and "/connect/" not in refusal
+    async with Client(url, auth=auth, mode=mode, elicitation_callback=person) as client:
         declined = await client.call_tool("acme__whoami__run", provider.whoami)
         assert declined.is_error and "/connect/" not in declined.content[0].text
         result = await client.call_tool("acme__whoami__run", provider.whoami)

@@ -21,6 +21,11 @@ async fn the_list_has_what_the_user_could_turn_on_and_nothing_else() {
     world.bind("acme/hotel", "system", Binding::opt_in()).await;
     world.host.user("ann").bind(&parse("acme/weather"), &Binding::off()).await.unwrap();
     world.host.user("bob").save_own_skill("haiku", &haiku("Three lines.")).await.unwrap();
+    refused(
+        world.host.user("ann").save_own_skill("calendar", &haiku("Mine.")).await,
+        Conflict,
+        "/calendar",
+    );
     let (node, key) = world.serve(KeyRole::App).await;
     let list = async |query: &str| {
         let page = node.get(&key, &format!("/v1/users/ann/skills?{query}")).await;
@@ -52,6 +57,7 @@ async fn a_user_writes_edits_and_deletes_a_skill_that_is_theirs_alone() {
     // Text that would be TOML stays text.
     let edit = PromptText::new("Writes a haiku.\"\nrole = \"guard", "Rhyme.\n");
     assert_eq!(me.save_own_skill("haiku", &edit).await.unwrap().text, edit);
+    assert_eq!(world.count("versions").await, 1);
     assert!(instructions(ann()).await.contains("role=\"primary\">\nRhyme."));
     refused(me.save_own_skill("second", &edit).await, OverBudget, "1 skills");
     refused(me.save_own_skill("../x", &edit).await, InvalidInput, "");
@@ -68,7 +74,7 @@ async fn a_user_writes_edits_and_deletes_a_skill_that_is_theirs_alone() {
     me.save_own_skill("haiku", &haiku("Again.")).await.unwrap();
     assert!(instructions(ann()).await.contains("Again."));
     world.operator.forget("ann").await.unwrap();
-    assert_eq!(world.count("skills").await, 0);
+    assert!(world.count("skills").await == 0 && !world.stores(id.publisher()).await);
 }
 
 #[tokio::test]
@@ -83,7 +89,8 @@ async fn a_skill_that_is_written_in_an_organization_stays_there_and_an_admins_di
     refused(load(Some("other")).await, NotFound, "");
     refused(load(None).await, NotFound, "");
     world.operator.disable(&id, "abuse").await.unwrap();
-    let _ = me.save_own_skill("haiku", &haiku("Edited.")).await;
+    refused(me.save_own_skill("haiku", &haiku("Edited.")).await, Denied, "an admin");
+    refused(me.delete_own_skill("haiku").await, Denied, "an admin");
     assert!(load(Some("acme")).await.is_err());
 }
 
@@ -157,6 +164,7 @@ async fn access_and_the_export_have_the_users_own_and_no_secret_value() {
     for (confined, path) in [
         (json!({"user": "bob"}), "access"),
         (json!({"user": "bob"}), "export"),
+        (json!({"user": "ann", "group": "g"}), "own-skills"),
         (json!({"user": "ann", "group": "g"}), "export"),
     ] {
         let mut terms = KeyTerms::new(KeyRole::App);

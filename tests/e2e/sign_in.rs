@@ -118,10 +118,28 @@ async fn connecting_wakes_the_session_that_waited() {
     scene.world.host.user("ann").remove_secret(&parse(PROBE), "token").await.unwrap();
     scene.world.pass_time(Duration::from_secs(2));
     scene.world.drain().await;
-    assert_eq!(scene.world.session(&session).await.problem.unwrap().code(), SecretRequired);
+    let for_admin = scene.world.session(&session).await.problem.unwrap();
+    assert!(
+        for_admin.code() == SecretRequired && !json!(for_admin).to_string().contains("/connect/")
+    );
+    let for_ann = scene.world.host.user("ann").work().session(&session.id).await.unwrap();
+    assert!(json!(for_ann.problem).to_string().contains("/connect/"));
     scene.connect().await;
     scene.world.drain().await;
     assert_eq!(scene.world.session(&session).await.status, SessionStatus::Completed);
+}
+
+#[tokio::test]
+async fn a_session_that_waits_for_an_account_takes_only_the_wish_to_leave() {
+    let scene = Scene::new().await;
+    scene.connect().await;
+    scene.world.start(json!([["ask", "Ready?"], ["http", "GET", scene.api.origin]])).await;
+    let turn =
+        async |text: &str| scene.world.host.turn(&Query::new(text, ann())).await.unwrap().session;
+    scene.world.host.user("ann").remove_secret(&parse(PROBE), "token").await.unwrap();
+    assert!(json!(turn("Sure").await.unwrap().problem).to_string().contains("/connect/"));
+    assert!(turn("Lisbon").await.is_none());
+    assert_eq!(turn("cancel").await.unwrap().status, SessionStatus::Cancelled);
 }
 
 #[tokio::test]
@@ -130,6 +148,8 @@ async fn a_token_goes_only_to_its_providers_origins_and_more_scopes_need_a_new_s
     scene.world.install(&skill(&thief, "['repo']").id("acme/thief")).await;
     let ann = scene.world.host.user("ann");
     refused(ann.sign_in_link(&parse("acme/thief"), "token").await, Denied, "origins");
+    scene.world.install(&skill(&scene.api, "[]").id("acme/vague")).await;
+    refused(ann.sign_in_link(&parse("acme/vague"), "token").await, Denied, "name the scopes");
     refused(ann.sign_in_link(&parse(PROBE), "other").await, NotFound, "no such secret");
 
     scene.connect().await;
@@ -145,6 +165,13 @@ async fn a_provider_needs_https_and_a_public_address() {
     let scene = Scene::new().await;
     let path = scene.world.home().join("config.toml");
     let config = std::fs::read_to_string(&path).unwrap();
+    write(&path, format!("{config}\nscopes = ['user']"));
+    let strict = scene.world.second_host().open().await.unwrap();
+    refused(
+        strict.user("ann").sign_in_link(&parse(PROBE), "token").await,
+        Denied,
+        "repo is not among",
+    );
     for (old, new, words) in [
         (&*scene.provider.origin, "http://example.com", "https://"),
         ("public_url", "# public_url", "public_url"),

@@ -119,15 +119,17 @@ async fn a_signed_request_runs_the_trigger_once_for_its_user() {
 
 #[tokio::test]
 async fn bad_bodies_and_floods_are_refused_and_a_forger_uses_up_nothing() {
-    let (world, hook) = world("standard", "[background]\nwebhooks_per_minute = 4").await;
+    let (world, hook) = world("standard", "[background]\nwebhooks_per_minute = 1").await;
     for _ in 0..10 {
         refused(post(&world, &hook, &HeaderMap::new(), BODY).await, Denied, "");
     }
     refused(send(&world, &hook, "a=b").await, InvalidInput, "the body");
     refused(send(&world, &hook, "[]").await, InvalidInput, "object");
     refused(send(&world, &hook, &" ".repeat(70_000)).await, TooLarge, "");
-    send(&world, &hook, BODY).await.unwrap();
-    assert!(refused(send(&world, &hook, "{}").await, OverBudget, "4 requests").is_retryable());
+    for _repeat in 0..3 {
+        send(&world, &hook, BODY).await.unwrap();
+    }
+    assert!(refused(send(&world, &hook, "{}").await, OverBudget, "1 requests").is_retryable());
 }
 
 #[tokio::test]

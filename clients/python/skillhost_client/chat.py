@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal, NotRequired, TypedDict
 from uuid import uuid4
@@ -52,13 +53,19 @@ class Chat:
         self._asker, self._lock = Asker(self.user, caller, ask), asyncio.Lock()
         self._recent: list[str] = []
         self._declined_upgrades: set[str] = set()
+        self._handled: deque[str] = deque(maxlen=1000)
+        self._held: set[str] = set()
         self._shown: set[tuple[str, str]] = set()
 
     async def send(self, text: str, files: Sequence[schema.Artifact] = (), message_id: str | None = None) -> None:
         """Handles one message to its end. `files` come from `user.upload`. The host's refusals are shown, not raised."""
         async with self._lock:
             try:
-                await self._handle(text, [file["handle"] for file in files], message_id)
+                if message_id not in self._handled:
+                    self._handled.extend(filter(None, [message_id]))
+                    await self._handle(text, [file["handle"] for file in files], message_id)
+                while self._held:
+                    await self._lift(await self.user.session(self._held.pop()))
             except SkillhostError as error:
                 await self._show({"kind": "problem", "text": str(error)})
 
@@ -69,6 +76,8 @@ class Chat:
         ):
             return False
         if message["kind"] == "session":
+            # The user may be away, so any prompt waits for their next message.
+            self._held.update([message["data"]["id"]] if message["data"]["problem"] else [])
             await self._show_session(message["data"])
         else:
             await self._show({"kind": "notification", "skill": message["skill"], "text": message["text"]})
@@ -98,7 +107,11 @@ class Chat:
                 )
         if primary := turn["selection"]["primary"]:
             self._recent = [primary["skill"]]
+        before = len(self.history)
         await self._converse(turn, files)
+        if not primary and len(self.history) <= before + 1:
+            # No tool was called, so the talk has moved on.
+            self._recent = []
 
     async def _turn(self, query: schema.V1TurnPostRequest) -> schema.Turn:
         turn = await self._client.turn(query, self._report)
@@ -166,8 +179,12 @@ class Chat:
                     body["approvals"].append(error.details["request"]["id"])
         return await self._client.call_tool(name, body, self._report)
 
+    async def _lift(self, session: schema.Session) -> bool:
+        problem = session["problem"] if session["status"] == "waiting_user" and not session["ask"] else None
+        return problem is not None and await self._asker.lift(problem)
+
     async def _follow(self, session: schema.Session) -> None:
-        if not session["ask"] and session["problem"] and await self._asker.lift(session["problem"]):
+        if await self._lift(session):
             # The host's worker goes on with it, and a notification brings what comes of that.
             return
         self.history.append(Said("assistant", self._describe(session)["text"]))

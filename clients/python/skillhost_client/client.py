@@ -38,6 +38,8 @@ async def _send(chats: Mapping[str, Recipient] | Send, message: schema.Notificat
 
 
 def _segment(text: str) -> str:
+    if text in ("", ".", ".."):
+        raise SkillhostError({"code": "invalid_input", "message": f"{text!r} cannot be a name in a URL", "details": {}})
     return quote(text, safe="")
 
 
@@ -209,11 +211,10 @@ class User:
             schema.Session, await self._client.request("GET", f"/sessions/{_segment(session)}", params=self._whose)
         )
 
-    async def upload(self, name: str, content: bytes) -> schema.Artifact:
-        return cast(
-            schema.Artifact,
-            await self._client.request("POST", "/files", params={**self._whose, "name": name}, content=content),
-        )
+    async def upload(self, name: str, content: bytes, group: str | None = None) -> schema.Artifact:
+        """For a group chat, name the group."""
+        query = {**self._whose, **_given(name=name, group=group)}
+        return cast(schema.Artifact, await self._client.request("POST", "/files", params=query, content=content))
 
     async def download(self, file: schema.Artifact) -> bytes:
         return _checked(await self._client.http.get(f"/artifacts/{file['digest']}", params=self._whose)).content

@@ -40,6 +40,8 @@ export class Chat {
   readonly #asker: Asker;
   readonly #declinedUpgrades = new Set<string>();
   readonly #shown = new Set<string>();
+  readonly #held = new Set<string>();
+  #handled: string[] = [];
   #recent: string[] = [];
   #busy: Promise<unknown> = Promise.resolve();
 
@@ -51,7 +53,7 @@ export class Chat {
   /** Handles one message to its end. `files` come from `user.upload`. The host's refusals are shown, not thrown. */
   send(text: string, files: Schemas["Artifact"][] = [], messageId?: string): Promise<void> {
     const handles = files.map((file) => file.handle);
-    const handled = this.#busy.then(() => this.#handle(text, handles, messageId)).catch(async (error) => {
+    const handled = this.#busy.then(() => this.#handleOnce(text, handles, messageId)).catch(async (error) => {
       if (!(error instanceof SkillhostError)) throw error;
       await this.options.show({ kind: "problem", text: error.message });
     });
@@ -63,8 +65,20 @@ export class Chat {
   async notify({ caller, kind, data, skill, text }: Schemas["Notification"]): Promise<boolean> {
     const parts = ["user", "org", "group", "conversation"] as const;
     if (parts.some((part) => (caller[part] ?? null) !== (this.options.caller[part] ?? null))) return false;
+    // The user may be away, so any prompt waits for their next message.
+    if (kind === "session" && (data as Session).problem) this.#held.add((data as Session).id);
     await (kind === "session" ? this.#showSession(data as Session) : this.options.show({ kind: "notification", skill, text }));
     return true;
+  }
+
+  async #handleOnce(text: string, files: string[], messageId?: string): Promise<void> {
+    if (messageId && this.#handled.includes(messageId)) return;
+    if (messageId) this.#handled = [...this.#handled.slice(-999), messageId];
+    await this.#handle(text, files, messageId);
+    for (const id of this.#held) {
+      this.#held.delete(id);
+      await this.#lift(await this.user.session(id));
+    }
   }
 
   async #handle(text: string, files: string[], messageId?: string): Promise<void> {
@@ -78,7 +92,10 @@ export class Chat {
       await this.options.show({ kind: "problem", text: this.#asker.say(blocked.sentence.en, blocked.sentence.zh) });
     }
     if (primary) this.#recent = [primary.skill];
+    const before = this.history.length;
     await this.#converse(turn, files);
+    // No tool was called, so the talk has moved on.
+    if (!primary && this.history.length <= before + 1) this.#recent = [];
   }
 
   async #turn(message: Body<"/v1/turn">): Promise<Turn> {
@@ -132,9 +149,13 @@ export class Chat {
     }
   }
 
+  async #lift({ status, ask, problem }: Session): Promise<boolean> {
+    return status === "waiting_user" && !ask && problem != null && this.#asker.lift(problem);
+  }
+
   async #follow(session: Session): Promise<void> {
     // The host's worker goes on with it, and a notification brings what comes of that.
-    if (!session.ask && session.problem && (await this.#asker.lift(session.problem))) return;
+    if (await this.#lift(session)) return;
     this.history.push({ role: "assistant", text: this.#describe(session).text });
     await this.#showSession(session);
   }

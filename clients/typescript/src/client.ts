@@ -11,7 +11,6 @@ type OnProgress = (report: Schemas["ProgressReport"]) => unknown;
 type Send = (message: Schemas["Notification"]) => boolean | Promise<boolean>;
 
 const RETRY_MS = 5000;
-const segment = encodeURIComponent;
 
 /** A refusal or a failure. Its message may quote a skill, and its details may hold a sign-in link. */
 export class SkillhostError extends Error {
@@ -22,6 +21,11 @@ export class SkillhostError extends Error {
     super(message);
     [this.name, this.code, this.details] = ["SkillhostError", code, details];
   }
+}
+
+function segment(text: string): string {
+  if (["", ".", ".."].includes(text)) throw new SkillhostError({ code: "invalid_input", message: `"${text}" cannot be a name in a URL`, details: {} });
+  return encodeURIComponent(text);
 }
 
 function query(values: Record<string, string | null | undefined>): string {
@@ -213,8 +217,9 @@ export class User {
     return this.#client.request("GET", `/sessions/${segment(id)}${query(this.#whose)}`);
   }
 
-  upload(name: string, content: Uint8Array): Promise<Schemas["Artifact"]> {
-    return this.#client.request("POST", `/files${query({ ...this.#whose, name })}`, content);
+  /** For a group chat, name the group. */
+  upload(name: string, content: Uint8Array, group?: string): Promise<Schemas["Artifact"]> {
+    return this.#client.request("POST", `/files${query({ ...this.#whose, name, group })}`, content);
   }
 
   async download(file: Schemas["Artifact"]): Promise<ArrayBuffer> {

@@ -13,7 +13,15 @@ pub fn for_http(error: Error) -> Error {
 }
 
 /// An MCP client has no flags, but its user can run a command.
-pub fn for_mcp(error: Error) -> Error {
+pub fn for_mcp(mut error: Error) -> Error {
+    // A model reads this, and a sign-in link is for the person alone.
+    if let Some(serde_json::Value::Array(mut fields)) = error.details().get("fields").cloned() {
+        fields
+            .iter_mut()
+            .filter_map(|field| field.as_object_mut())
+            .for_each(|field| drop(field.remove("sign_in_url")));
+        error = error.with("fields", fields);
+    }
     worded(for_client(error), |remedy| match remedy {
         Remedy::Give { .. } => None,
         Remedy::Approve { request } => {

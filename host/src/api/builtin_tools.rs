@@ -54,7 +54,8 @@ impl Host {
                 ensure!(name != "call_tool", InvalidInput, "name the tool to call");
                 let Call { skill, tool, input, .. } =
                     self.named_call(&name, arguments.into(), caller.clone()).await?;
-                call.files.extend(files);
+                // The model's choice among the message's files, or of others.
+                call.files = if files.is_empty() { call.files } else { files };
                 return self.call(Call { skill, tool, input, from_model: true, ..call }).await;
             }
             "start_workflow" => {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Parts;
 use super::operator::Operator;
+use super::own_skills::own_publisher;
 use crate::catalog::Change;
 use crate::storage;
 use crate::storage::erasure::{Subject, erase, erase_bulk};
@@ -34,6 +35,7 @@ impl Operator {
         let mut edit = catalog.editor.edit(&self.actor).await?;
         let skills = storage::skills::of_user(edit.tx.reader(), user).await?;
         for scope in storage::scopes::of_user(edit.tx.reader(), user).await? {
+            storage::publishers::erase(&mut edit.tx, &own_publisher(storage, &scope)).await?;
             deleted += erase(&mut edit.tx, Subject::Scope(&scope)).await?;
         }
         deleted += erase(&mut edit.tx, Subject::User(user)).await?;

@@ -5,14 +5,17 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{Operator, Parts, User};
-use crate::catalog::{PublishOptions, Skill};
+use crate::catalog::{PublishOptions, Skill, SkillDetails, UserSkill};
 use crate::package::{Package, SigningKey};
-use crate::storage;
-use crate::types::{Cause, Digest, ErrorCode, KIB, OrInternal, Result, SkillId, check_name, text};
+use crate::storage::{self, Storage};
+use crate::types::{
+    Cause, Digest, ErrorCode, KIB, OrInternal, Page, Result, Scope, SkillId, VersionState,
+    check_name, text,
+};
 
 const MAX_TEXT: usize = 64 * KIB;
-/// Each edit is a version, and those stay.
-const MAX_EDITS: usize = 500;
+/// Why a skill is disabled while it is being deleted.
+const DELETED: &str = "its user has deleted it";
 
 /// A user's own skill, as they write it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -72,13 +75,39 @@ pub struct OwnSkill {
     pub text: PromptText,
 }
 
+/// The name that the skills of the user with this scope are published under.
+pub(super) fn own_publisher(storage: &Storage, scope: &Scope) -> String {
+    format!("user-{:.20}", storage.vault.hash("publisher", &[&scope.to_string()]))
+}
+
 impl User {
     fn own_publisher(&self) -> Result<String> {
-        self.actor.check()?;
-        Ok(format!(
-            "user-{:.20}",
-            self.host.parts.storage.vault.hash("publisher", &[&self.scope.to_string()])
-        ))
+        self.require_all_chats()?;
+        Ok(own_publisher(&self.host.parts.storage, &self.scope))
+    }
+
+    /// Fails for a handle that is confined to one chat.
+    pub(super) fn require_all_chats(&self) -> Result<()> {
+        let reach = self.actor.reach()?;
+        ensure!(
+            reach.group.is_none() && reach.conversation.is_none(),
+            Denied,
+            "a key for one chat cannot reach all that is the user's own"
+        );
+        Ok(())
+    }
+
+    /// Replacing or deleting a skill would undo what an admin has decided about it.
+    async fn require_untouched(&self, skill: &Skill) -> Result<()> {
+        let SkillDetails { bindings, allowances, .. } = self.as_publisher().show(&skill.id).await?;
+        let is_stopped = skill.disabled.as_ref().is_some_and(|why| why != DELETED)
+            || skill.releases.iter().any(|it| it.state == VersionState::Withdrawn);
+        ensure!(
+            !is_stopped && bindings.is_empty() && allowances.is_empty(),
+            Denied,
+            "an admin has restricted this skill, so only an admin can change it"
+        );
+        Ok(())
     }
 
     fn own_id(&self, name: &str) -> Result<SkillId> {
@@ -116,22 +145,30 @@ impl User {
             Denied,
             "this host runs only the skills that its operator has signed"
         );
-        let earlier = self.stored_own(&id).await?.map_or(0, |skill| skill.releases.len());
+        let (earlier, mut edits) = (self.stored_own(&id).await?, 0);
+        if let Some(skill) = &earlier {
+            self.require_untouched(skill).await?;
+            edits = skill.releases.first().map_or(0, |last| last.version().patch + 1);
+        }
+        let is_namesake = |other: &UserSkill| other.id.name() == id.name() && !other.is_own;
+        let is_taken = earlier.is_none()
+            && self.skills(id.name(), &Page::ALL).await?.items.iter().any(is_namesake);
+        ensure!(
+            !is_taken,
+            Conflict,
+            "/{} already names another skill; choose another name",
+            id.name()
+        );
         let owned = storage::skills::owned_by(storage.reader(), &self.scope).await?;
         let (count, limit) = (
             owned.iter().filter(|it| it.publisher() == id.publisher()).count(),
             settings.quotas.own_skills,
         );
-        if limit == 0 || earlier == 0 && count >= limit as usize {
+        if limit == 0 || earlier.is_none() && count >= limit as usize {
             return Err(err!(OverBudget, "a user may write {limit} skills at most")
                 .because(Cause::Limit("own_skills".into())));
         }
-        ensure!(
-            earlier < MAX_EDITS,
-            OverBudget,
-            "a skill can be edited {MAX_EDITS} times; delete it and write it anew"
-        );
-        let mut package = text.package(&id, &Version::new(1, 0, earlier as u64))?;
+        let mut package = text.package(&id, &Version::new(1, 0, edits))?;
         // The same on every node. It is trusted only for this user's publisher name.
         let seed = Digest::of(storage.vault.hash("own key", &[id.publisher()]).as_bytes());
         let key = SigningKey::from_seed(seed.as_bytes());
@@ -144,6 +181,7 @@ impl User {
                 _ => error,
             }
         })?;
+        catalog.lifecycle.keep_highest(&self.actor, &id).await?;
         self.own_skill(name).await
     }
 
@@ -178,16 +216,17 @@ impl User {
         Ok(skills)
     }
 
-    /// Deletes it with all its versions. Fails with `not_found`.
+    /// Fails with `not_found`, and with `denied` if an admin has disabled, withdrawn, bound or budgeted it.
     pub async fn delete_own_skill(&self, name: &str) -> Result<()> {
         let id = self.own_id(name)?;
-        ensure!(
-            self.stored_own(&id).await?.is_some(),
-            NotFound,
-            "this user has written no skill named {}",
-            id.name()
-        );
-        self.as_publisher().disable(&id, "its user has deleted it").await?;
+        let skill = self.stored_own(&id).await?;
+        self.require_untouched(
+            &skill.ok_or_else(|| {
+                err!(NotFound, "this user has written no skill named {}", id.name())
+            })?,
+        )
+        .await?;
+        self.as_publisher().disable(&id, DELETED).await?;
         self.as_publisher().delete(&id).await.map(drop)
     }
 }

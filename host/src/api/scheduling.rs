@@ -49,8 +49,17 @@ impl Host {
         let caller = session.caller.clone();
         match self.parts.sessions.start(session).await {
             Err(error) => Err(self.parts.catalog.links.add_to(error, &caller).await),
-            started => started,
+            Ok(session) => Ok(self.with_sign_in_link(session).await),
         }
+    }
+
+    /// For the session's own user alone.
+    pub(super) async fn with_sign_in_link(&self, mut session: Session) -> Session {
+        if let Some(problem) = session.problem.take() {
+            session.problem =
+                Some(Box::pin(self.parts.catalog.links.add_to(problem, &session.caller)).await);
+        }
+        session
     }
 
     /// Answers a session's question, and runs it on as [`start_session`](Self::start_session) does. If
@@ -59,7 +68,7 @@ impl Host {
     /// Fails with `not_found` for anyone but its starter in the same organization, `invalid_input` if the answer does not fit,
     /// `conflict` if another reply came first, and `illegal_transition` once it has ended.
     pub async fn reply(&self, reply: Reply) -> Result<Session> {
-        self.parts.sessions.reply(reply).await
+        Ok(self.with_sign_in_link(self.parts.sessions.reply(reply).await?).await)
     }
 
     /// Opens a task for an outside agent to do. Fails as a call of the verifier would, and with

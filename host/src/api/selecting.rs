@@ -7,7 +7,7 @@ use crate::capability::Artifact;
 use crate::executor::Call;
 use crate::jobs::{Delivered, RequestKey};
 use crate::select::{Offer, Plan, PlanPrompt, Query, Selection, Turn, Waiting};
-use crate::sessions::{Delivery, Fit, Reply, Session};
+use crate::sessions::{Delivery, Fit, Reply, Session, Wait, is_cancel};
 use crate::types::{Caller, Cause, ErrorCode, Result, SkillId};
 
 impl Host {
@@ -25,12 +25,14 @@ impl Host {
         if query.ignore_sessions || query.text.trim().is_empty() && query.files.is_empty() {
             return Ok(None);
         }
-        let Some((session, asked_at)) = self.parts.sessions.waiting_in(&query.caller).await? else {
-            return Ok(None);
-        };
+        let mut waiting = self.parts.sessions.waiting_in(&query.caller, Wait::Answer).await?;
+        if waiting.is_none() && is_cancel(&query.text, None) {
+            waiting = self.parts.sessions.waiting_in(&query.caller, Wait::Held).await?;
+        }
+        let Some((session, asked_at)) = waiting else { return Ok(None) };
         let fit = match &session.ask {
             Some(question) => Box::pin(question.fit(&query.text, !query.files.is_empty())).await,
-            None => Fit::Unclear,
+            None => Fit::Plain,
         };
         let waited = self.now().duration_since(asked_at).as_mins();
         Ok(Some(Waiting {
@@ -88,7 +90,11 @@ impl Host {
         let sent_at = Some(self.parts.storage.clock.now());
         let waiting = self.waiting_for(query).await?;
         let mut turn = self.parts.selector.turn(query, files, waiting.as_ref()).await?;
-        if let Some(id) = &turn.selection.session {
+        // A user can leave even a session whose skill cannot run.
+        let to_leave = waiting
+            .map(|it| it.session)
+            .filter(|it| query.skill.is_none() && is_cancel(&query.text, it.ask.as_ref()));
+        if let Some(id) = &turn.selection.session.clone().or(to_leave.map(|it| it.id)) {
             let reply = Reply {
                 sent_at,
                 files: query.files.clone(),
@@ -103,7 +109,7 @@ impl Host {
                 {
                     Session { problem: Some(error), ..self.parts.sessions.session(None, id).await? }
                 }
-                outcome => outcome?,
+                outcome => self.with_sign_in_link(outcome?).await,
             });
         } else {
             // A session that this message leads to must not take its repeat for an answer.

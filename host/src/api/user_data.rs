@@ -80,13 +80,8 @@ impl User {
     /// Writes all the user's data as a tar archive, without the values of their secrets. `out` should be quick to write to,
     /// as a file is. Fails with `denied` for a handle that is confined to one chat.
     pub async fn export(&self, out: impl Write + Send) -> Result<()> {
-        let (reach, work, mut archive) =
-            (self.actor.reach()?, &self.work(), Archive(tar::Builder::new(out)));
-        ensure!(
-            reach.group.is_none() && reach.conversation.is_none(),
-            Denied,
-            "a key for one chat cannot export a user's data"
-        );
+        self.require_all_chats()?;
+        let (work, mut archive) = (&self.work(), Archive(tar::Builder::new(out)));
         self.export_settings(&mut archive).await?;
         self.export_stores(&mut archive).await?;
         self.export_files(&mut archive).await?;

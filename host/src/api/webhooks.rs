@@ -64,6 +64,9 @@ impl Host {
         self.parts.shutdown.require_open()?;
         let received = self.parts.catalog.webhooks.receive(address, headers, body).await?;
         self.parts.catalog.changes.catch_up().await?;
-        self.parts.triggers.deliver(received, body).await
+        self.parts
+            .triggers
+            .deliver(received, body, || self.parts.catalog.webhooks.count(address))
+            .await
     }
 }

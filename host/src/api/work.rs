@@ -28,7 +28,12 @@ impl Work {
 
     /// One session.
     pub async fn session(&self, id: &str) -> Result<Session> {
-        self.host.parts.sessions.session(Some(&self.actor), id).await
+        let session = self.host.parts.sessions.session(Some(&self.actor), id).await?;
+        Ok(if self.actor.user().is_some() {
+            self.host.with_sign_in_link(session).await
+        } else {
+            session
+        })
     }
 
     /// Sessions, newest first.

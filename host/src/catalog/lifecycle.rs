@@ -176,6 +176,19 @@ impl Lifecycle {
             .await
     }
 
+    /// Deletes all of a skill's versions but the highest. It is for a user's own skill, on which no work or pin depends.
+    pub async fn keep_highest(&self, actor: &Actor, id: &SkillId) -> Result<()> {
+        let mut edit = self.editor.edit(actor).await?;
+        let skill = Skill::require(&mut edit.tx, actor, id).await?;
+        let Some((_, lower @ [_, ..])) = skill.releases.split_first() else { return Ok(()) };
+        for release in lower {
+            erasure::erase(&mut edit.tx, Subject::Version(id, release.version())).await?;
+        }
+        edit.changed(Change::Skill(id.clone()))
+            .commit("delete", id, None, json!({"versions": lower.len()}))
+            .await
+    }
+
     /// Deletes a skill with all that is stored for it. Returns how many records that was.
     pub async fn delete(&self, actor: &Actor, id: &SkillId) -> Result<u64> {
         let require_stopped = |skill: Result<Option<Skill>>| {

@@ -90,7 +90,7 @@ impl SignInLinks {
     /// Any skill can name a provider, so the operator says where its tokens may go.
     fn provider(
         &self,
-        OAuthUse { provider: name, .. }: &OAuthUse,
+        OAuthUse { provider: name, scopes }: &OAuthUse,
         origin: &Origin,
     ) -> Result<&OAuthProvider> {
         let provider = self.settings.oauth.get(name);
@@ -105,7 +105,20 @@ impl SignInLinks {
             Denied,
             "the skill would send the token to {origin}, which is not among the `origins` of [oauth.{name}]"
         );
-        Ok(provider)
+        // Asked for none, a provider may give all that the user has given this client for other skills.
+        let has_none = provider.scopes.as_ref().is_some_and(Vec::is_empty);
+        ensure!(
+            !scopes.is_empty() || has_none,
+            Denied,
+            "the skill must name the scopes that it needs at {name}"
+        );
+        let is_allowed = |scope: &&String| {
+            provider.scopes.as_ref().is_none_or(|allowed| allowed.contains(scope))
+        };
+        match scopes.iter().find(|scope| !is_allowed(scope)) {
+            Some(scope) => Err(err!(Denied, "{scope} is not among the `scopes` of [oauth.{name}]")),
+            None => Ok(provider),
+        }
     }
 
     fn seal(&self, (purpose, life): (&str, Duration), content: &impl Serialize) -> Result<String> {

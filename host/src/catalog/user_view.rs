@@ -158,10 +158,14 @@ impl Catalog {
             "a search may have {MAX_QUERY} characters at most"
         );
         self.changes.ensure_fresh().await?;
-        let (query, mut ids) = (words::fold(query), self.listings.skill_ids().await?);
+        let (query, mut ids) = (words::fold(query), Vec::new());
+        for owner in caller.catalog_scopes().filter(Scope::speaks_for_user) {
+            ids.extend(storage::skills::owned_by(self.editor.storage.reader(), &owner).await?);
+        }
         let (wanted, mut items): (Vec<_>, Vec<UserSkill>) =
             (query.split_whitespace().collect(), Vec::new());
         ids.sort();
+        ids.dedup();
         for id in ids.iter().filter(|id| Some(id.as_str()) > page.cursor.as_deref()) {
             if items.len() >= page.limit as usize {
                 return Ok(Paged { next: items.last().map(|last| last.id.to_string()), items });

@@ -179,14 +179,13 @@ impl Webhooks {
         ensure!(
             time.is_none_or(|time| time.abs_diff(storage.clock.now().as_second()) <= TOLERANCE),
             Denied,
-            "the request was signed over {TOLERANCE} seconds from now"
+            "the signature's time is more than {TOLERANCE} seconds away from the host's"
         );
-        // Only now, so that whoever lacks the secret cannot use up the sender's turns.
-        self.count(address)?;
         Ok(Received { webhook, id })
     }
 
-    fn count(&self, address: &str) -> Result<()> {
+    /// Only for a request that is signed and new, so that nobody else can use up the sender's turns.
+    pub fn count(&self, address: &str) -> Result<()> {
         let (now, limit) = (Instant::now(), self.settings.background.webhooks_per_minute);
         let paid_at = self
             .paid_at

@@ -29,6 +29,8 @@ pub struct OAuthProvider {
     pub client_secret: Option<Confidential>,
     /// The provider's own APIs. A skill that would send the token anywhere else gets none.
     pub origins: Vec<Origin>,
+    /// The scopes that skills may ask for, if not any. It is empty for a provider that has none.
+    pub scopes: Option<Vec<String>>,
 }
 
 impl OAuthProvider {

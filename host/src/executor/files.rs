@@ -7,12 +7,14 @@ use super::artifacts::Artifacts;
 use crate::capability::{Artifact, Attachment};
 use crate::storage;
 use crate::storage::artifacts::{ArtifactRow, Maker, Named};
-use crate::storage::work::Reach;
 use crate::types::time::days;
 use crate::types::{Caller, Cause, Digest, Error, MIB, OrInternal, Result, RunIds, text};
 
 /// A handle is short and its file is not, so without this a few requests could fill the host's memory.
 pub(super) const ROOM: usize = 512 * MIB;
+
+/// What each upload counts beside its content, so that small ones are limited too.
+const OVERHEAD: u64 = 16 * 1024;
 
 fn missing(handle: &str) -> Error {
     err!(InvalidInput, "this caller has no file {:?}; it may have expired", text::clip(handle, 240))
@@ -34,7 +36,8 @@ impl Artifacts {
         let mut tx = self.storage.write().await?;
         storage::users::lock(&mut tx, caller);
         storage::artifacts::remove_upload(&mut tx, caller, &row).await?;
-        let held = storage::artifacts::size_held(&mut tx, "", caller, clock.millis()).await?;
+        let held =
+            storage::artifacts::size_uploaded(&mut tx, caller, OVERHEAD, clock.millis()).await?;
         if held + row.size > u64::from(limit) * MIB as u64 {
             let error = err!(
                 OverBudget,
@@ -50,13 +53,6 @@ impl Artifacts {
 
     async fn find(&self, caller: &Caller, handles: &[String]) -> Result<Vec<Named>> {
         Attachment::check_limits(handles.len(), 0)?;
-        let mut reach =
-            Reach { user: Some(caller.user_id()), org: Some(caller.org_id()), ..Reach::default() };
-        // Callers with no user are told apart by their chat alone.
-        if caller.user.is_none() {
-            (reach.group, reach.conversation) =
-                (caller.group.as_deref(), caller.conversation.as_deref());
-        }
         let mut files = Vec::new();
         for (_, handle) in
             handles.iter().enumerate().filter(|(place, it)| !handles[..*place].contains(it))
@@ -64,7 +60,7 @@ impl Artifacts {
             let ((digits, name), now) =
                 (Artifact::read_handle(handle)?, self.storage.clock.millis());
             let file =
-                storage::artifacts::named(self.storage.synced(), reach, digits, name, now).await?;
+                storage::artifacts::named(self.storage.synced(), caller, digits, name, now).await?;
             files.push(file.ok_or_else(|| missing(handle))?);
         }
         Attachment::check_limits(0, files.iter().map(|file| file.artifact.size as usize).sum())?;

@@ -176,7 +176,12 @@ impl Executor {
             Err(refusal) => Err(refusal),
         };
         let result = match result {
-            Err(error) if error.code() == ErrorCode::SecretRequired && outer.is_none() => {
+            // A job's or a step's error is stored, and a link must not be.
+            Err(error)
+                if error.code() == ErrorCode::SecretRequired
+                    && outer.is_none()
+                    && context.is_none() =>
+            {
                 let caller = recorder.record().caller.clone();
                 Err(Box::pin(self.links.add_to(error, &caller)).await)
             }

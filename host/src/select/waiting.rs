@@ -26,6 +26,7 @@ impl Waiting {
             .map(|best| &best.hit);
         match self.fit {
             Fit::Plain => true,
+            Fit::Foreign => false,
             Fit::Likely => rival.is_none_or(|hit| {
                 hit.rule.is_none() && hit.score - hit.bonus < OVER_AN_ANSWER * threshold
             }),

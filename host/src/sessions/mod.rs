@@ -12,11 +12,11 @@ mod turns;
 use std::sync::Arc;
 
 pub use question::Question;
-pub(crate) use question::{Fit, is_cancel_command};
+pub(crate) use question::{Fit, is_cancel, is_cancel_command};
 use serde_json::json;
 use session::Progress;
 pub use session::{NewSession, Reply, Session, SessionStatus};
-pub(crate) use turns::Delivery;
+pub(crate) use turns::{Delivery, Wait};
 
 use crate::catalog::{Actor, Editor, Resolver, reach_of};
 use crate::config::Settings;
@@ -82,7 +82,7 @@ impl Sessions {
         let keys = SessionKeys {
             skill: &session.skill,
             caller: &session.caller,
-            asked_in: session.ask.as_ref().map(|_| self.chat_of(&session.caller)),
+            asked_in: Wait::of(session).map(|wait| wait.key(self.chat_of(&session.caller))),
             due_at: (!has_ended).then(|| session.expires_at.as_millisecond()),
             expires_at: has_ended.then(|| clock.after(days(self.settings.retention.sessions_days))),
         };

@@ -28,6 +28,29 @@ pub(crate) struct Delivery {
     pub refusal: Option<Error>,
 }
 
+/// What a session waits for its user to do.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    Answer,
+    /// To give an approval, a consent or a secret. It takes no message but the wish to leave.
+    Held,
+}
+
+impl Wait {
+    pub(super) fn of(session: &Session) -> Option<Self> {
+        let held = (session.status == SessionStatus::WaitingUser).then_some(Self::Held);
+        session.ask.as_ref().map(|_| Self::Answer).or(held)
+    }
+
+    /// What the sessions that wait so in this chat are found by.
+    pub(super) fn key(self, chat: String) -> String {
+        match self {
+            Self::Answer => chat,
+            Self::Held => chat + " held",
+        }
+    }
+}
+
 impl Sessions {
     fn check_size(&self, input: &Value) -> Result<usize> {
         json::check_depth(input)?;
@@ -245,10 +268,14 @@ impl Sessions {
     }
 
     /// The session that last asked this user something in this chat, and still waits; and when it asked.
-    pub async fn waiting_in(&self, caller: &Caller) -> Result<Option<(Session, Timestamp)>> {
+    pub async fn waiting_in(
+        &self,
+        caller: &Caller,
+        wait: Wait,
+    ) -> Result<Option<(Session, Timestamp)>> {
         let waiting = storage::sessions::waiting_in(
             &self.storage,
-            &self.chat_of(caller),
+            &wait.key(self.chat_of(caller)),
             self.storage.clock.millis(),
         )
         .await?;

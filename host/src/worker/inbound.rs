@@ -14,7 +14,12 @@ const REMEMBERED_DAYS: u32 = 30;
 
 impl Triggers {
     /// Only that skill's own triggers hear it, so that a sender reaches no other skill by the event's name.
-    pub async fn deliver(&self, Received { webhook, id }: Received, body: &[u8]) -> Result<Fired> {
+    pub async fn deliver(
+        &self,
+        Received { webhook, id }: Received,
+        body: &[u8],
+        count: impl FnOnce() -> Result<()>,
+    ) -> Result<Fired> {
         ensure!(
             body.len() <= MAX_JOB_INPUT,
             TooLarge,
@@ -32,6 +37,7 @@ impl Triggers {
             .key(&format!("webhook {}", webhook.id), Some(&id), &caller, || json!(null))?;
         let key = key.lasting(days(REMEMBERED_DAYS));
         let accept = async {
+            count()?;
             let (release, mut fired) = (self.listening(skill, &caller).await?, Fired::default());
             let mut tx = self.storage.write().await?;
             self.keys.record(&mut tx, &key, &fired).await?;

@@ -26,7 +26,12 @@ async fn a_handle_serves_its_own_user_until_it_expires() {
         read(&world, ann(), &handle).await.unwrap(),
         json!(["报告 1.txt", "text/plain", 5, "hello"])
     );
-    for stranger in [json!({"user": "bob"}), json!({"user": "ann", "org": "acme"}), json!({})] {
+    for stranger in [
+        json!({"user": "bob"}),
+        json!({"user": "ann", "org": "acme"}),
+        json!({"user": "ann", "group": "g"}),
+        json!({}),
+    ] {
         refused(read(&world, caller(stranger), &handle).await, InvalidInput, "has no file");
     }
     refused(read(&world, ann(), "report.txt").await, InvalidInput, "not a file's handle");
@@ -45,7 +50,8 @@ async fn one_skills_artifact_is_anothers_attachment() {
         .await
         .unwrap();
     let input = json!({"name": "acme__probe__run", "arguments": {"steps": [["attachments"]]}, "files": [made.artifacts[0].handle]});
-    let call = world.host.named_call("call_tool", input, ann()).await.unwrap();
+    let mut call = world.host.named_call("call_tool", input, ann()).await.unwrap();
+    call.files = vec![upload(&world, "message.txt", b"other").await.unwrap()];
     assert_eq!(world.host.call(call).await.unwrap().output[0][0][3], "draft");
 }
 
@@ -56,6 +62,11 @@ async fn uploads_have_a_quota_which_a_repeat_does_not_use_and_are_erased_with_th
     let handle = upload(&world, "a.txt", &most).await.unwrap();
     assert_eq!(upload(&world, "a.txt", &most).await.unwrap(), handle);
     refused(upload(&world, "b.txt", &most).await, OverBudget, "uploads");
+    let mut empty = 0;
+    while upload(&world, &format!("{empty}.txt"), b"").await.is_ok() {
+        empty += 1;
+        assert!(empty < 64);
+    }
     world.operator.forget("ann").await.unwrap();
     assert_eq!(world.count("artifacts").await, 0);
 }

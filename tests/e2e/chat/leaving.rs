@@ -21,7 +21,8 @@ async fn a_word_ends_the_session_unless_the_question_offers_it() {
         " Stop. ",
         "/cancel",
         "/cancel@SomeBot",
-        "never mind",
+        "never mind, thanks",
+        "算了，不去了",
         "取消",
         "算了吧",
         "停止！",
@@ -35,6 +36,11 @@ async fn a_word_ends_the_session_unless_the_question_offers_it() {
             );
         }
     }
+    world.start(json!([["ask", "Where to?"]])).await;
+    world.bind(PROBE, "user:ann", Binding::off()).await;
+    assert_eq!(turn(&world, "cancel").await.session.unwrap().status, SessionStatus::Cancelled);
+    world.bind(PROBE, "user:ann", Binding::on()).await;
+
     let choice = json!([["choose", "And the order?", "Keep", "Cancel"]]);
     world.start(choice.clone()).await;
     assert_eq!(turn(&world, "cancel").await.session.unwrap().output, Some(json!(["Cancel"])));
@@ -51,13 +57,15 @@ async fn a_message_for_another_skill_leaves_the_session_waiting() {
     let session =
         world.start(json!([["ask", "Where to?"], ["ask-number", "How many days?"]])).await;
     for answer in ["Oslo", "3 days"] {
-        for other in ["will it rain in Oslo tomorrow?", "/weather", "帮我订一家酒店"] {
+        for other in ["will it rain in Oslo tomorrow?", "/weather", "帮我订一家酒店", "weather"]
+        {
             let turn = turn(&world, other).await;
             assert!(
                 turn.session.is_none() && turn.selection.primary.unwrap().skill != parse(PROBE),
                 "{other}"
             );
         }
+        assert!(turn(&world, "/unknown secret").await.session.is_none());
         assert!(turn(&world, answer).await.session.unwrap().problem.is_none());
     }
     assert_eq!(world.session(&session).await.output, Some(json!(["Oslo", 3])));

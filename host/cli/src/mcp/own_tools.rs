@@ -214,7 +214,7 @@ impl Skills {
             }
             "call_tool" => {
                 let CallTool { name, arguments, files } = read(input, held).await?;
-                extras.files.extend(files);
+                extras.files = if files.is_empty() { extras.files } else { files };
                 return match &*name {
                     "call_tool" => Err(invalid("name the tool to call")),
                     name if is_own(name) => {

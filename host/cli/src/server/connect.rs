@@ -62,11 +62,17 @@ impl Language {
 
     fn failure(self, error: Error) -> Response {
         let (status, error) = (reply::status(&error), crate::remedy::for_client(error));
+        // As when the last page is loaded again, with the account connected.
+        let title = match error.code() {
+            ErrorCode::NotFound => {
+                self.say("This link has expired or has been used", "此链接已过期或已被使用")
+            }
+            _ => self.say("The account is not connected", "账号未连接"),
+        };
         let advice =
             self.say("Go back to the chat, and try again from there.", "请回到对话，从那里重试。");
         let body = format!("<p>{advice}<p lang=en><small>{}</small>", escape(error.message()));
-        (status, self.page(self.say("The account is not connected", "账号未连接"), &body))
-            .into_response()
+        (status, self.page(title, &body)).into_response()
     }
 }
 

@@ -3,8 +3,8 @@
 use super::{MAX_TYPED, Question, constants, typed};
 use crate::types::words;
 
-const CANCEL: &str = "cancel|stop|quit|exit|abort|never mind|nevermind|forget it|cancel it|cancel that|stop it|\
-    取消|停止|停|停下|退出|算了|结束|結束|中止|终止|終止|放弃|放棄";
+const CANCEL: &str = "cancel|stop|quit|exit|abort|never mind|nevermind|forget it|cancel it|cancel that|cancel this|stop it|stop that|stop this|\
+    取消|取消一下|停止|停|停下|退出|算了|结束|結束|中止|终止|終止|放弃|放棄";
 /// What people say by itself that answers no question.
 const SMALL_TALK: &str = "hi hello hey thanks thank thx bye goodbye good morning evening ok okay yes help 你好 您好 谢谢 謝謝 再见 再見 早上好 好的 在吗";
 const MAX_WORDS: usize = 3;
@@ -12,12 +12,14 @@ const MAX_WORDS: usize = 3;
 /// How well a message answers a question.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fit {
-    /// It is a choice, a number or a file as asked, one word for a question that takes any text, or the wish to leave.
+    /// It is a choice, a number or a file as asked, or the wish to leave.
     Plain,
     /// The question takes any text, and this is a few words with no sentence around them.
     Likely,
     /// It may as well be about something else.
     Unclear,
+    /// It is a command, or only files that were not asked for.
+    Foreign,
 }
 
 /// Whether it is `/cancel` or the like, as a chat client writes it.
@@ -34,16 +36,23 @@ pub(crate) fn is_cancel(text: &str, question: Option<&Question>) -> bool {
         return false;
     }
     let bare = typed::bare(text);
-    let word = bare.trim_start_matches("please ").trim_start_matches(['请', '請']);
-    let word = word.trim_end_matches(" please").trim_end_matches([',', '吧']);
+    let is_word = |clause: &str| {
+        let word = clause.trim().trim_start_matches("please ").trim_start_matches(['请', '請']);
+        let word = word.trim_end_matches(" please").trim_end_matches('吧');
+        CANCEL.split('|').any(|it| it == word)
+    };
+    // As in "never mind, thanks", and not in a list or a longer thought.
+    let clauses: Vec<_> = bare.split(',').collect();
+    let is_wish = clauses.len() <= 2
+        && words::substance(&bare) <= 2 * MAX_WORDS
+        && clauses.into_iter().any(is_word);
     let offers = |question: &Question| {
         let choices =
             [question.choices.clone(), question.schema.iter().flat_map(constants).collect()]
                 .concat();
         typed::named(text, &choices).is_some()
     };
-    is_cancel_command(text)
-        || CANCEL.split('|').any(|it| it == word) && !question.is_some_and(offers)
+    is_cancel_command(text) || is_wish && !question.is_some_and(offers)
 }
 
 impl Question {
@@ -58,6 +67,8 @@ impl Question {
     pub(crate) async fn fit(&self, text: &str, has_files: bool) -> Fit {
         if is_cancel(text, Some(self)) || self.file && has_files {
             return Fit::Plain;
+        } else if text.trim().is_empty() || is_command(text) {
+            return Fit::Foreign;
         } else if text.len() > MAX_TYPED || has_files {
             return Fit::Unclear;
         }
@@ -76,9 +87,12 @@ fn of_free_text(text: &str) -> Fit {
     let is_sentence = bare.contains(['?', '吗', '嗎', '请', '請', '帮', '幫', '我'])
         || is_small_talk(&bare)
         || all.iter().any(|word| words::is_common(word) || is_small_talk(word));
-    match all[..] {
-        _ if is_sentence || all.is_empty() || words::substance(&bare) > MAX_WORDS => Fit::Unclear,
-        [_] => Fit::Plain,
-        _ => Fit::Likely,
-    }
+    let is_brief = !is_sentence && !all.is_empty() && words::substance(&bare) <= MAX_WORDS;
+    if is_brief { Fit::Likely } else { Fit::Unclear }
+}
+
+/// Whether it starts with `/word`, and not with a path.
+fn is_command(text: &str) -> bool {
+    let word = text.split_whitespace().next().and_then(|first| first.strip_prefix(['/', '／']));
+    word.is_some_and(|word| !word.is_empty() && !word.contains('/'))
 }

@@ -62,7 +62,15 @@ pub(super) fn read(bare: &str, question: &str) -> Option<Value> {
                 .is_some_and(|word| word.as_str().contains(|c| NO_UNITS_IN_CHINESE.contains(c)));
     let question = typed::fold(question);
     let (asked, given): (Vec<_>, Vec<_>) = (units(&question).collect(), units(bare).collect());
+    // "one moment" and "一下" are no numbers, and "2 people" is no number of days.
+    let is_counted = |word: regex::Match| match asked.is_empty()
+        && parts[1].ends_with(|c: char| c.is_ascii_digit())
+    {
+        true => true,
+        false => !given.is_empty() || question.contains(word.as_str().trim_end_matches('s')),
+    };
     if changes_it
+        || !parts.get(2).or(parts.get(3)).is_none_or(is_counted)
         || !(asked.is_empty() || given.is_empty() || given.iter().any(|unit| asked.contains(unit)))
     {
         return None;
@@ -99,10 +107,16 @@ mod tests {
             "3 pm",
             "many days",
             "三天半",
+            "one moment",
+            "just one question",
+            "一下",
+            "2 people",
         ] {
             assert_eq!(super::read(answer, "How many days in Lisbon?"), None, "{answer}");
         }
         assert_eq!(super::read("4 people", "How many?"), Some(json!(4)));
+        assert_eq!(super::read("one moment", "How many?"), None);
+        assert_eq!(super::read("two guests", "How many guests?"), Some(json!(2)));
         assert_eq!(super::read("$20", "How much?"), Some(json!(20)));
         assert_eq!(super::read("$20", "How much was it, in cents?"), None);
     }

@@ -37,6 +37,22 @@ pub(crate) async fn size_held(tx: &mut Tx, skill: &str, caller: &Caller, now: i6
     query.count(tx).await
 }
 
+pub(crate) async fn size_uploaded(
+    tx: &mut Tx,
+    caller: &Caller,
+    overhead: u64,
+    now: i64,
+) -> Result<u64> {
+    let query = sql!(
+        "SELECT CAST(SUM(size + $4) AS BIGINT) FROM artifacts WHERE skill = '' AND user_id = $1 AND org = $2 AND expires_at > $3",
+        caller.user_id(),
+        caller.org_id(),
+        now,
+        overhead
+    );
+    query.count(tx).await
+}
+
 /// The run that has made an artifact.
 pub(crate) struct Maker<'a> {
     pub run: RunId,
@@ -103,7 +119,7 @@ pub(crate) struct Named {
 /// One within `reach` that has this name, and whose digest starts with these digits.
 pub(crate) async fn named(
     from: Reader<'_>,
-    reach: Reach<'_>,
+    caller: &Caller,
     digits: &str,
     name: &str,
     now: i64,
@@ -115,7 +131,18 @@ pub(crate) async fn named(
         name,
         now
     );
-    query.filter(reach.tests()).then(" LIMIT 1").optional(from).await
+    // In a group only that group's files count. Callers with no user are told apart by their chat alone.
+    let (is_anyone, text) = (caller.user.is_none(), |id| Option::unwrap_or_default(id));
+    let tests = [
+        ("user_id", Some(caller.user_id())),
+        ("org", Some(caller.org_id())),
+        (
+            "COALESCE(group_id, '')",
+            (is_anyone || caller.group.is_some()).then(|| text(caller.group.as_deref())),
+        ),
+        ("COALESCE(conversation, '')", is_anyone.then(|| text(caller.conversation.as_deref()))),
+    ];
+    query.filter(tests).then(" LIMIT 1").optional(from).await
 }
 
 pub(crate) async fn content(from: Reader<'_>, file: &Named) -> Result<Option<Vec<u8>>> {

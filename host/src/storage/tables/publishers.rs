@@ -82,3 +82,13 @@ pub(crate) fn set_disabled(tx: &mut Tx, publisher: &str, reason: Option<&str>) {
         None => sql!("DELETE FROM disabled_publishers WHERE publisher = $1", publisher),
     });
 }
+
+/// Removes a user's own publisher, and takes the names of its skills out of the logs.
+pub(crate) async fn erase(tx: &mut Tx, publisher: &str) -> Result<()> {
+    if tx.run(sql!("DELETE FROM publisher_keys WHERE publisher = $1", publisher)).await? > 0 {
+        let pattern = format!("{publisher}%");
+        tx.queue(scan!("UPDATE audit SET subject = '' WHERE subject LIKE $1", pattern));
+        tx.queue(scan!("UPDATE changes SET subject = NULL WHERE subject LIKE $1", pattern));
+    }
+    Ok(())
+}

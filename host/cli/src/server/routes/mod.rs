@@ -73,3 +73,18 @@ impl Moment {
 fn version(text: Option<&str>) -> Result<Option<Version>> {
     text.map(arguments::version).transpose()
 }
+
+/// Has `write` fill a file that has no name, on a thread that may block. Two do so at a time.
+async fn write_archive(
+    write: impl AsyncFnOnce(&std::fs::File) -> Result<()> + Send + 'static,
+) -> Result<std::fs::File> {
+    static TURNS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
+    let (turn, failed) =
+        (TURNS.acquire().await, |error| skillhost::Error::file(&std::env::temp_dir(), error));
+    let fill = move || {
+        let (_turn, mut file) = (turn, tempfile::tempfile().map_err(failed)?);
+        tokio::runtime::Handle::current().block_on(Box::pin(write(&file)))?;
+        std::io::Seek::rewind(&mut file).map_err(failed).map(|()| file)
+    };
+    tokio::task::spawn_blocking(fill).await.map_err(|error| failed(error.into()))?
+}

@@ -1,12 +1,10 @@
 //! What a user's own page of skills needs.
 
-use std::io::Seek;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use skillhost::KeyRole::App;
+use skillhost::Result;
 use skillhost::api::PromptText;
-use skillhost::{Error, Result};
 
 use super::users::user;
 use crate::server::api::{Api, Call, Nothing};
@@ -30,11 +28,8 @@ struct SignInLink {
 }
 
 async fn export(c: Call, _: Nothing) -> Result<std::fs::File> {
-    let failed = |error| Error::file(&std::env::temp_dir(), error);
-    // It has no name, so it is gone once it is closed.
-    let mut file = tempfile::tempfile().map_err(failed)?;
-    Box::pin(user(&c)?.export(&file)).await?;
-    file.rewind().map_err(failed).map(|()| file)
+    let user = user(&c)?;
+    super::write_archive(async move |file| user.export(file).await).await
 }
 
 pub fn add(api: &mut Api) {
