@@ -13,4 +13,13 @@ pub trait Embedder: Send + Sync + 'static {
         &self,
         texts: &[String],
     ) -> Result<Vec<Vec<f32>>, Box<dyn std::error::Error + Send + Sync>>;
+
+    /// The same for a skill's description and instructions, where [`embed`](Self::embed) gets messages and examples.
+    /// Implement it for a model that tells documents from queries.
+    async fn embed_documents(
+        &self,
+        texts: &[String],
+    ) -> Result<Vec<Vec<f32>>, Box<dyn std::error::Error + Send + Sync>> {
+        self.embed(texts).await
+    }
 }

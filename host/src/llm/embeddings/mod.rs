@@ -1,52 +1,52 @@
-//! Sentence embeddings from a BERT model, run on the CPU by candle.
+//! Sentence embeddings from a BERT model, run on the CPU.
 
 mod hub;
+mod usage;
 
 use std::error::Error;
 use std::path::Path;
 use std::sync::Arc;
 
-use candle_core::{DType, Device, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::models::bert::{BertModel, Config};
-use tokenizers::{PaddingParams, Tokenizer, TruncationParams};
+use skillhost_bert::Bert;
+use tokenizers::{Tokenizer, TruncationParams};
+use usage::Usage;
 
 use super::embedder::Embedder;
 use crate::types::{Digest, OrInternal, Result, text};
 
 const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
 const MAX_FILE: usize = 4 << 30;
+/// The most tokens of a text that are read, and the least that a model's own limit lowers this to.
 const MAX_TOKENS: usize = 128;
-const BATCH: usize = 16;
+const MIN_TOKENS: usize = 8;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
-/// A sentence-transformers model of the BERT family that uses mean pooling, such as
-/// `sentence-transformers/all-MiniLM-L6-v2`.
+/// A sentence-transformers model of the BERT family, such as `sentence-transformers/all-MiniLM-L6-v2`.
+/// Its pooling and the prefixes for its texts are read from its files.
 #[derive(Clone)]
 pub struct EmbeddingModel(Arc<Loaded>);
 
 struct Loaded {
     name: String,
+    usage: Usage,
     tokenizer: Tokenizer,
-    model: BertModel,
+    model: Bert,
 }
 
 impl EmbeddingModel {
-    /// Loads a folder that has `config.json`, `tokenizer.json` and `model.safetensors`. If `model` is
-    /// no folder it is a name on Hugging Face, which is downloaded into `cache` once.
+    /// Loads a folder that has `config.json`, `tokenizer.json` and `model.safetensors`. If `model` is no
+    /// folder it is a name on Hugging Face, with `@REVISION` for a commit, tag or branch other than `main`.
+    /// That is downloaded into `cache` once, and stays at the commit that it had then.
     ///
     /// Fails with `not_found` if there is no such model, and `invalid_input` if it is of another kind.
     pub async fn load(model: &str, cache: &Path) -> Result<Self> {
-        let folder = if Path::new(model).is_dir() {
-            model.into()
-        } else {
-            hub::fetch(model, &FILES, cache).await?
-        };
+        let folder =
+            if Path::new(model).is_dir() { model.into() } else { hub::fetch(model, cache).await? };
         let load = move || {
             let [config, tokenizer, weights] =
                 FILES.map(|name| text::read_file(&folder.join(name), MAX_FILE));
-            Loaded::new(&config?, &tokenizer?, weights?).map_err(|error| {
+            Loaded::new(&folder, &config?, &tokenizer?, &weights?).map_err(|error| {
                 err!(
                     InvalidInput,
                     "{} is not a BERT sentence model: {}",
@@ -59,40 +59,40 @@ impl EmbeddingModel {
             tokio::task::spawn_blocking(load).await.or_internal("loading the model")??,
         )))
     }
+
+    async fn embed_after(&self, prefix: &str, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
+        let (loaded, texts) = (self.0.clone(), texts.iter().map(|text| format!("{prefix}{text}")));
+        let texts = texts.collect();
+        tokio::task::spawn_blocking(move || loaded.embed(texts)).await?
+    }
 }
 
 impl Loaded {
-    fn new(config: &[u8], tokenizer: &[u8], weights: Vec<u8>) -> Result<Self, Failure> {
-        let name = Digest::of(
-            [config, tokenizer, &weights].map(|file| Digest::of(file).hex()).concat().as_bytes(),
-        )
-        .to_string();
-        let config: Config = serde_json::from_slice(config)?;
-        if config.model_type.as_ref().is_some_and(|kind| kind != "bert") {
-            return Err("its `model_type` is not \"bert\"".into());
-        }
+    fn new(
+        folder: &Path,
+        config: &[u8],
+        tokenizer: &[u8],
+        weights: &[u8],
+    ) -> Result<Self, Failure> {
+        let (usage, model) = (Usage::read(folder)?, Bert::load(config, weights)?);
+        let max_length = usage.max_tokens.unwrap_or(MAX_TOKENS).min(model.max_tokens());
+        let max_length = max_length.clamp(MIN_TOKENS, MAX_TOKENS);
+        let parts = [config, tokenizer, weights].map(|file| Digest::of(file).hex()).concat();
+        let name = Digest::of(format!("{parts}{usage:?}").as_bytes()).to_string();
         let mut tokenizer = Tokenizer::from_bytes(tokenizer)?;
-        tokenizer.with_truncation(Some(TruncationParams {
-            max_length: MAX_TOKENS,
-            ..Default::default()
-        }))?;
-        tokenizer.with_padding(Some(PaddingParams::default()));
-        let model = BertModel::load(
-            VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu)?,
-            &config,
-        )?;
-        Ok(Self { name, tokenizer, model })
+        tokenizer.with_truncation(Some(TruncationParams { max_length, ..Default::default() }))?;
+        tokenizer.with_padding(None);
+        Ok(Self { name, usage, tokenizer, model })
     }
 
-    fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
-        let encodings = self.tokenizer.encode_batch(texts.to_vec(), true)?;
-        let tensor = |rows: Vec<&[u32]>| Tensor::new(rows, &Device::Cpu);
-        let ids = tensor(encodings.iter().map(|encoding| encoding.get_ids()).collect())?;
-        let mask =
-            tensor(encodings.iter().map(|encoding| encoding.get_attention_mask()).collect())?;
-        let hidden = self.model.forward(&ids, &ids.zeros_like()?, Some(&mask))?;
-        // The sum points the same way as the mean, and only the direction is used.
-        Ok(hidden.broadcast_mul(&mask.to_dtype(DType::F32)?.unsqueeze(2)?)?.sum(1)?.to_vec2()?)
+    fn embed(&self, texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
+        let encode = |text: String| {
+            let text = if self.usage.wants_lower_case { text.to_lowercase() } else { text };
+            self.tokenizer.encode_fast(text, true)
+        };
+        let encodings = texts.into_iter().map(encode).collect::<Result<Vec<_>, _>>()?;
+        let ids: Vec<_> = encodings.iter().map(|encoding| encoding.get_ids()).collect();
+        Ok(self.model.embed(&ids, self.usage.pooling)?)
     }
 }
 
@@ -103,11 +103,11 @@ impl Embedder for EmbeddingModel {
     }
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
-        let (loaded, texts) = (self.0.clone(), texts.to_vec());
-        let embed = move || {
-            texts.chunks(BATCH).map(|batch| loaded.embed(batch)).collect::<Result<Vec<_>, _>>()
-        };
-        Ok(tokio::task::spawn_blocking(embed).await??.concat())
+        self.embed_after(&self.0.usage.query_prefix, texts).await
+    }
+
+    async fn embed_documents(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
+        self.embed_after(&self.0.usage.document_prefix, texts).await
     }
 }
 
