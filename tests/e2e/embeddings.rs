@@ -1,5 +1,7 @@
 //! Ranking by meaning.
 
+mod models;
+
 use std::sync::{Arc, Mutex};
 
 use skillhost::{Embedder, Query};
@@ -41,7 +43,8 @@ async fn an_embedders_own_model_is_used_its_vectors_are_cached_and_its_failure_i
     let world = stocked(World::with("", |builder| builder.embedder(embedder.clone())).await).await;
     let asked = || std::mem::take(&mut *embedder.0.lock().unwrap());
     assert_eq!(world.pick("umbrella").await, "weather");
-    assert_eq!(asked().len(), 14);
+    let background = include_str!("../../host/src/select/background.txt").lines().count();
+    assert_eq!(asked().len(), background + 14);
 
     let restarted = world.second_host().embedder(embedder.clone()).open().await.unwrap();
     assert!(restarted.select(&Query::new("umbrella", ann())).await.unwrap().primary.is_some());

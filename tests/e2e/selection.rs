@@ -1,5 +1,10 @@
 //! Picking a skill by name, rule and similarity.
 
+mod bodies;
+mod calibration;
+mod examples;
+mod writing;
+
 use skillhost::types::Trigger;
 use skillhost::{Allowance, PublishOptions, Query, RunStatus};
 
@@ -280,6 +285,7 @@ async fn a_follow_up_stays_with_the_recent_skill_and_a_new_topic_does_not() {
         ("move it to 3pm", "calendar"),
         ("改到三点吧", "calendar"),
         ("3:30", "calendar"),
+        ("<@U024BE7LH> 3:30", "calendar"),
         ("will it rain in Oslo", "weather"),
         ("translate this text", "translate"),
         ("tell me a joke", "-"),

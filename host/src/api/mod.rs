@@ -5,6 +5,7 @@ mod backup;
 mod builder;
 mod endpoints;
 mod erasure;
+mod examples;
 mod import;
 mod install;
 mod operator;

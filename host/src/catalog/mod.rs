@@ -13,6 +13,7 @@ mod changes;
 mod content;
 mod editor;
 mod endpoints;
+mod examples;
 mod explain;
 mod grants;
 mod guards_and_modifiers;
@@ -55,6 +56,8 @@ pub use content::{Content, Encoding};
 pub(crate) use editor::{Edit, Editor};
 pub use endpoints::EndpointUrl;
 use endpoints::Endpoints;
+pub use examples::Example;
+pub(crate) use examples::{Examples, example_text};
 pub use explain::{Explanation, PermissionCheck, PreferenceCheck, VersionCheck};
 use grants::Grants;
 pub use grants::{Grant, GrantTerms};
@@ -103,6 +106,7 @@ pub(crate) struct Catalog {
     pub grants: Grants,
     pub secrets: Secrets,
     pub endpoints: Endpoints,
+    pub examples: Examples,
     pub listings: Listings,
     pub contents: Contents,
     pub runtimes: Arc<Runtimes>,
@@ -135,6 +139,7 @@ impl Catalog {
             grants: Grants { storage: storage(), editor: editing() },
             secrets: Secrets { storage: storage(), editor: editing(), settings: settings() },
             endpoints: Endpoints { storage: storage(), editor: editing() },
+            examples: Examples { storage: storage(), editor: editing() },
             listings: Listings { storage: storage(), cache: cache.clone() },
             contents: Contents { storage: storage(), resolver: resolver.clone() },
             runtimes: Runtimes::new(editing()),

@@ -167,12 +167,14 @@ section! {
 section! {
     /// How skills are chosen.
     SelectionSettings {
-        /// The least similarity that fits, by words alone.
+        /// The least similarity that fits, by words alone, before it is scaled to the catalog.
         threshold: f32 = 0.145,
-        /// The same with embeddings. The default suits the MiniLM models.
+        /// The same with embeddings. Every model's similarities are put on one scale first.
         embeddings_threshold: f32 = 0.29,
         /// Whether the host's model, if it has one, chooses when the ranking is unclear.
         ask_model: bool = true,
+        /// Whether that model drafts examples for an imported skill that has none.
+        draft_examples: bool = true,
         /// About how many tokens a turn's instructions may take.
         instruction_tokens: u32 = 8000,
     }

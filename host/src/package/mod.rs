@@ -46,7 +46,7 @@ pub(crate) use plain::PlainComponent;
 pub(crate) use requests::is_host_header;
 pub use requests::{BasicPart, Endpoint, FormField, SecretUse};
 pub use rules::{CASES_FILE, TriggerCases};
-pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns};
+pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns, is_telling_keyword};
 use schemars::JsonSchema;
 pub(crate) use scripts::{
     JAVASCRIPT, LIBRARY, PYTHON, RUN_TOOL, describe_run, is_scanned, unpack_library, wheel_part,

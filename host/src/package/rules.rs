@@ -41,8 +41,9 @@ const EVERYDAY: [&str; 12] = [
     "帮我写一首诗",
     "我想学做饭",
 ];
-/// Chinese that opens requests of every kind.
-const COMMON_CHINESE: &str = "帮我 帮忙 请问 麻烦 一下 可以 什么 怎么 我想 我要 你好 谢谢 这个 那个 一个 我的 给我 能不能 是不是";
+/// Chinese, Japanese, Korean and Thai that requests of every kind have.
+const COMMON_UNSPACED: &str = "帮我 帮忙 请问 麻烦 一下 可以 什么 怎么 我想 我要 你好 谢谢 这个 那个 一个 我的 给我 能不能 是不是 \
+    です ます して ください お願い ですか ますか 해줘 주세요 하세요 니다 세요 어떻게 ครับ หน่อย ช่วย อะไร ไหม";
 
 /// Messages that a skill should and should not be chosen for.
 #[derive(Default, Deserialize)]
@@ -96,6 +97,13 @@ pub(crate) fn compile_patterns<P: AsRef<str>>(
         .build()
 }
 
+/// Whether a normalized keyword is particular enough to choose a skill outright.
+pub(crate) fn is_telling_keyword(keyword: &str) -> bool {
+    keyword.chars().filter(|c| !(words::is_mark(*c) && words::is_unspaced(*c))).count() > 1
+        && COMMON_UNSPACED.split(' ').all(|common| common != keyword)
+        && words::split(keyword).any(|(_, word)| !words::is_common(word))
+}
+
 /// Returns warnings for the author.
 pub(super) fn check(source: &Source, files: &Files) -> Result<Vec<String>> {
     let fields = &source.fields;
@@ -116,12 +124,8 @@ pub(super) fn check(source: &Source, files: &Files) -> Result<Vec<String>> {
         }
     }
     for keyword in &fields.keywords {
-        let folded = words::fold(keyword.get_ref());
-        let telling = folded.chars().count() > 1
-            && COMMON_CHINESE.split(' ').all(|common| common != folded)
-            && words::split(&folded).any(|(_, word)| !words::is_common(word));
         source.require(
-            telling,
+            is_telling_keyword(&words::normalize(keyword.get_ref())),
             keyword,
             "this keyword is in too many messages; use a word that is particular to the skill",
         )?;

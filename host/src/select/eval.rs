@@ -41,9 +41,7 @@ pub struct Confusion {
 
 /// The skill that rules and similarity pick for those who can see `owner`'s skills.
 fn winner(index: &Index, probe: &Probe, owner: &Scope) -> Option<SkillId> {
-    let rival = |entry: &IndexedSkill| {
-        entry.current && (entry.owner == Scope::System || entry.owner == *owner)
-    };
+    let rival = |entry: &IndexedSkill| entry.is_rival_in(owner);
     let hits = index.rank(probe, rival, RIVALS).into_iter().filter(|hit| hit.fits);
     let standing = |hit: &super::index::Hit| hit.standing(hit.entry.release.manifest.priority);
     hits.reduce(|best, hit| if standing(&hit) > standing(&best) { hit } else { best })
@@ -86,7 +84,8 @@ impl Selector {
             }
             (evaluation.skills, evaluation.cases) =
                 (evaluation.skills + 1, evaluation.cases + texts.len());
-            for (place, probe) in self.probes(&index, &texts).await.into_iter().enumerate() {
+            for (place, mut probe) in self.probes(&index, &texts).await.into_iter().enumerate() {
+                index.adapt_to_owners(&mut probe, [&entry.owner]);
                 let (picked, should_trigger) =
                     (winner(&index, &probe, &entry.owner), place < should_trigger.len());
                 if (picked.as_ref() == Some(entry.id())) != should_trigger {
@@ -106,22 +105,19 @@ impl Selector {
     /// The other skills' trigger cases, examples, keywords, intents, events and names that this version
     /// would win, by rules and words.
     pub async fn takes(&self, id: &SkillId, version: &Version) -> Result<Vec<Taken>> {
-        let Some(skill) = self.listings.stored_skill(id).await? else { return Ok(Vec::new()) };
-        let release = skill.release(version)?.clone();
+        let Some(profile) = self.profile(id, Some(version)).await? else { return Ok(Vec::new()) };
+        let (id, own_owner) = (id.clone(), profile.owner.clone());
         let mut index = self.index().await?.clone();
         let (cases, threshold) = (self.cases(&index).await?, self.settings.selection.threshold);
         let compare = move || {
-            index.remove(&skill.id);
-            index.insert(&skill, Some(&release));
+            index.remove(&id);
+            index.insert(profile);
             let (mut taken, threshold) = (Vec::new(), index.threshold(threshold));
-            for (entry, cases) in cases.iter().filter(|(entry, _)| *entry.id() != skill.id) {
-                let owner = if entry.owner == Scope::System { &skill.owner } else { &entry.owner };
+            for (entry, cases) in cases.iter().filter(|(entry, _)| *entry.id() != id) {
+                let owner = if entry.owner == Scope::System { &own_owner } else { &entry.owner };
                 let theirs = &entry.release.manifest;
-                let texts = cases
-                    .should_trigger
-                    .iter()
-                    .chain(super::features::examples(theirs))
-                    .chain(&theirs.keywords);
+                let texts =
+                    cases.should_trigger.iter().chain(entry.examples()).chain(&theirs.keywords);
                 let messages = texts.map(|text| (text.clone(), Probe::new(text, threshold)));
                 let blank = || Probe::new("", threshold);
                 let intents = theirs.intents.iter().map(|name| {
@@ -136,13 +132,13 @@ impl Selector {
                         Probe { event: Some(words::fold(name)), ..blank() },
                     )
                 });
-                let lost =
-                    messages.chain(intents).chain(events).filter(|_| !theirs.explicit_only).filter(
-                        |(_, probe)| winner(&index, probe, owner).as_ref() == Some(&skill.id),
-                    );
-                let name = (entry.id().name() == skill.id.name()).then(|| {
-                    format!("/{}, which would no longer say which is meant", skill.id.name())
-                });
+                let lost = messages
+                    .chain(intents)
+                    .chain(events)
+                    .filter(|_| !theirs.explicit_only)
+                    .filter(|(_, probe)| winner(&index, probe, owner).as_ref() == Some(&id));
+                let name = (entry.id().name() == id.name())
+                    .then(|| format!("/{}, which would no longer say which is meant", id.name()));
                 taken.extend(
                     lost.map(|(text, _)| text)
                         .chain(name)

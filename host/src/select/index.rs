@@ -5,27 +5,43 @@ use std::sync::{Arc, OnceLock};
 
 use semver::Version;
 
-use super::features::{self, Key};
+use super::background::{self, Baseline};
+use super::features::{self, Key, Kind};
+use super::profile::{self, Profile, Variant};
 use super::rules::{self, Matched, Rules};
-use crate::catalog::{Release, Skill, is_owned_by};
-use crate::package::{MAX_PRIORITY, Manifest};
-use crate::types::{Caller, Role, Scope, SkillId, VersionState, words};
+use super::threshold::{BY_WORDS, Census, Curve, WITH_EMBEDDINGS};
+use super::vectors::{SkillVector, dot};
+use super::{body, markup};
+use crate::catalog::{Release, is_owned_by};
+use crate::package::MAX_PRIORITY;
+use crate::types::{Caller, Scope, SkillId, words};
 
 /// How much of a message is read.
 const MAX_MESSAGE: usize = 4000;
 /// The share of lexical similarity in a score that has embeddings too.
-const LEXICAL_SHARE: f32 = 0.55;
+const LEXICAL_SHARE: f32 = 0.57;
 /// What one point of priority adds to a score, as a share of it: enough to settle a near tie.
 const PRIORITY_STEP: f32 = 0.005;
+/// Added to every message's squared length, so that one of very few words does not fit all that has them.
+const LENGTH_FLOOR: f32 = 0.6;
+/// What a skill adds to a feature's holders, in fifths: if it states the feature, and if only its body has it.
+const STATED: u8 = 5;
+const IN_BODY: u8 = 3;
 
 /// A message, prepared for ranking.
 pub(super) struct Probe {
     pub text: String,
+    /// Its text in the [normal form](words::normalize).
     pub folded: String,
+    /// Its text without mentions, which is what similarity compares.
+    pub topic: String,
+    pub features: Vec<(Key, Kind)>,
     pub intent: Option<String>,
     pub event: Option<String>,
     /// Its embedding, if every entry has one too.
     pub vector: Option<Vec<f32>>,
+    /// What that embedding's cosines are measured against.
+    pub baseline: Baseline,
     /// The least score that fits.
     pub threshold: f32,
     /// Added to these skills' scores.
@@ -35,28 +51,37 @@ pub(super) struct Probe {
 impl Probe {
     pub fn new(text: &str, threshold: f32) -> Self {
         let text: String = text.chars().take(MAX_MESSAGE).collect();
+        let topic = markup::topic(&text);
         Self {
-            folded: words::fold(&text),
+            folded: words::normalize(&markup::unescape(&text)),
+            features: features::of_text(&words::normalize(&topic)),
+            topic,
             text,
             intent: None,
             event: None,
             vector: None,
+            baseline: Baseline::default(),
             threshold,
             bonuses: Vec::new(),
         }
     }
+
+    fn curve(&self) -> &'static Curve {
+        if self.vector.is_some() { &WITH_EMBEDDINGS } else { &BY_WORDS }
+    }
 }
 
-/// The approved versions of one skill that describe themselves alike. Callers get different versions,
-/// and each is ranked by the words of theirs.
+/// A [`Variant`] of a skill, in the index.
 pub(super) struct IndexedSkill {
-    /// The preferred one of them.
     pub release: Arc<Release>,
     pub versions: Vec<Version>,
     /// Whether the version that callers get by default is among them, and is not disabled.
     pub current: bool,
     pub owner: Scope,
-    pub vector: OnceLock<Vec<f32>>,
+    /// The start of its body, for an embedder.
+    pub passages: Vec<String>,
+    pub vector: OnceLock<SkillVector>,
+    added: Vec<String>,
     rules: Rules,
 }
 
@@ -67,6 +92,15 @@ impl IndexedSkill {
 
     pub fn exists_for(&self, caller: &Caller) -> bool {
         is_owned_by(&self.owner, caller)
+    }
+
+    /// Whether it competes with `owner`'s skills for the callers who get default versions.
+    pub fn is_rival_in(&self, owner: &Scope) -> bool {
+        self.current && (self.owner == Scope::System || self.owner == *owner)
+    }
+
+    pub fn examples(&self) -> impl Iterator<Item = &String> {
+        profile::examples(&self.added, &self.release.manifest)
     }
 }
 
@@ -92,8 +126,8 @@ impl Hit {
 
 #[derive(Clone, Default)]
 struct Posting {
-    /// How many public skills have the key, however many versions of each do.
-    skills: usize,
+    /// How many public skills have the key, in fifths, however many versions of each do.
+    holders: u32,
     weights: Vec<(u32, f32)>,
 }
 
@@ -101,9 +135,12 @@ struct Posting {
 #[derive(Clone)]
 struct Placed {
     slots: Vec<u32>,
-    keys: Arc<[Key]>,
+    /// With what it adds to their holders.
+    keys: Arc<[(Key, u8)]>,
     /// Only these weigh on what is rare, so that a private or disabled skill changes nobody else's scores.
     is_public: bool,
+    owner: Scope,
+    census: Census,
 }
 
 #[derive(Clone, Default)]
@@ -114,90 +151,76 @@ pub(super) struct Index {
     /// How many of them are public.
     public: usize,
     postings: HashMap<Key, Posting>,
-}
-
-fn describe_alike(a: &Manifest, b: &Manifest) -> bool {
-    fn words(m: &Manifest) -> impl PartialEq {
-        (
-            &m.name,
-            &m.description,
-            &m.trigger_examples,
-            &m.keywords,
-            &m.patterns,
-            &m.intents,
-            &m.events,
-            m.explicit_only,
-        )
-    }
-    words(a) == words(b)
+    /// The skills of each owner that has any.
+    censuses: HashMap<Scope, Census>,
 }
 
 impl Index {
-    /// Adds a skill that is not in the index. With `only`, as if that were its one version.
-    pub fn insert(&mut self, skill: &Skill, only: Option<&Arc<Release>>) {
-        let approved = skill
-            .by_preference()
-            .filter(|release| only.is_none() && release.state == VersionState::Approved);
-        let is_enabled = only.is_some() || skill.disabled.is_none();
-        let is_public = is_enabled && skill.owner == Scope::System;
-        let current =
-            only.or(skill.current()).filter(|_| is_enabled).map(|release| release.version());
-        let mut groups: Vec<(&Arc<Release>, Vec<Version>)> = Vec::new();
-        for release in approved.chain(only).filter(|release| release.manifest.role == Role::Primary)
-        {
-            match groups
-                .iter_mut()
-                .find(|(first, _)| describe_alike(&first.manifest, &release.manifest))
-            {
-                Some((_, versions)) => versions.push(release.version().clone()),
-                None => groups.push((release, vec![release.version().clone()])),
-            }
-        }
-
-        let (mut slots, mut keys) = (Vec::new(), HashSet::new());
-        for (release, versions) in groups {
+    /// Adds a skill that is not in the index.
+    pub fn insert(&mut self, profile: Profile) {
+        let Profile { id, owner, is_enabled, variants } = profile;
+        let is_public = is_enabled && owner == Scope::System;
+        let (mut slots, mut keys, mut census) =
+            (Vec::new(), HashMap::<Key, u8>::new(), Census::default());
+        for Variant { release, versions, current, added, body } in variants {
             let slot = self.free.pop().unwrap_or_else(|| {
                 self.entries.push(None);
                 self.entries.len() as u32 - 1
             });
-            let rules = Rules::of(&release.manifest);
-            for (key, weight) in features::of_skill(&release.manifest)
-                .into_iter()
-                .chain(rules.keys().map(|key| (key, 0.0)))
-                // Such a skill can still be named, but nothing finds it.
-                .filter(|_| is_enabled && !release.manifest.explicit_only)
-            {
-                let posting = self.postings.entry(key).or_default();
-                posting.skills += usize::from(keys.insert(key) && is_public);
-                posting.weights.push((slot, weight));
+            let (manifest, rules) = (&release.manifest, Rules::of(&release.manifest));
+            // Any other skill can still be named, but nothing finds it.
+            if is_enabled && !manifest.explicit_only {
+                let terms =
+                    features::of_skill(manifest, profile::examples(&added, manifest), &body);
+                if current {
+                    let examples = profile::examples(&added, manifest).count();
+                    census = Census::of_one(background::chattiness(&terms, examples));
+                }
+                let terms = terms.iter().map(|term| {
+                    (term.key, term.weight, if term.is_only_in_body { IN_BODY } else { STATED })
+                });
+                for (key, weight, held) in terms.chain(rules.keys().map(|key| (key, 0.0, 0))) {
+                    self.postings.entry(key).or_default().weights.push((slot, weight));
+                    let most = keys.entry(key).or_default();
+                    *most = (*most).max(held * u8::from(is_public));
+                }
             }
-            let current = current.is_some_and(|version| versions.contains(version));
-            let entry = IndexedSkill {
-                release: release.clone(),
+            self.entries[slot as usize] = Some(Arc::new(IndexedSkill {
+                release,
                 versions,
                 current,
-                owner: skill.owner.clone(),
+                owner: owner.clone(),
+                passages: body::passages(&body),
                 vector: OnceLock::new(),
+                added,
                 rules,
-            };
-            self.entries[slot as usize] = Some(Arc::new(entry));
+            }));
             slots.push(slot);
         }
-        if !slots.is_empty() {
-            self.public += usize::from(is_public);
-            self.skills.insert(
-                skill.id.clone(),
-                Placed { slots, keys: keys.into_iter().collect(), is_public },
-            );
+        if slots.is_empty() {
+            return;
         }
+        for (key, held) in &keys {
+            self.postings.entry(*key).or_default().holders += u32::from(*held);
+        }
+        self.public += usize::from(is_public);
+        self.censuses.insert(owner.clone(), self.census(&owner).plus(census));
+        let keys = keys.into_iter().collect();
+        self.skills.insert(id, Placed { slots, keys, is_public, owner, census });
     }
 
     pub fn remove(&mut self, id: &SkillId) {
-        let Some(Placed { slots, keys, is_public }) = self.skills.remove(id) else { return };
+        let Some(Placed { slots, keys, is_public, owner, census }) = self.skills.remove(id) else {
+            return;
+        };
         self.public -= usize::from(is_public);
-        for key in keys.iter() {
+        match self.census(&owner).minus(census) {
+            rest if rest == Census::default() => self.censuses.remove(&owner),
+            rest => self.censuses.insert(owner, rest),
+        };
+        for (key, held) in keys.iter() {
             let Some(posting) = self.postings.get_mut(key) else { continue };
-            posting.skills -= usize::from(is_public);
+            posting.holders -= u32::from(*held);
             posting.weights.retain(|(slot, _)| !slots.contains(slot));
             if posting.weights.is_empty() {
                 self.postings.remove(key);
@@ -207,9 +230,35 @@ impl Index {
         self.free.extend(slots);
     }
 
-    /// The fewer the skills, the lower the best score that a message gets by chance, and so the threshold.
+    fn census(&self, owner: &Scope) -> Census {
+        self.censuses.get(owner).copied().unwrap_or_default()
+    }
+
+    /// The least score by words that fits among the public skills.
     pub fn threshold(&self, setting: f32) -> f32 {
-        setting * (0.85 + 0.003 * self.public.min(50) as f32)
+        setting * BY_WORDS.factor(self.census(&Scope::System))
+    }
+
+    /// The same for a score with embeddings.
+    pub fn embeddings_threshold(&self, setting: f32) -> f32 {
+        setting * WITH_EMBEDDINGS.factor(self.census(&Scope::System))
+    }
+
+    /// Has a probe's threshold count the caller's private skills too.
+    pub fn adapt(&self, probe: &mut Probe, caller: &Caller) {
+        let owners = [caller.user.clone().map(Scope::User), caller.org.clone().map(Scope::Org)];
+        self.adapt_to_owners(probe, owners.iter().flatten());
+    }
+
+    pub fn adapt_to_owners<'a>(
+        &self,
+        probe: &mut Probe,
+        owners: impl IntoIterator<Item = &'a Scope>,
+    ) {
+        let (public, curve) = (self.census(&Scope::System), probe.curve());
+        let private = owners.into_iter().filter(|owner| **owner != Scope::System);
+        let all = private.fold(public, |all, owner| all.plus(self.census(owner)));
+        probe.threshold *= curve.factor(all) / curve.factor(public);
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<IndexedSkill>> {
@@ -278,17 +327,34 @@ impl Index {
         best.into_iter().map(hit).collect()
     }
 
+    /// How much of an entry's name the message has, from 0 to 1. Rare words count more.
+    pub fn name_share(&self, entry: &IndexedSkill, probe: &Probe) -> f32 {
+        let name = features::of_text(&words::normalize(&features::name(&entry.release.manifest)));
+        let (mut shared, mut all) = (0.0, f32::MIN_POSITIVE);
+        for (key, kind) in name.into_iter().filter(|(_, kind)| kind.is_topical()) {
+            let (weight, _) = self.weigh(key, kind);
+            all += weight;
+            if probe.features.iter().any(|(own, _)| *own == key) {
+                shared += weight;
+            }
+        }
+        shared / all
+    }
+
+    /// What a feature counts in a message, and the entries that have it.
+    fn weigh(&self, key: Key, kind: Kind) -> (f32, Option<&Posting>) {
+        let posting = self.postings.get(&key);
+        let holders = posting.map_or(0, |posting| posting.holders) as f32 / f32::from(STATED);
+        let rarity = features::rarity(holders, self.public) * background::freshness(key);
+        (kind.weight_among(self.public) * rarity, posting)
+    }
+
     /// The cosine between the message and each entry. Rarity is weighed on the message's side alone.
     fn similarities(&self, probe: &Probe) -> Vec<f32> {
-        let weigh = |(key, weight): (Key, f32)| {
-            let posting = self.postings.get(&key);
-            (
-                weight * features::rarity(posting.map_or(0, |posting| posting.skills), self.public),
-                posting,
-            )
-        };
-        let weighed: Vec<_> = features::of_text(&probe.folded).into_iter().map(weigh).collect();
-        let length = weighed.iter().map(|(weight, _)| weight * weight).sum::<f32>().sqrt();
+        let weighed: Vec<_> =
+            probe.features.iter().map(|(key, kind)| self.weigh(*key, *kind)).collect();
+        let squares: f32 = weighed.iter().map(|(weight, _)| weight * weight).sum();
+        let length = (squares + LENGTH_FLOOR).sqrt();
         let share = if probe.vector.is_some() { LEXICAL_SHARE } else { 1.0 };
 
         let mut scores = vec![0.0; self.entries.len()];
@@ -301,9 +367,11 @@ impl Index {
         }
         if let Some(vector) = &probe.vector {
             for (score, entry) in scores.iter_mut().zip(&self.entries) {
-                let own = entry.as_ref().and_then(|entry| entry.vector.get());
-                *score += (1.0 - share)
-                    * own.map_or(0.0, |own| super::vectors::dot(own, vector).max(0.0));
+                let Some(own) = entry.as_ref().and_then(|entry| entry.vector.get()) else {
+                    continue;
+                };
+                let cosine = dot(&own.direction, vector);
+                *score += (1.0 - share) * probe.baseline.similarity(cosine, own.likeness);
             }
         }
         scores

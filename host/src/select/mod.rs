@@ -1,17 +1,24 @@
-//! Choosing a skill for a message, and planning with the skills in view. Reads manifests only.
+//! Choosing a skill for a message, and planning with the skills in view. It runs no skill.
 
+mod background;
+mod body;
 mod candidates;
 mod compose;
+mod drafting;
 mod eval;
 mod features;
 mod index;
+mod markup;
 mod names;
 mod offers;
 mod pick;
 mod plan;
+mod profile;
 mod recent;
 mod request;
 mod rules;
+mod slash;
+mod threshold;
 mod tiebreak;
 mod turn;
 mod vectors;
@@ -27,12 +34,12 @@ pub use request::{Candidate, Pick, Query, Selection, Suggestion};
 use tokio::sync::{RwLock, RwLockReadGuard};
 pub use turn::{Turn, TurnTool};
 
-use crate::catalog::{Catalog, Contents, Listings, Resolver, Runtimes, Touched};
+use crate::catalog::{Catalog, Contents, Examples, Listings, Resolver, Runtimes, Touched};
 use crate::config::Settings;
 use crate::executor::{Activity, Executor, RunWriter};
 use crate::llm::{Embedder, Model};
 use crate::storage::Storage;
-use crate::types::{OrInternal, Result};
+use crate::types::Result;
 
 pub(crate) struct Selector {
     storage: Storage,
@@ -40,11 +47,13 @@ pub(crate) struct Selector {
     resolver: Resolver,
     listings: Listings,
     contents: Contents,
+    examples: Examples,
     runtimes: Arc<Runtimes>,
     runs: Arc<RunWriter>,
     activity: Arc<Activity>,
     model: Option<Model>,
     embedder: Option<Arc<dyn Embedder>>,
+    background: tokio::sync::OnceCell<background::Embedded>,
     state: RwLock<State>,
     /// Held while skills are embedded, so that it is done once.
     embedding: tokio::sync::Mutex<()>,
@@ -70,11 +79,13 @@ impl Selector {
             resolver: catalog.resolver.clone(),
             listings: catalog.listings.clone(),
             contents: catalog.contents.clone(),
+            examples: catalog.examples.clone(),
             runtimes: catalog.runtimes.clone(),
             runs: executor.runs.clone(),
             activity: executor.activity.clone(),
             model,
             embedder,
+            background: Default::default(),
             state: RwLock::default(),
             embedding: Default::default(),
         }
@@ -95,20 +106,13 @@ impl Selector {
         let State { index, pending } = &mut *state;
         changes.take_touched(pending);
         if pending.all {
-            let skills = self.listings.stored_skills().await?;
-            let build = move || {
-                skills.iter().fold(Index::default(), |mut index, skill| {
-                    index.insert(skill, None);
-                    index
-                })
-            };
-            *index = tokio::task::spawn_blocking(build).await.or_internal("indexing")?;
+            *index = Box::pin(self.build_index()).await?;
             *pending = Touched::default();
         }
         while let Some(id) = pending.skills.first() {
-            let skill = self.listings.stored_skill(id).await?;
+            let profile = Box::pin(self.profile(id, None)).await?;
             index.remove(id);
-            skill.iter().for_each(|skill| index.insert(skill, None));
+            profile.into_iter().for_each(|profile| index.insert(profile));
             pending.skills.pop_first();
         }
         Ok(RwLockReadGuard::map(state.downgrade(), |state| &state.index))

@@ -1,11 +1,11 @@
 //! The five steps: candidates, an explicit choice, rules, similarity, composition.
 
 use super::candidates::{Audience, Usable, suggestion};
-use super::index::{Index, IndexedSkill, Probe};
+use super::index::{Index, Probe};
 use super::request::{Candidate, Pick, Query, Selection, Suggestion, Waiting};
+use super::slash::named_by_slash;
 use super::{Selector, compose};
 use crate::catalog::{Resolved, Use};
-use crate::package::name_key;
 use crate::types::{Error, ErrorCode, Result, SkillId, Trigger, text, words};
 
 pub(super) const CANDIDATES: usize = 5;
@@ -163,6 +163,7 @@ impl Selector {
 
     async fn probe(&self, index: &Index, query: &Query) -> Probe {
         let mut probe = self.probes(index, &[&query.text]).await.remove(0);
+        index.adapt(&mut probe, &query.caller);
         (probe.intent, probe.event) =
             (query.intent.as_deref().map(words::fold), query.event.as_deref().map(words::fold));
         probe.bonuses = super::recent::bonuses(&query.recent, &probe.folded, probe.threshold);
@@ -307,31 +308,4 @@ impl Selector {
         });
         Ok(format!("{id} was not picked: {cause}"))
     }
-}
-
-/// The skills that `/name` or `/publisher/name` at the start of the message can mean. With none, it is plain text.
-fn named_by_slash(index: &Index, query: &Query) -> Vec<SkillId> {
-    let Some(rest) = query.text.trim_start().strip_prefix(['/', '／']) else { return Vec::new() };
-    let name = rest
-        .split(|c: char| !c.is_ascii_alphanumeric() && !"-/_".contains(c))
-        .next()
-        .unwrap_or_default()
-        .to_lowercase();
-    let matching = |fits: &dyn Fn(&IndexedSkill) -> bool| {
-        let named = index.entries().filter(|entry| fits(entry) && entry.exists_for(&query.caller));
-        named.map(|entry| entry.id().clone()).collect::<std::collections::BTreeSet<_>>()
-    };
-    // A name that an id cannot hold, such as `PDF合并`, must not be taken for its ASCII part.
-    let word = rest.split(|c: char| !c.is_alphanumeric() && !"-/_".contains(c)).next();
-    let word = name_key(word.unwrap_or_default());
-    let mut named = std::collections::BTreeSet::new();
-    if word != name {
-        named = matching(&|entry| {
-            entry.id().name() == word || name_key(&entry.release.manifest.name) == word
-        });
-    }
-    if named.is_empty() {
-        named = matching(&|entry| entry.id().name() == name || entry.id().as_str() == name);
-    }
-    named.into_iter().collect()
 }

@@ -1,5 +1,6 @@
 //! Keeping a follow-up with the skill that was used last.
 
+use super::markup;
 use crate::types::{SkillId, words};
 
 /// A longer message stands on its own.
@@ -20,7 +21,10 @@ pub(super) fn bonuses(recent: &[SkillId], folded: &str, threshold: f32) -> Vec<(
         recent.iter().take(3).enumerate().filter(|(place, id)| !recent[..*place].contains(id));
     distinct
         .map(|(place, id)| {
-            (id.clone(), threshold * if place == 0 { pull(folded) } else { NEAR_TIE })
+            (
+                id.clone(),
+                threshold * if place == 0 { pull(&markup::topic(folded)) } else { NEAR_TIE },
+            )
         })
         .collect()
 }

@@ -76,6 +76,8 @@ pub(super) static TABLES: &[Table] = &[
     table("blobs", "digest", &[Shared("version_files")]),
     table("triggers", "skill, version, place", &[Version]),
     table("vectors", "model, skill, texts", &[Skill]),
+    table("background_vectors", "model, texts", &[]),
+    table("examples", "skill, version, place", &[Version]),
     table("bindings", "skill, scope", &[Skill, Scope]),
     table("preferences", "skill, scope", &[Skill, Scope]),
     table("grants", "skill, scope, permission", &[Skill, Scope]),

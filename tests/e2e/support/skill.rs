@@ -30,7 +30,7 @@ impl Skill {
         }
     }
 
-    fn component(bytes: Vec<u8>) -> Self {
+    pub fn component(bytes: Vec<u8>) -> Self {
         Self::new("kind = 'tool'\ncomponent = 'skill.wasm'").file("skill.wasm", bytes)
     }
 

@@ -230,6 +230,12 @@ async fn import(
         report.imported.len() - new,
         report.refused.len()
     );
+    let drafted = report.imported.iter().filter(|it| !it.examples.is_empty()).count();
+    if drafted > 0 {
+        text += &format!(
+            "\nThe model drafted examples for {drafted}; see `skillhost examples list ID`."
+        );
+    }
     let has_scripts = |it: &Imported| it.permissions.contains(&skillhost::Permission::Scripts);
     if !report.runtime_installed && report.imported.iter().any(has_scripts) {
         text += "\nTo run their scripts, this host needs `skillhost runtime install` once.";

@@ -8,6 +8,7 @@ mod call;
 mod catalog;
 mod data;
 mod doctor;
+mod examples;
 mod lifecycle;
 mod mcp;
 mod records;
@@ -51,6 +52,9 @@ pub enum Command {
     Call(call::Command),
     #[command(flatten)]
     Select(Box<select::Command>),
+    /// Add example messages to a skill, so that it is picked for more of its own
+    #[command(subcommand)]
+    Examples(examples::Command),
     /// Start, answer and look at workflows' sessions
     #[command(subcommand)]
     Session(Box<sessions::Command>),
@@ -111,6 +115,9 @@ impl Command {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Runtime(command) => {
+                with_operator(context, async |operator| command.run(operator).await).await
+            }
+            Self::Examples(command) => {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Records(command) => {

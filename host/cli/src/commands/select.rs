@@ -42,7 +42,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Embeddings {
-    /// Rank by meaning too, with this model: a name on Hugging Face, or a folder
+    /// Rank by meaning too, with this model: NAME or NAME@REVISION on Hugging Face, or a folder
     #[arg(long, env = "SKILLHOST_EMBEDDINGS", value_name = "MODEL")]
     embeddings: Option<String>,
 }

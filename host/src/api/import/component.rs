@@ -34,6 +34,7 @@ impl Operator {
             );
         }
         let imported = Imported {
+            examples: Vec::new(),
             id,
             version: published.version,
             path: file.display().to_string(),

@@ -1,6 +1,7 @@
 //! Publishing the Agent Skills bundles found under a folder, or a plain component.
 
 mod component;
+mod examples;
 mod ids;
 mod versions;
 
@@ -52,6 +53,8 @@ pub struct Imported {
     pub permissions: Vec<Permission>,
     /// Its scripts that need more than this host has.
     pub cannot_run: Vec<Obstacle>,
+    /// The example messages that the chat model drafted for it.
+    pub examples: Vec<String>,
     /// What was tolerated or skipped.
     pub warnings: Vec<String>,
 }
@@ -82,6 +85,7 @@ impl Operator {
     /// Publishes each `SKILL.md` bundle under `folder` as a prompt skill, signed with the home's own
     /// key. One bad bundle never stops the others. `progress` is told how many are done, of how many.
     /// If `folder` is a file instead, it must be a WebAssembly component, each of whose functions becomes a tool.
+    /// The host's chat model, if it has one, then [drafts examples](Self::draft_examples) for each new version that has none.
     ///
     /// Fails with `not_found` if there are none, and `untrusted` if another key holds `publisher`.
     pub async fn import(
@@ -94,7 +98,9 @@ impl Operator {
         check_name(publisher)?;
         if folder.is_file() && folder.extension().is_some_and(|it| it.eq_ignore_ascii_case("wasm"))
         {
-            return Box::pin(self.import_component(folder, publisher, options)).await;
+            let mut report = Box::pin(self.import_component(folder, publisher, options)).await?;
+            Box::pin(self.draft_for_imported(&mut report.imported, |_, _| {})).await?;
+            return Ok(report);
         }
         ensure!(
             folder.is_dir(),
@@ -131,7 +137,13 @@ impl Operator {
             code: error.code(),
             reason: error.to_string(),
         }));
-        progress(total, total);
+        let mut steps = total;
+        let drafting = |done: usize, drafts: usize| {
+            steps = total + drafts;
+            progress(total + done, steps);
+        };
+        Box::pin(self.draft_for_imported(&mut report.imported, drafting)).await?;
+        progress(steps, steps);
         Ok(report)
     }
 
@@ -193,6 +205,7 @@ impl Import<'_> {
             description: bundle.description,
             state: published.state,
             created: published.created,
+            examples: Vec::new(),
             warnings: [bundle.warnings, published.warnings].concat(),
         })
     }

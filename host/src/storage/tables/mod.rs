@@ -13,6 +13,7 @@ pub(crate) mod changes;
 pub(crate) mod counters;
 pub(crate) mod endpoints;
 pub(crate) mod events;
+pub(crate) mod examples;
 pub(crate) mod grants;
 pub(crate) mod idempotency;
 pub(super) mod installation;

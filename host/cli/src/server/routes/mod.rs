@@ -4,6 +4,7 @@ mod access;
 mod background;
 mod calls;
 mod catalog;
+mod examples;
 mod records;
 mod sessions;
 mod tasks;
@@ -26,6 +27,7 @@ pub fn all() -> Api {
         background::add,
         users::add,
         catalog::add,
+        examples::add,
         access::add,
         records::add,
     ] {

@@ -1,0 +1,19 @@
+-- Example messages outside a skill's package. `version` is the one that a model drafted them for, and empty for an operator's.
+CREATE TABLE examples (
+    skill TEXT COLLATE "C" NOT NULL,
+    version TEXT COLLATE "C" NOT NULL,
+    place BIGINT NOT NULL,
+    message TEXT COLLATE "C" NOT NULL,
+    PRIMARY KEY (skill, version, place)
+);
+
+-- A model's vectors of the messages that selection is calibrated with, one after another. `texts` is their digest.
+CREATE TABLE background_vectors (
+    model TEXT COLLATE "C" NOT NULL,
+    texts TEXT COLLATE "C" NOT NULL,
+    vector BYTEA NOT NULL,
+    PRIMARY KEY (model, texts)
+);
+
+-- Skills' vectors are now made from other texts, so none of these would be found again.
+DELETE FROM vectors;
