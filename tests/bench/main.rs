@@ -5,9 +5,11 @@
 
 mod background;
 mod bare;
+mod bundles;
 mod calls;
 mod catalog;
 mod durable;
+mod embedding;
 mod growth;
 mod import;
 mod languages;
@@ -76,6 +78,11 @@ async fn main() {
         catalog::scaling().await;
     }
     if wanted("routing") {
-        routing::accuracy(!chosen.contains(&"lexical".into())).await;
+        let with_embeddings = !chosen.contains(&"lexical".into());
+        if with_embeddings {
+            embedding::compare().await;
+        }
+        bundles::accuracy(with_embeddings).await;
+        routing::accuracy(with_embeddings).await;
     }
 }

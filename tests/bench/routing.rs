@@ -5,10 +5,13 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use skillhost::{EmbeddingModel, Host, Query};
 
+use crate::bundles::NONE_FOR_CHINESE;
 use crate::support::{Skill, World, ann, models, repository};
 
-const ENGLISH: &str = "sentence-transformers/all-MiniLM-L6-v2";
+pub const ENGLISH: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const CHINESE: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+pub const MODELS: [(&str, &str); 3] =
+    [("MiniLM", ENGLISH), ("multilingual", CHINESE), ("e5-small", "intfloat/e5-small-v2")];
 
 #[derive(Deserialize, Clone)]
 pub struct Described {
@@ -23,6 +26,14 @@ pub struct Case {
     expect: Option<String>,
     #[serde(default)]
     expect_all: Vec<String>,
+    /// What a message that is for no skill is instead.
+    kind: Option<String>,
+}
+
+impl Case {
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.as_deref() == Some(kind)
+    }
 }
 
 pub fn read<T: serde::de::DeserializeOwned>(path: &str) -> Vec<T> {
@@ -52,7 +63,7 @@ fn words(text: &str) -> HashSet<String> {
 }
 
 /// For each case, the first five skills when a shared word scores 3 in the name and 1 elsewhere.
-fn by_keywords(skills: &[Described], cases: &[Case]) -> Vec<Answer> {
+pub fn by_keywords(skills: &[Described], cases: &[Case]) -> Vec<Answer> {
     let known: Vec<_> = skills
         .iter()
         .map(|s| {
@@ -81,12 +92,12 @@ fn by_keywords(skills: &[Described], cases: &[Case]) -> Vec<Answer> {
     cases.iter().map(rank).collect()
 }
 
-struct Answer {
+pub struct Answer {
     ranking: Vec<String>,
-    picks: bool,
+    pub picks: bool,
 }
 
-async fn by_host(host: &Host, cases: &[Case]) -> Vec<Answer> {
+pub async fn by_host(host: &Host, cases: &[Case]) -> Vec<Answer> {
     let mut answers = Vec::new();
     for case in cases {
         answers.push(if case.expect_all.is_empty() {
@@ -120,10 +131,10 @@ fn percent(cases: &[Case], answers: &[Answer], judge: Judge) -> f64 {
     100.0 * verdicts.iter().filter(|right| **right).count() as f64 / verdicts.len() as f64
 }
 
-type Judge = fn(&Case, &Answer) -> Option<bool>;
-const TOP_1: (&str, Judge) =
+pub type Judge = fn(&Case, &Answer) -> Option<bool>;
+pub const TOP_1: (&str, Judge) =
     ("top-1", |case, answer| Some(answer.ranking.first() == Some(case.expect.as_ref()?)));
-const RIGHT_PICK: (&str, Judge) =
+pub const RIGHT_PICK: (&str, Judge) =
     ("right pick", |case, answer| Some(TOP_1.1(case, answer)? && answer.picks));
 const NONE: (&str, Judge) =
     ("none when none fits", |case, answer| case.expect.is_none().then_some(!answer.picks));
@@ -131,9 +142,19 @@ const BOTH: (&str, Judge) = ("both in the first five", |case, answer| {
     Some(case.expect_all.iter().all(|id| answer.ranking.contains(id)))
 });
 
+pub fn print_row(label: &str, cases: &[Case], answers: &[Vec<Answer>], judge: Judge) {
+    let figure = |answers: &Vec<Answer>| format!("{:>14.1}", percent(cases, answers, judge));
+    println!("{label:<56}{}", answers.iter().map(figure).collect::<String>());
+}
+
+pub async fn embedding_host(world: &World, model: &str) -> Host {
+    let model = EmbeddingModel::load(model, &models()).await.unwrap();
+    world.second_host().embedder(model).open().await.unwrap()
+}
+
 pub async fn accuracy(with_embeddings: bool) {
     println!(
-        "\n{:<56}{:>10}{:>10}{:>12}",
+        "\n{:<56}{:>14}{:>14}{:>14}",
         "Selection, percent right", "keywords", "no model", "embeddings"
     );
     type Measures<'a> = &'a [(&'a str, &'a [(&'a str, Judge)])];
@@ -141,7 +162,7 @@ pub async fn accuracy(with_embeddings: bool) {
         ("toole", true, ENGLISH, &[("toole", &[TOP_1]), ("toole-multi", &[BOTH])]),
         ("toole", false, ENGLISH, &[("toole", &[TOP_1])]),
         ("clinc150", true, ENGLISH, &[("clinc150", &[TOP_1, RIGHT_PICK, NONE])]),
-        ("crosswoz", true, CHINESE, &[("crosswoz", &[TOP_1])]),
+        ("crosswoz", true, CHINESE, &[("crosswoz", &[TOP_1, RIGHT_PICK, NONE_FOR_CHINESE])]),
     ];
     for (set, examples, model, measures) in sets {
         let (world, mut skills) =
@@ -152,33 +173,22 @@ pub async fn accuracy(with_embeddings: bool) {
         }
         let mut hosts = vec![world.host.clone()];
         if with_embeddings {
-            hosts.push(
-                world
-                    .second_host()
-                    .embedder(EmbeddingModel::load(model, &models()).await.unwrap())
-                    .open()
-                    .await
-                    .unwrap(),
-            );
+            hosts.push(embedding_host(&world, model).await);
         }
         for (name, judges) in measures {
-            let cases = read::<Case>(&format!("{name}/dev.jsonl"));
+            let mut cases = read::<Case>(&format!("{name}/dev.jsonl"));
+            // This set has no messages of its own that are out of scope.
+            if set == "crosswoz" {
+                let stray = read::<Case>("bundles/test.jsonl").into_iter();
+                cases.extend(stray.filter(|case| case.is("Chinese")));
+            }
             let mut answers = vec![by_keywords(&skills, &cases)];
             for host in &hosts {
                 answers.push(by_host(host, &cases).await);
             }
             for (measure, judge) in *judges {
-                let figures: String = answers
-                    .iter()
-                    .map(|answers| format!("{:>10.1}", percent(&cases, answers, *judge)))
-                    .collect();
-                println!(
-                    "{:<56}{figures}",
-                    format!(
-                        "{name}, {measure}{}",
-                        if examples { "" } else { ", descriptions only" }
-                    )
-                );
+                let note = if examples { "" } else { ", descriptions only" };
+                print_row(&format!("{name}, {measure}{note}"), &cases, &answers, *judge);
             }
         }
     }
