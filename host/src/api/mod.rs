@@ -7,6 +7,7 @@ mod builder;
 mod builtin_tools;
 mod endpoints;
 mod erasure;
+mod examples;
 mod import;
 mod install;
 mod operator;

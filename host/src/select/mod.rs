@@ -1,20 +1,27 @@
-//! Choosing a skill for a message, and planning with the skills in view. Reads manifests only.
+//! Choosing a skill for a message, and planning with the skills in view. It runs no skill.
 
 pub(crate) mod builtin;
+mod background;
+mod body;
 mod candidates;
 mod compose;
+mod drafting;
 mod eval;
 mod features;
 mod index;
+mod markup;
 mod names;
 mod obstacles;
 mod offers;
 mod pick;
 mod plan;
+mod profile;
 mod recent;
 mod request;
 mod rules;
 mod secondary;
+mod slash;
+mod threshold;
 mod tiebreak;
 mod turn;
 mod vectors;
@@ -33,12 +40,12 @@ use tokio::sync::{RwLock, RwLockReadGuard};
 pub use turn::{Turn, TurnTool};
 pub(crate) use waiting::Waiting;
 
-use crate::catalog::{Catalog, Contents, Listings, Resolver, Runtimes, SignInLinks, Touched};
+use crate::catalog::{Catalog, Contents, Examples, Listings, Resolver, Runtimes, SignInLinks, Touched};
 use crate::config::Settings;
 use crate::executor::{Activity, Executor, RunWriter};
 use crate::llm::{Embedder, Model};
 use crate::storage::Storage;
-use crate::types::{OrInternal, Result};
+use crate::types::Result;
 
 pub(crate) struct Selector {
     storage: Storage,
@@ -46,12 +53,14 @@ pub(crate) struct Selector {
     resolver: Resolver,
     listings: Listings,
     contents: Contents,
+    examples: Examples,
     runtimes: Arc<Runtimes>,
     links: SignInLinks,
     runs: Arc<RunWriter>,
     activity: Arc<Activity>,
     model: Option<Model>,
     embedder: Option<Arc<dyn Embedder>>,
+    background: tokio::sync::OnceCell<background::Embedded>,
     state: RwLock<State>,
     /// Held while skills are embedded, so that it is done once.
     embedding: tokio::sync::Mutex<()>,
@@ -77,12 +86,14 @@ impl Selector {
             resolver: catalog.resolver.clone(),
             listings: catalog.listings.clone(),
             contents: catalog.contents.clone(),
+            examples: catalog.examples.clone(),
             runtimes: catalog.runtimes.clone(),
             links: catalog.links.clone(),
             runs: executor.runs.clone(),
             activity: executor.activity.clone(),
             model,
             embedder,
+            background: Default::default(),
             state: RwLock::default(),
             embedding: Default::default(),
         }
@@ -103,20 +114,13 @@ impl Selector {
         let State { index, pending } = &mut *state;
         changes.take_touched(pending);
         if pending.all {
-            let skills = self.listings.stored_skills().await?;
-            let build = move || {
-                skills.iter().fold(Index::default(), |mut index, skill| {
-                    index.insert(skill, None);
-                    index
-                })
-            };
-            *index = tokio::task::spawn_blocking(build).await.or_internal("indexing")?;
+            *index = Box::pin(self.build_index()).await?;
             *pending = Touched::default();
         }
         while let Some(id) = pending.skills.first() {
-            let skill = self.listings.stored_skill(id).await?;
+            let profile = Box::pin(self.profile(id, None)).await?;
             index.remove(id);
-            skill.iter().for_each(|skill| index.insert(skill, None));
+            profile.into_iter().for_each(|profile| index.insert(profile));
             pending.skills.pop_first();
         }
         Ok(RwLockReadGuard::map(state.downgrade(), |state| &state.index))

@@ -35,7 +35,8 @@ impl Selector {
         if parts.len() < 2 {
             return Ok(found);
         }
-        for probe in self.probes(index, &parts).await {
+        for mut probe in self.probes(index, &parts).await {
+            index.adapt(&mut probe, audience.caller);
             let (mut usable, theirs) = self.usable(index, &probe, audience, 1).await?;
             refused.extend(theirs.into_iter().take(1));
             found.extend(usable.pop().filter(|best| best.hit.fits).map(|best| {

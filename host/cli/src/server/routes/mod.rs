@@ -5,6 +5,7 @@ mod background;
 mod calls;
 mod catalog;
 mod my_skills;
+mod examples;
 mod records;
 mod sessions;
 mod tasks;
@@ -30,6 +31,7 @@ pub fn all() -> Api {
         my_skills::add,
         webhooks::add,
         catalog::add,
+        examples::add,
         access::add,
         records::add,
     ] {
