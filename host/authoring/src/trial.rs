@@ -159,7 +159,9 @@ async fn publish(host: &Host, mut package: Package) -> Result<Inspection> {
         (package.inspect()?, SigningKey::generate(), host.operator("author"));
     package.sign(&key);
     operator.trust(skill.manifest.id.publisher(), &key.public_key()).await?;
-    operator.publish(package, &PublishOptions::approved()).await.map(|_| skill)
+    let mut options = PublishOptions::approved();
+    options.accept_findings = true;
+    operator.publish(package, &options).await.map(|_| skill)
 }
 
 async fn enable(

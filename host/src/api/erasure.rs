@@ -1,4 +1,4 @@
-//! Erasing a user, a skill or a draft.
+//! Erasing a user, an organization, a skill or a draft.
 
 use std::path::PathBuf;
 
@@ -9,8 +9,8 @@ use super::Parts;
 use super::operator::Operator;
 use super::own_skills::own_publisher;
 use crate::catalog::Change;
-use crate::storage;
 use crate::storage::erasure::{Subject, erase, erase_bulk};
+use crate::storage::{self, Home};
 use crate::types::{Digest, Error, OrInternal, Result, Scope, SkillId};
 
 impl Operator {
@@ -39,13 +39,61 @@ impl Operator {
             deleted += erase(&mut edit.tx, Subject::Scope(&scope)).await?;
         }
         deleted += erase(&mut edit.tx, Subject::User(user)).await?;
+        let change = erasure_of(&skills);
         // Grants in wider scopes go too, or they would serve whoever next publishes under that id.
         for skill in skills {
             deleted += erase(&mut edit.tx, Subject::Skill(&skill)).await?;
-            edit = edit.changed(Change::Skill(skill));
         }
-        edit.changed(Change::Users).commit("forget", "", None, json!({"records": deleted})).await?;
+        edit.changed(change).commit("forget", "", None, json!({"records": deleted})).await?;
         remove_folders([home.user_files(user)].into_iter()).await?;
+        self.drop_compiled(components).await?;
+        storage.purge_log().await.map(|()| deleted)
+    }
+
+    /// Erases all that is stored in an organization or set for it, for all its users, with its own skills and its API keys.
+    /// What those users have elsewhere stays. Returns how many records were deleted. Stop making calls for it first.
+    pub async fn forget_org(&self, org: &str) -> Result<u64> {
+        let Parts { storage, catalog, executor, home, .. } = &*self.host.parts;
+        Scope::Org(org.into()).check()?;
+        self.actor.check()?;
+        executor.flush().await?;
+        let mut tx = storage.write_in_bulk().await?;
+        let mut deleted = storage::orgs::erase_results(&mut tx, org).await?;
+        tx.commit().await?;
+        deleted += erase_bulk(storage, Subject::Org(org)).await?;
+        let (scopes, mut skills, mut components) =
+            (storage::orgs::scopes(storage.reader(), org).await?, Vec::new(), Vec::new());
+        for scope in &scopes {
+            skills.extend(storage::skills::owned_by(storage.reader(), scope).await?);
+        }
+        for skill in &skills {
+            components.extend(self.components(skill, None).await?);
+            deleted += erase_bulk(storage, Subject::Skill(skill)).await?;
+        }
+        let keys = self.api_keys().await?;
+        let mut edit = catalog.editor.edit(&self.actor).await?;
+        for scope in &scopes {
+            storage::publishers::erase(&mut edit.tx, &own_publisher(storage, scope)).await?;
+            storage::orgs::forget_scope(&mut edit.tx, scope);
+            deleted += erase(&mut edit.tx, Subject::Scope(scope)).await?;
+        }
+        for key in keys.iter().filter(|key| key.caller.org.as_deref() == Some(org)) {
+            storage::api_keys::remove(&mut edit.tx, &key.id);
+        }
+        deleted += erase(&mut edit.tx, Subject::Org(org)).await?;
+        for skill in &skills {
+            deleted += erase(&mut edit.tx, Subject::Skill(skill)).await?;
+        }
+        edit.changed(erasure_of(&skills))
+            .commit("forget.org", "", None, json!({"records": deleted}))
+            .await?;
+        // Each is under USER/PUBLISHER/NAME.
+        let (tenant, folders) = (
+            Home::tenant_folder(Some(org)),
+            walkdir::WalkDir::new(home.path(Home::FILES)).min_depth(3).max_depth(3),
+        );
+        remove_folders(folders.into_iter().flatten().map(move |skill| skill.path().join(&tenant)))
+            .await?;
         self.drop_compiled(components).await?;
         storage.purge_log().await.map(|()| deleted)
     }
@@ -89,6 +137,11 @@ impl Operator {
         }
         Ok(())
     }
+}
+
+/// What tells other nodes of it, and leaves no name of these skills in the log.
+fn erasure_of(own_skills: &[SkillId]) -> Change {
+    if own_skills.is_empty() { Change::Users } else { Change::Everything }
 }
 
 async fn remove_folders(mut folders: impl Iterator<Item = PathBuf> + Send + 'static) -> Result<()> {

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::operator::Operator;
-use crate::catalog::{GrantTerms, PublishOptions, Published};
-use crate::package::{Inspection, Package, PublicKey};
+use crate::catalog::{GrantTerms, PublishOptions, Published, require_none};
+use crate::package::{Finding, Inspection, Package, PublicKey, Source};
 use crate::types::text::shell_word;
 use crate::types::{Field, Remedy, Result, Role, Scope, VersionState};
 
@@ -18,6 +18,12 @@ pub struct Installation {
     pub signer: String,
     /// Whether that key would be trusted for the publisher from then on, as it is not now.
     pub is_new_key: bool,
+    /// The scan's serious findings.
+    pub findings: Vec<Finding>,
+    /// Set it once the person has accepted those.
+    pub accept_findings: bool,
+    /// Where it came from, to be recorded.
+    pub source: Option<Source>,
     package: Package,
     new_key: Option<PublicKey>,
 }
@@ -39,7 +45,9 @@ impl Operator {
         key: Option<&str>,
     ) -> Result<Installation> {
         let skill = package.inspect()?;
-        let publisher = skill.manifest.id.publisher();
+        let findings =
+            self.holding(&skill.manifest, package.files(), &PublishOptions::approved()).await?;
+        let (publisher, accept_findings, source) = (skill.manifest.id.publisher(), false, None);
         let known = self.host.parts.catalog.trust.keys_of(publisher).await?;
         let given = key.filter(|key| key.contains("-----")).map(PublicKey::from_pem).transpose()?;
         let wanted = given.as_ref().map(PublicKey::id).or(key.map(String::from));
@@ -63,6 +71,9 @@ impl Operator {
                 skill,
                 package,
                 new_key: None,
+                findings,
+                accept_findings,
+                source,
             });
         }
         let key = given.or_else(|| package.signers().find(|key| is_wanted(&key.id())).cloned());
@@ -83,16 +94,46 @@ impl Operator {
             Untrusted => Remedy::Give { field: Field::Key }, "{publisher} is known by another key than {}, which signed this; go on only if the author confirms that key",
             key.id()
         );
-        Ok(Installation { signer: key.id(), is_new_key: true, skill, package, new_key: Some(key) })
+        Ok(Installation {
+            signer: key.id(),
+            is_new_key: true,
+            skill,
+            package,
+            new_key: Some(key),
+            findings,
+            accept_findings,
+            source,
+        })
+    }
+
+    /// [`prepare_install`](Self::prepare_install) for the one skill in a git repository, a zip file or a folder, which it signs with the
+    /// home's own key. A `SKILL.md` bundle gets `publisher`. Nothing is built.
+    pub async fn prepare_install_from(
+        &self,
+        source: &Source,
+        publisher: &str,
+        key: Option<&str>,
+    ) -> Result<Installation> {
+        let (package, source) = Box::pin(self.package_from(source, publisher)).await?;
+        Ok(Installation { source: Some(source), ..self.prepare_install(package, key).await? })
     }
 
     /// Trusts the signer, publishes the version as approved and as `scope`'s own, and grants there all that it declares.
     /// A permission that was granted there before keeps its terms, so one that has expired stays so, with a warning.
-    /// Fails as [`publish`](Self::publish) does, and with `unavailable` if the version was withdrawn or rejected.
+    /// Fails as [`publish`](Self::publish) does, with `denied` for findings that are not accepted, and with `unavailable` if the version was withdrawn or rejected.
     pub async fn install(&self, installation: Installation, scope: &Scope) -> Result<Published> {
-        let Installation { skill, package, new_key, .. } = installation;
-        let (manifest, options) =
-            (&skill.manifest, PublishOptions { approve: true, owner: Some(scope.clone()) });
+        let Installation { skill, package, new_key, findings, accept_findings, source, .. } =
+            installation;
+        require_none(&skill.manifest, if accept_findings { &[] } else { &findings })?;
+        let (manifest, options) = (
+            &skill.manifest,
+            PublishOptions {
+                approve: true,
+                owner: Some(scope.clone()),
+                accept_findings: true,
+                source,
+            },
+        );
         if let Some(key) = &new_key {
             // First, so that a package that is refused leaves no key trusted.
             self.host.parts.catalog.publishing.check(&skill, &options).await?;

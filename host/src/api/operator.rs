@@ -7,8 +7,8 @@ use super::work::Work;
 use super::{Host, Parts};
 use crate::catalog::{
     Actor, Allowance, ApiKey, Binding, BindingChange, Destination, GrantTerms, KeyTerms, NewApiKey,
-    OAuth, Preference, PublishOptions, Published, Review, Rollout, SecretInfo, SecretValue,
-    SkillDetails, SkillSummary, Transition, TrustedKey, Uploader, VersionSummary,
+    OAuth, Preference, PublishOptions, Published, SecretInfo, SecretValue, SkillDetails,
+    SkillSummary, Transition, TrustedKey, Uploader, VersionSummary,
 };
 use crate::package::{Package, PublicKey};
 use crate::select::Evaluation;
@@ -86,7 +86,7 @@ impl Operator {
     }
 
     /// Verifies, checks and compiles a package, then stores it. The same content again only adds
-    /// its new signatures. A refused package leaves nothing behind.
+    /// its new signatures. A refused package leaves nothing behind. One with serious [findings](Published::findings) stays a draft.
     ///
     /// Fails with `untrusted`, `revoked`, `bad_signature`, `invalid_manifest`, `invalid_package` or
     /// `version_exists`.
@@ -120,7 +120,14 @@ impl Operator {
             }
             executor.prepare(id, component.clone()).await?;
         }
-        catalog.publishing.publish((&self.actor, uploader), &package, inspection, options).await
+        let findings = self.holding(&inspection.manifest, package.files(), options).await?;
+        let options =
+            &PublishOptions { approve: options.approve && findings.is_empty(), ..options.clone() };
+        let published = catalog
+            .publishing
+            .publish((&self.actor, uploader), &package, inspection, options)
+            .await?;
+        Ok(Published { findings, ..published })
     }
 
     /// All skills, by id.
@@ -148,32 +155,9 @@ impl Operator {
         self.host.parts.catalog.listings.drafts(page).await
     }
 
-    /// What a version changes against the approved one before it.
-    pub async fn review(&self, skill: &SkillId, version: &Version) -> Result<Review> {
-        let Parts { catalog, selector, .. } = &*self.host.parts;
-        let (takes, wheels) = (selector.takes(skill, version).await?, self.runtime().await?.wheels);
-        catalog.listings.review(&catalog.contents, skill, version, takes, &wheels).await
-    }
-
     /// Tries every skill's trigger cases against the whole catalog. It asks no chat model, and records nothing.
     pub async fn evaluate(&self) -> Result<Evaluation> {
         self.host.parts.selector.evaluate().await
-    }
-
-    /// Lets a draft or a rejected version run. Fails with `illegal_transition` for a withdrawn one.
-    pub async fn approve_version(
-        &self,
-        skill: &SkillId,
-        version: &Version,
-        rollout: Rollout,
-        reason: &str,
-    ) -> Result<()> {
-        self.host
-            .parts
-            .catalog
-            .lifecycle
-            .transition(&self.actor, skill, version, Transition::Approve(rollout), reason)
-            .await
     }
 
     /// Turns a draft down. Fails with `illegal_transition` once it is approved.

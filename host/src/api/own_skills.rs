@@ -174,7 +174,12 @@ impl User {
         let key = SigningKey::from_seed(seed.as_bytes());
         package.sign(&key);
         catalog.trust.claim_publisher(&self.actor, id.publisher(), &key.public_key()).await?;
-        let options = PublishOptions { approve: true, owner: Some(self.scope.clone()) };
+        // Its text reaches nobody but its author.
+        let options = PublishOptions {
+            owner: Some(self.scope.clone()),
+            accept_findings: true,
+            ..PublishOptions::approved()
+        };
         self.as_publisher().publish(package, &options).await.map_err(|error| {
             match error.code() {
                 ErrorCode::VersionExists => err!(Conflict, "another edit of the skill came first"),

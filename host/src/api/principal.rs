@@ -9,7 +9,7 @@ use super::user::User;
 use super::work::Work;
 use crate::catalog::{ApiKey, PublishOptions, Published, Uploader};
 use crate::executor::{Call, CallResult};
-use crate::jobs::Fired;
+use crate::jobs::{Fired, Notification};
 use crate::package::Package;
 use crate::sessions::{Reply, Session};
 use crate::types::{Caller, KeyRole, Result, Tenants};
@@ -83,9 +83,9 @@ impl Principal {
         ];
         for (given, fixed) in ids {
             ensure!(
-                own.user.is_none() || given.is_none() || given == fixed,
+                own.user.is_none() && fixed.is_none() || given.is_none() || given == fixed,
                 Denied,
-                "this key acts for one caller, and not for this one"
+                "this key acts for one caller or organization, and not for this one"
             );
             *given = given.take().or(fixed.clone());
         }
@@ -174,11 +174,21 @@ impl Principal {
         }
     }
 
-    /// For an app that serves all users, and so may read all their notifications.
-    pub fn whole_host(&self) -> Result<&Host> {
+    /// The organization to whose notifications an app's key is confined, if any.
+    fn notified_org(&self) -> Result<Option<&str>> {
         self.require(KeyRole::App)?;
-        ensure!(self.key.caller.scopes().count() == 1, Denied, "this key acts for one caller only");
-        Ok(&self.host)
+        ensure!(self.key.caller.user.is_none(), Denied, "this key acts for one caller only");
+        Ok(self.key.caller.org.as_deref())
+    }
+
+    /// For an app that serves all users, or all of one organization: [`Host::take_notifications`] for those.
+    pub async fn take_notifications(&self, count: usize) -> Result<Vec<Notification>> {
+        self.host.parts.jobs.outbox.take(count, self.notified_org()?).await
+    }
+
+    /// For the same apps: [`Host::acknowledge`].
+    pub async fn acknowledge(&self, notification: &str) -> Result<()> {
+        self.host.parts.jobs.outbox.acknowledge(notification, self.notified_org()?).await
     }
 
     /// Publishes as [`Operator::publish`] does. A publisher's key can only add drafts under its one name, and fails
@@ -187,7 +197,7 @@ impl Principal {
         self.require(KeyRole::Publisher)?;
         if self.key.role == KeyRole::Publisher {
             ensure!(
-                !options.approve && options.owner.is_none(),
+                !options.approve && !options.accept_findings && options.owner.is_none(),
                 Denied,
                 "a publisher's key uploads drafts, and neither approves nor sets an owner"
             );

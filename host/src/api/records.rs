@@ -8,8 +8,10 @@ use super::Parts;
 use super::operator::Operator;
 use crate::capability::Artifact;
 use crate::catalog::{AuditEntry, AuditFilter};
-use crate::executor::{Interval, Run, RunFilter, Sample, Statistics, Stats, find_run};
-use crate::types::{Page, Paged, Result, RunId, SkillId};
+use crate::executor::{
+    Interval, Run, RunFilter, Sample, Statistics, Stats, Usage, find_run, usage,
+};
+use crate::types::{Page, Paged, Result, RunId, SkillId, check_id};
 
 /// One run with all that is kept of it.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -22,6 +24,8 @@ pub struct RunDetails {
     pub children: Vec<Run>,
     /// Its artifacts that have not expired.
     pub artifacts: Vec<Artifact>,
+    /// The message that it failed with, redacted. It is kept as long as samples are.
+    pub error_message: Option<String>,
     /// Its debug sample, if one was taken and has not expired.
     pub sample: Option<Sample>,
 }
@@ -40,7 +44,15 @@ impl Operator {
             .runs(&RunFilter { parent: Some(id), limit: Some(1000), ..RunFilter::default() })
             .await?;
         let (run, artifacts) = (find_run(storage, id).await?, executor.artifacts.of_run(id).await?);
-        Ok(RunDetails { run, children, artifacts, sample: executor.samples.get(id).await? })
+        let sample = executor.samples.get(id).await?;
+        let error_message = sample.as_ref().and_then(|sample| sample.error.clone());
+        Ok(RunDetails {
+            run,
+            children,
+            artifacts,
+            error_message,
+            sample: sample.filter(|sample| !sample.input.is_null()),
+        })
     }
 
     /// Use, success rate and latency for each skill and version. Beyond 2,000 runs of a skill, latencies and users are
@@ -61,6 +73,37 @@ impl Operator {
         page: &Page,
     ) -> Result<Paged<Stats>> {
         self.statistics(skill, since.unwrap_or_default()).await?.by_version(page).await
+    }
+
+    /// [`stats`](Self::stats) for one organization. They are exact, and take the longer the more runs it has.
+    pub async fn stats_in(
+        &self,
+        org: &str,
+        skill: Option<&SkillId>,
+        since: Option<Timestamp>,
+    ) -> Result<Vec<Stats>> {
+        check_id(org)?;
+        self.statistics(skill, since.unwrap_or_default()).await?.in_org(org).await
+    }
+
+    /// What one organization has used from `since` and before `until`, or what each has. It counts the runs that are still on record.
+    pub async fn usage(
+        &self,
+        org: Option<&str>,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<Vec<Usage>> {
+        let Parts { storage, executor, settings, .. } = &*self.host.parts;
+        org.map(check_id).transpose()?;
+        executor.flush().await?;
+        usage(
+            storage,
+            &settings.prices,
+            org,
+            since.unwrap_or_default(),
+            until.unwrap_or(Timestamp::MAX),
+        )
+        .await
     }
 
     /// Runs and their latency in 48 equal intervals from `since` until now.

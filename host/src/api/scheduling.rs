@@ -128,7 +128,7 @@ impl Host {
     /// Up to `count` notifications that may be delivered now. One that is not
     /// [acknowledged](Self::acknowledge) within a minute is offered again.
     pub async fn take_notifications(&self, count: usize) -> Result<Vec<Notification>> {
-        self.parts.jobs.outbox.take(count).await
+        self.parts.jobs.outbox.take(count, None).await
     }
 
     /// Waits for the next notification, so that a loop reads the outbox as a stream. Fails with
@@ -145,6 +145,6 @@ impl Host {
 
     /// Marks a notification as delivered. Fails with `not_found`.
     pub async fn acknowledge(&self, notification: &str) -> Result<()> {
-        self.parts.jobs.outbox.acknowledge(notification).await
+        self.parts.jobs.outbox.acknowledge(notification, None).await
     }
 }

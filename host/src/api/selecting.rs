@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Host;
 use crate::capability::Artifact;
+use crate::catalog::AgentSkill;
 use crate::executor::Call;
 use crate::jobs::{Delivered, RequestKey};
 use crate::select::{Offer, Plan, PlanPrompt, Query, Selection, Turn, Waiting};
@@ -18,6 +19,21 @@ impl Host {
     pub async fn select(&self, query: &Query) -> Result<Selection> {
         let waiting = self.waiting_for(query).await?;
         self.parts.selector.select(query, waiting.as_ref()).await
+    }
+
+    /// The version of a skill that `caller` gets, as a folder in the Agent Skills format. Fails as [`load`](Self::load) does.
+    pub async fn agent_skill(&self, skill: &SkillId, caller: &Caller) -> Result<AgentSkill> {
+        self.parts.catalog.contents.agent_skill(skill, caller).await.map(|(skill, _)| skill)
+    }
+
+    /// The bytes of the file of [`agent_skill`](Self::agent_skill) that has exactly this path, if there is one.
+    pub async fn agent_file(
+        &self,
+        skill: &SkillId,
+        path: &str,
+        caller: &Caller,
+    ) -> Result<Option<Vec<u8>>> {
+        self.parts.catalog.contents.agent_file(skill, path, caller).await
     }
 
     async fn waiting_for(&self, query: &Query) -> Result<Option<Waiting>> {

@@ -6,28 +6,74 @@ use base64::prelude::*;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Parts, User};
+use super::{Operator, Parts, User};
 use crate::catalog::{Preference, UserAccess, UserSkill};
 use crate::executor::RunFilter;
 use crate::jobs::Filter;
 use crate::storage::kv::{KeyRange, StoreKey};
-use crate::storage::{self, Home};
+use crate::storage::{self, Home, Storage};
 use crate::types::{Caller, Cause, Error, OrInternal, Page, Paged, Result, Scope, text};
 
 const PAGE: u32 = 1000;
 
-struct Archive<W: Write>(tar::Builder<W>);
+struct Archive<W: Write> {
+    tar: tar::Builder<W>,
+    /// What each path starts with.
+    folder: String,
+}
 
 impl<W: Write> Archive<W> {
+    fn new(out: W) -> Self {
+        Self { tar: tar::Builder::new(out), folder: String::new() }
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.tar.finish().or_internal("writing the export")
+    }
+
     fn add(&mut self, path: &str, content: &[u8]) -> Result<()> {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o600);
-        self.0.append_data(&mut header, path, content).or_internal("writing the export")
+        self.tar
+            .append_data(&mut header, format!("{}{path}", self.folder), content)
+            .or_internal("writing the export")
     }
 
     fn add_json(&mut self, path: &str, content: &impl Serialize) -> Result<()> {
         self.add(path, &serde_json::to_vec_pretty(content).or_internal("encoding")?)
+    }
+
+    /// All of `owner`'s stores, or `only` those in one organization.
+    async fn add_stores(
+        &mut self,
+        storage: &Storage,
+        owner: &Scope,
+        only: Option<&str>,
+    ) -> Result<()> {
+        for (skill, (org,)) in storage::kv::stores_of(storage, owner).await? {
+            if only.is_some_and(|only| only != org) {
+                continue;
+            }
+            let caller =
+                Caller { org: Some(org).filter(|org| !org.is_empty()), ..Caller::default() };
+            let all = KeyRange { prefix: String::new(), after: None, limit: u32::MAX };
+            let entries =
+                storage::kv::entries(storage, &StoreKey::new(&skill, owner, &caller), &all).await?;
+            // As text, since parsing could round a number.
+            let readable = |value: Vec<u8>| {
+                String::from_utf8(value).map_or_else(
+                    |binary| json!({"base64": BASE64_STANDARD.encode(binary.as_bytes())}),
+                    Value::from,
+                )
+            };
+            let entries: Map<_, _> =
+                entries.into_iter().map(|(key, value)| (key, readable(value))).collect();
+            let path =
+                format!("stores/{skill}/{}.json", Home::tenant_folder(caller.org.as_deref()));
+            self.add_json(&path, &json!({"org": caller.org, "entries": entries}))?;
+        }
+        Ok(())
     }
 
     /// A file for each page of a list that goes from the newest back.
@@ -81,10 +127,18 @@ impl User {
     /// as a file is. Fails with `denied` for a handle that is confined to one chat.
     pub async fn export(&self, out: impl Write + Send) -> Result<()> {
         self.require_all_chats()?;
-        let (work, mut archive) = (&self.work(), Archive(tar::Builder::new(out)));
-        self.export_settings(&mut archive).await?;
-        self.export_stores(&mut archive).await?;
-        self.export_files(&mut archive).await?;
+        let mut archive = Archive::new(out);
+        self.export_into(&mut archive).await?;
+        archive.finish()
+    }
+
+    async fn export_into(&self, archive: &mut Archive<impl Write>) -> Result<()> {
+        let work = &self.work();
+        self.export_settings(archive).await?;
+        archive
+            .add_stores(&self.host.parts.storage, self.scope.in_any_org(), self.actor.reach()?.org)
+            .await?;
+        self.export_files(archive).await?;
         archive.add_pages("sessions", |filter| async move { work.sessions(&filter).await }).await?;
         archive.add_pages("tasks", |filter| async move { work.tasks(&filter).await }).await?;
         archive
@@ -94,8 +148,7 @@ impl User {
         archive
             .add_pages("notifications", |filter| async move { work.notifications(&filter).await })
             .await?;
-        self.export_runs(&mut archive).await?;
-        archive.0.finish().or_internal("writing the export")?;
+        self.export_runs(archive).await?;
         let edit = self.host.parts.catalog.editor.edit(&self.actor).await?;
         edit.commit("export", "", Some(&self.scope), json!({})).await
     }
@@ -115,34 +168,6 @@ impl User {
         archive.add_json("access.json", &self.access().await?)?;
         archive.add_json("preferences.json", &preferences)?;
         archive.add_json("own-skills.json", &own)
-    }
-
-    async fn export_stores(&self, archive: &mut Archive<impl Write>) -> Result<()> {
-        let (storage, owner, only) =
-            (&self.host.parts.storage, self.scope.in_any_org(), self.actor.reach()?.org);
-        for (skill, (org,)) in storage::kv::stores_of(storage, owner).await? {
-            if only.is_some_and(|only| only != org) {
-                continue;
-            }
-            let caller =
-                Caller { org: Some(org).filter(|org| !org.is_empty()), ..Caller::default() };
-            let all = KeyRange { prefix: String::new(), after: None, limit: u32::MAX };
-            let entries =
-                storage::kv::entries(storage, &StoreKey::new(&skill, owner, &caller), &all).await?;
-            // As text, since parsing could round a number.
-            let readable = |value: Vec<u8>| {
-                String::from_utf8(value).map_or_else(
-                    |binary| json!({"base64": BASE64_STANDARD.encode(binary.as_bytes())}),
-                    Value::from,
-                )
-            };
-            let entries: Map<_, _> =
-                entries.into_iter().map(|(key, value)| (key, readable(value))).collect();
-            let path =
-                format!("stores/{skill}/{}.json", Home::tenant_folder(caller.org.as_deref()));
-            archive.add_json(&path, &json!({"org": caller.org, "entries": entries}))?;
-        }
-        Ok(())
     }
 
     async fn export_files(&self, archive: &mut Archive<impl Write>) -> Result<()> {
@@ -198,6 +223,7 @@ impl User {
         executor.flush().await?;
         let mut filter = RunFilter {
             user: reach.user.map(String::from),
+            org: reach.org.filter(|org| !org.is_empty()).map(String::from),
             limit: Some(PAGE),
             ..RunFilter::default()
         };
@@ -211,5 +237,28 @@ impl User {
             }
         }
         Ok(())
+    }
+}
+
+impl Operator {
+    /// Writes an organization's data as a tar archive: each user's as [`User::export`] does, the stores of its conversations,
+    /// and its usage.
+    pub async fn export_org(&self, org: &str, out: impl Write + Send) -> Result<()> {
+        let (storage, mut archive) = (&self.host.parts.storage, Archive::new(out));
+        archive.add_json("usage.json", &self.usage(Some(org), None, None).await?)?;
+        self.note("export.org").await?;
+        let owners = storage::orgs::store_owners(storage, org).await?;
+        for (number, owner) in (1..).zip(owners.iter().filter(|owner| owner.user().is_none())) {
+            archive.folder = format!("conversations/{number}/");
+            archive.add_json("owner.json", owner)?;
+            archive.add_stores(storage, owner, Some(org)).await?;
+        }
+        // By number, since an id may hold any character.
+        for (number, user) in (1..).zip(storage::orgs::users(storage, org).await?) {
+            archive.folder = format!("users/{number}/");
+            archive.add_json("owner.json", &Scope::User(user.clone()))?;
+            self.host.user(&user).in_org(org).export_into(&mut archive).await?;
+        }
+        archive.finish()
     }
 }

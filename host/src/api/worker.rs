@@ -87,8 +87,17 @@ impl Worker {
                 }
             }
         };
+        let rollouts = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(10)).await;
+                if let Err(error) = Box::pin(self.host.watch_rollouts()).await {
+                    self.outlast(error).await;
+                }
+            }
+        };
         tokio::select! {
             () = jobs => {}
+            () = rollouts => {}
             () = messages => {}
             () = pin!(stop) => {}
         }
@@ -111,6 +120,7 @@ impl Worker {
         worked.wait_for(running).await;
         drained?;
         self.drain_outbox(&mut worked.delivered).await?;
+        Box::pin(self.host.watch_rollouts()).await?;
         Ok(worked)
     }
 

@@ -8,8 +8,8 @@ use super::actor::Actor;
 use super::bindings::Bindings;
 use super::changes::Change;
 use super::skill::Skill;
-use crate::storage;
 use crate::storage::allowances::AllowanceRow;
+use crate::storage::{self, Tx};
 use crate::types::{Result, Scope, SkillId};
 
 /// How much of one skill each user in a scope may use. Of a caller's scopes, the narrowest that has
@@ -28,16 +28,51 @@ pub struct Allowance {
     pub tokens: Option<u64>,
     /// The period, which starts with a user's first call. A day by default.
     pub period_ms: u64,
+    /// Whether the users of an organization share it, instead of each having as much. It is for an organization or the system.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pooled: bool,
 }
 
 impl Default for Allowance {
     /// No limit, which exempts a scope from a wider scope's allowance.
     fn default() -> Self {
-        Self { cooldown_ms: None, calls: None, fuel: None, tokens: None, period_ms: 86_400_000 }
+        Self {
+            cooldown_ms: None,
+            calls: None,
+            fuel: None,
+            tokens: None,
+            period_ms: 86_400_000,
+            pooled: false,
+        }
     }
 }
 
 impl Allowance {
+    /// For a scope that has none.
+    pub(super) fn insert(self, tx: &mut Tx, id: &SkillId, scope: &Scope) -> Result<()> {
+        let Self { cooldown_ms, calls, fuel, tokens, period_ms, pooled } = self;
+        ensure!(period_ms > 0, InvalidInput, "a budget's period must be longer than zero");
+        ensure!(
+            !pooled || matches!(scope, Scope::System | Scope::Org(_)) && cooldown_ms.is_none(),
+            InvalidInput,
+            "a pooled budget is for org:ID or system, and has no cooldown"
+        );
+        storage::allowances::insert(
+            tx,
+            id,
+            &AllowanceRow {
+                scope: scope.clone(),
+                cooldown_ms,
+                calls,
+                fuel,
+                tokens,
+                period_ms,
+                pooled,
+            },
+        );
+        Ok(())
+    }
+
     pub(super) fn limits_anything(&self) -> bool {
         self.cooldown_ms.or(self.calls).or(self.fuel).or(self.tokens).is_some()
     }
@@ -45,9 +80,9 @@ impl Allowance {
 
 impl From<&AllowanceRow> for Allowance {
     fn from(
-        &AllowanceRow { cooldown_ms, calls, fuel, tokens, period_ms, .. }: &AllowanceRow,
+        &AllowanceRow { cooldown_ms, calls, fuel, tokens, period_ms, pooled, .. }: &AllowanceRow,
     ) -> Self {
-        Self { cooldown_ms, calls, fuel, tokens, period_ms }
+        Self { cooldown_ms, calls, fuel, tokens, period_ms, pooled }
     }
 }
 
@@ -67,12 +102,7 @@ impl Bindings {
         Skill::require(&mut edit.tx, actor, id).await?;
         let removed = storage::allowances::remove(&mut edit.tx, id, scope).await?;
         ensure!(removed || allowance.is_some(), NotFound, "{id} has no budget for {scope}");
-        if let Some(Allowance { cooldown_ms, calls, fuel, tokens, period_ms }) = allowance {
-            ensure!(period_ms > 0, InvalidInput, "a budget's period must be longer than zero");
-            let row =
-                AllowanceRow { scope: scope.clone(), cooldown_ms, calls, fuel, tokens, period_ms };
-            storage::allowances::insert(&mut edit.tx, id, &row);
-        }
+        allowance.iter().try_for_each(|allowance| allowance.insert(&mut edit.tx, id, scope))?;
         edit.changed(Change::Scope(id.clone(), scope.clone()))
             .commit("budget", id, Some(scope), json!({"allowance": allowance}))
             .await

@@ -31,15 +31,24 @@ pub struct KeyTerms {
     pub name: String,
     /// For a publisher's key, the one name. Without one, its first upload fixes it.
     pub publisher: Option<String>,
-    /// With a user, the one caller that the key acts for.
+    /// With a user, the one caller that the key acts for. With only an organization, it acts for any user there.
     #[serde(default)]
     pub caller: Caller,
+    /// When it stops working. By default it does not.
+    #[schemars(with = "Option<String>")]
+    pub expires_at: Option<Timestamp>,
 }
 
 impl KeyTerms {
     /// Set the other fields as needed.
     pub fn new(role: KeyRole) -> Self {
-        Self { role, name: String::new(), publisher: None, caller: Caller::default() }
+        Self {
+            role,
+            name: String::new(),
+            publisher: None,
+            caller: Caller::default(),
+            expires_at: None,
+        }
     }
 }
 
@@ -60,7 +69,10 @@ pub struct ApiKey {
     /// When it was made.
     #[schemars(with = "String")]
     pub created_at: Timestamp,
-    /// When it stopped working.
+    /// When it stops working by itself.
+    #[schemars(with = "Option<String>")]
+    pub expires_at: Option<Timestamp>,
+    /// When it was revoked.
     #[schemars(with = "Option<String>")]
     pub revoked_at: Option<Timestamp>,
 }
@@ -84,8 +96,18 @@ impl std::fmt::Debug for NewApiKey {
 
 impl From<ApiKeyRow> for ApiKey {
     fn from(row: ApiKeyRow) -> Self {
-        let ApiKeyRow { id, role, name, publisher, caller, created_at, revoked_at, .. } = row;
-        Self { id, role, name, publisher, caller, created_at, revoked_at }
+        let ApiKeyRow {
+            id,
+            role,
+            name,
+            publisher,
+            caller,
+            created_at,
+            revoked_at,
+            valid_until,
+            ..
+        } = row;
+        Self { id, role, name, publisher, caller, created_at, expires_at: valid_until, revoked_at }
     }
 }
 
@@ -113,7 +135,12 @@ impl ApiKeys {
     }
 
     pub async fn create(&self, actor: &Actor, terms: KeyTerms) -> Result<NewApiKey> {
-        let KeyTerms { role, name, publisher, caller } = terms;
+        let KeyTerms { role, name, publisher, caller, expires_at } = terms;
+        ensure!(
+            expires_at.is_none_or(|end| end > self.storage.clock.now()),
+            InvalidInput,
+            "the expiry is in the past"
+        );
         caller.check()?;
         publisher.as_deref().map(check_name).transpose()?;
         ensure!(
@@ -131,9 +158,9 @@ impl ApiKeys {
             InvalidInput,
             "only a key with the role app or mcp can be confined to a caller"
         );
-        // The host does not know who belongs to an organization or a group.
+        // The host does not know who belongs to a group.
         ensure!(
-            caller.user.is_some() || caller.scopes().count() == 1,
+            caller.user.is_some() || caller.scopes().all(|scope| matches!(scope, Scope::System | Scope::Org(_))),
             InvalidInput => Remedy::Give { field: Field::User },
         "a key for one caller needs a user too"
         );
@@ -150,6 +177,7 @@ impl ApiKeys {
             caller: caller.clone(),
             created_at,
             revoked_at: None,
+            valid_until: expires_at,
         };
         storage::api_keys::insert(&mut edit.tx, &row);
         let about = ApiKey::from(row);
@@ -178,7 +206,7 @@ impl ApiKeys {
         Ok(storage::api_keys::page(&self.storage, page).await?.map(ApiKey::from))
     }
 
-    /// Fails if it is revoked.
+    /// Fails if it is revoked or has expired.
     pub async fn authenticate(&self, secret: &str) -> Result<Arc<ApiKey>> {
         let hash = Digest::of(secret.as_bytes());
         self.editor.changes.ensure_fresh().await?;
@@ -195,7 +223,9 @@ impl ApiKeys {
                 .await?
                 .map(|row| Arc::new(row.into())))
         };
-        self.by_hash.get(&hash, load).await?.ok_or_else(unknown)
+        let key = self.by_hash.get(&hash, load).await?.ok_or_else(unknown)?;
+        ensure!(key.expires_at.is_none_or(|end| end > self.storage.clock.now()), Unauthenticated => Remedy::CreateApiKey, "the API key has expired");
+        Ok(key)
     }
 
     /// Fails unless the key uploads under `publisher`, which becomes its name if it has none.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use schemars::JsonSchema;
+use semver::Version;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
@@ -11,9 +12,12 @@ use super::changes::Change;
 use super::editor::Editor;
 use super::skill::{MAX_CONFIG, Release, Skill};
 use crate::storage::bindings::{BindingRow, PreferenceRow};
-use crate::storage::{self, Storage};
+use crate::storage::{self, Storage, Tx};
 use crate::types::text::clip;
-use crate::types::{Cause, MAX_VERSION, Remedy, Result, Role, Scope, SkillId, VersionChoice, json};
+use crate::types::{
+    Cause, Digest, MAX_VERSION, Remedy, Result, Role, Scope, SkillId, VersionChoice, VersionState,
+    json,
+};
 
 /// How a skill is set up in one scope. The narrowest binding decides whole: nothing is merged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -199,11 +203,33 @@ impl Bindings {
         scope: &Scope,
         change: &BindingChange,
     ) -> Result<Binding> {
+        let mut edit = self.editor.edit(actor).await?;
+        let binding = self.store(&mut edit.tx, actor, id, scope, change).await?;
+        let detail = json!({
+            "enabled": binding.enabled,
+            "opt_in": binding.opt_in,
+            "version": clip(&binding.version.to_string(), MAX_VERSION),
+            "priority": binding.priority,
+            "config": binding.config.is_some(),
+        });
+        edit.changed(Change::Scope(id.clone(), scope.clone()))
+            .commit("bind", id, Some(scope), detail)
+            .await?;
+        Ok(binding)
+    }
+
+    pub(super) async fn store(
+        &self,
+        tx: &mut Tx,
+        actor: &Actor,
+        id: &SkillId,
+        scope: &Scope,
+        change: &BindingChange,
+    ) -> Result<Binding> {
         actor.check_scope(scope)?;
         change.check()?;
-        let mut edit = self.editor.edit(actor).await?;
-        let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let old = storage::bindings::get(edit.tx.reader(), id, scope).await;
+        let skill = Skill::require(tx, actor, id).await?;
+        let old = storage::bindings::get(tx.reader(), id, scope).await;
         let old = old
             .map_err(|error| match error.cause() {
                 Some(Cause::DamagedCatalog) => {
@@ -213,8 +239,11 @@ impl Bindings {
             })?
             .as_ref()
             .map(Binding::from);
-        let (was, binding) =
+        let (was, mut binding) =
             (old.as_ref().map_or(State::Off, Binding::state), change.applied_to(old));
+        if let VersionChoice::Digest(digest) = binding.version {
+            binding.version = VersionChoice::Exact(self.version_with(&skill, digest).await?);
+        }
         let mut role = None;
         if binding.state() != State::Off {
             if binding.state() > was {
@@ -223,7 +252,7 @@ impl Bindings {
             let release = bound_release(&skill, actor, &binding.version)?;
             // Those who opt in may bring their own config.
             if binding.config.is_some() || !binding.opt_in {
-                release.whole(edit.tx.reader()).await?.check_config(binding.config.as_ref())?;
+                release.whole(tx.reader()).await?.check_config(binding.config.as_ref())?;
             }
             role = release.bound_role();
         }
@@ -237,18 +266,22 @@ impl Bindings {
             config,
             role,
         };
-        storage::bindings::put(&mut edit.tx, id, &row);
-        let detail = json!({
-            "enabled": binding.enabled,
-            "opt_in": binding.opt_in,
-            "version": clip(&binding.version.to_string(), MAX_VERSION),
-            "priority": binding.priority,
-            "config": binding.config.is_some(),
-        });
-        edit.changed(Change::Scope(id.clone(), scope.clone()))
-            .commit("bind", id, Some(scope), detail)
-            .await?;
+        storage::bindings::put(tx, id, &row);
         Ok(binding)
+    }
+
+    /// The highest, of the approved ones if any of those has it.
+    async fn version_with(&self, skill: &Skill, digest: Digest) -> Result<Version> {
+        let (approved, others): (Vec<_>, Vec<_>) =
+            skill.releases.iter().partition(|it| it.state == VersionState::Approved);
+        for release in approved.into_iter().chain(others) {
+            if release.digest == digest || release.content(&self.storage).await? == digest {
+                return Ok(release.version().clone());
+            }
+        }
+        Err(
+            err!(NotFound => Remedy::Show { skill: skill.id.clone() }, "no version of {} has the content {digest}", skill.id),
+        )
     }
 
     pub async fn unbind(&self, actor: &Actor, id: &SkillId, scope: &Scope) -> Result<()> {

@@ -52,7 +52,7 @@ impl CatalogCache {
                 self.scopes.forget(Some(&(id.clone(), scope.clone())));
                 self.roles.forget(Some(scope));
             }
-            Change::ApiKey(_) | Change::Runtime => {}
+            Change::ApiKey(_) | Change::Runtime | Change::MasterKey => {}
             Change::Users => {
                 self.scopes.forget(None);
                 self.roles.forget(None);

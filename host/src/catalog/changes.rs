@@ -13,7 +13,7 @@ use crate::types::{Digest, Result, Scope, SkillId};
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a process serves from memory without having read the log.
-const MAX_STALENESS: Duration = Duration::from_secs(5);
+pub(crate) const MAX_STALENESS: Duration = Duration::from_secs(5);
 
 pub(crate) enum Change {
     Skill(SkillId),
@@ -26,6 +26,8 @@ pub(crate) enum Change {
     Users,
     /// The interpreters, or the wheels that were added.
     Runtime,
+    /// The file of master keys, or which of those is in use.
+    MasterKey,
     Everything,
 }
 
@@ -38,6 +40,7 @@ impl Change {
             Self::Scope(id, scope) => ("terms", Some(id.to_string()), Some(scope)),
             Self::Users => ("users", None, None),
             Self::Runtime => ("runtime", None, None),
+            Self::MasterKey => ("master key", None, None),
             Self::Everything => ("everything", None, None),
         };
         storage::changes::append(tx, kind, subject, scope).await
@@ -51,6 +54,7 @@ impl Change {
             "api key" => Self::ApiKey(subject?.parse().ok()?),
             "users" => Self::Users,
             "runtime" => Self::Runtime,
+            "master key" => Self::MasterKey,
             _ => return None,
         })
     }
@@ -185,8 +189,13 @@ impl ChangeLog {
             let now = self.started.elapsed();
             for row in storage::changes::after(&self.storage, *last_seq).await? {
                 // After a gap there is no telling what was missed.
-                let is_next = std::mem::replace(&mut *last_seq, row.seq) + 1 == row.seq;
-                self.apply(&Change::read(row).filter(|_| is_next).unwrap_or(Change::Everything));
+                let (seq, is_next) = (row.seq, *last_seq + 1 == row.seq);
+                let change = Change::read(row).filter(|_| is_next).unwrap_or(Change::Everything);
+                if matches!(change, Change::MasterKey | Change::Everything) {
+                    self.storage.vault.reload(&self.storage).await?;
+                }
+                *last_seq = seq;
+                self.apply(&change);
             }
             self.read_at.store(now.as_millis() as u64, Ordering::Release);
             Ok(())

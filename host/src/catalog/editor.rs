@@ -44,6 +44,10 @@ impl Edit<'_> {
         self
     }
 
+    pub(super) fn note(&mut self, change: Change) {
+        self.changes.push(change);
+    }
+
     pub(super) fn removed(mut self, id: &SkillId, removals: &[Removal]) -> Self {
         self.changes.extend(
             removals.iter().map(|removal| Change::Scope(id.clone(), removal.scope().clone())),

@@ -11,7 +11,7 @@ use super::editor::Editor;
 use super::skill::Skill;
 use crate::package::Manifest;
 use crate::storage::grants::GrantRow;
-use crate::storage::{self, Storage};
+use crate::storage::{self, Storage, Tx};
 use crate::types::{Permission, Remedy, Result, Scope, SkillId, text};
 
 /// In one request, which is as many as a manifest can declare.
@@ -101,17 +101,32 @@ impl Grants {
         scope: &Scope,
         terms: &GrantTerms,
     ) -> Result<()> {
+        let (named, mut edit) = (checked(permissions)?, self.editor.edit(actor).await?);
+        self.store(&mut edit.tx, actor, id, permissions, scope, terms).await?;
+        let detail = json!({"permissions": named, "expires_at": terms.expires_at, "in_groups": terms.in_groups});
+        edit.changed(Change::Scope(id.clone(), scope.clone()))
+            .commit("grant", id, Some(scope), detail)
+            .await
+    }
+
+    pub(super) async fn store(
+        &self,
+        tx: &mut Tx,
+        actor: &Actor,
+        id: &SkillId,
+        permissions: &[Permission],
+        scope: &Scope,
+        terms: &GrantTerms,
+    ) -> Result<()> {
         actor.check_scope(scope)?;
-        let named = checked(permissions)?;
         let now = self.storage.clock.now();
         ensure!(
             terms.expires_at.is_none_or(|end| end > now),
             InvalidInput,
             "the expiry is in the past"
         );
-        let mut edit = self.editor.edit(actor).await?;
-        let skill = Skill::require(&mut edit.tx, actor, id).await?;
-        let room = storage::grants::count(&mut edit.tx, id, scope).await?.max(MAX_GRANTS);
+        let skill = Skill::require(tx, actor, id).await?;
+        let room = storage::grants::count(tx, id, scope).await?.max(MAX_GRANTS);
         // A grant is never older than the versions that it was given for, even if the clock has gone back.
         let granted_at =
             skill.open_to(actor).map(|release| release.published_at).fold(now, Timestamp::max);
@@ -159,17 +174,14 @@ impl Grants {
                 expires_at: terms.expires_at,
                 org_unknown: false,
             };
-            storage::grants::put(&mut edit.tx, id, &row);
+            storage::grants::put(tx, id, &row);
         }
         ensure!(
-            storage::grants::count(&mut edit.tx, id, scope).await? <= room,
+            storage::grants::count(tx, id, scope).await? <= room,
             TooLarge,
             "{id} may have {MAX_GRANTS} grants at most for {scope}; revoke some"
         );
-        let detail = json!({"permissions": named, "expires_at": terms.expires_at, "in_groups": terms.in_groups});
-        edit.changed(Change::Scope(id.clone(), scope.clone()))
-            .commit("grant", id, Some(scope), detail)
-            .await
+        Ok(())
     }
 
     /// Takes back every grant in `scope` that one of `permissions` covers.

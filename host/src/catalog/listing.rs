@@ -14,9 +14,10 @@ use super::cached::CatalogCache;
 use super::endpoints::EndpointUrl;
 use super::grants::Grant;
 use super::publisher::OPERATOR;
+use super::rollouts::Canary;
 use super::secrets::SecretInfo;
 use super::skill::{Release, Skill, no_such_skill};
-use crate::package::{Kind, Manifest};
+use crate::package::{Kind, Manifest, Source};
 use crate::storage::skills::{Depth, DraftRow, Range};
 use crate::storage::{self, Storage};
 use crate::types::{Digest, ErrorCode, Page, Paged, Result, Scope, SkillId, VersionState};
@@ -68,12 +69,18 @@ pub struct VersionSummary {
     /// The version.
     #[schemars(with = "String")]
     pub version: Version,
-    /// Its content.
+    /// Its package.
     pub digest: Digest,
+    /// Its content, whichever version a host has given that. A binding can be pinned by this.
+    pub content: Digest,
+    /// Where it came from, unless it was uploaded.
+    pub source: Option<Source>,
     /// Where it stands in review.
     pub state: VersionState,
-    /// Whether only pinned bindings get it.
+    /// Whether only pinned bindings get it, and the users whom a rollout has reached.
     pub held: bool,
+    /// Its rollout, if one is under way.
+    pub rollout: Option<Canary>,
     /// The reason given for its state.
     pub reason: Option<String>,
     /// When it was published.
@@ -282,6 +289,9 @@ impl Listings {
             id: release.manifest.id.clone(),
             version: release.version().clone(),
             digest: release.digest,
+            content: release.content(&self.storage).await?,
+            source: release.source(self.storage.reader()).await?,
+            rollout: release.rollout,
             state: release.state,
             held: release.held,
             reason: release.reason.clone(),

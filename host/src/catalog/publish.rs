@@ -16,7 +16,7 @@ use super::outline::{Words, outline};
 use super::publisher::OPERATOR;
 use super::skill::Skill;
 use crate::config::Settings;
-use crate::package::{Inspection, VerifiedPackage};
+use crate::package::{Finding, Inspection, Source, SourceKind, VerifiedPackage};
 use crate::storage::skills::{Depth, NewVersion, Standing};
 use crate::storage::{self, Reader, Storage, Tx};
 use crate::types::{
@@ -33,12 +33,17 @@ pub struct PublishOptions {
     /// The user or organization for whom alone the skill exists. It is fixed by the first version,
     /// and is the system by default.
     pub owner: Option<Scope>,
+    /// Approve it even if the scan has serious findings.
+    pub accept_findings: bool,
+    /// Where it came from, to be recorded.
+    #[serde(skip)]
+    pub source: Option<Source>,
 }
 
 impl PublishOptions {
     /// Publish as the system's, with no review.
     pub fn approved() -> Self {
-        Self { approve: true, owner: None }
+        Self { approve: true, ..Self::default() }
     }
 }
 
@@ -57,6 +62,8 @@ pub struct Published {
     pub state: VersionState,
     /// False if this content was there already, and gained signatures at most.
     pub created: bool,
+    /// The serious findings for which it was not approved.
+    pub findings: Vec<Finding>,
     /// What the operator should know.
     pub warnings: Vec<String>,
 }
@@ -126,6 +133,10 @@ impl Publishing {
         let mut edit = self.editor.edit(actor).await?;
         let skill = Skill::load(edit.tx.reader(), id, Depth::Served).await?;
         let existing = existing_state(skill.as_ref(), &inspection, options)?;
+        let recorded = match skill.as_ref().and_then(|skill| skill.release(version).ok()) {
+            Some(release) => release.source(edit.tx.reader()).await?,
+            None => None,
+        };
         let owner =
             skill.map(|skill| skill.owner).or(options.owner.clone()).unwrap_or(Scope::System);
         if existing.is_none() {
@@ -146,6 +157,14 @@ impl Publishing {
                 &Standing { state, held: false, reason: None },
             );
             start_triggers(&mut edit.tx, &inspection.manifest, self.storage.clock.now())?;
+        }
+        // The same content from another place gets its updates from there.
+        let source = options.source.clone().map(Source::recorded);
+        if let Some(source) = source.filter(|new| {
+            recorded.is_none_or(|old| new.kind != SourceKind::File && !old.is_same_place(new))
+        }) {
+            storage::versions::set_source(&mut edit.tx, id, version, &json!(source));
+            changed = true;
         }
         for (key_id, signature) in package.signatures() {
             changed |= storage::skills::add_signature(
@@ -181,11 +200,12 @@ impl Publishing {
             digest: inspection.digest,
             state,
             created: existing.is_none(),
+            findings: Vec::new(),
             warnings,
         })
     }
 
-    async fn insert(
+    pub(super) async fn insert(
         &self,
         tx: &mut Tx,
         package: &VerifiedPackage,
@@ -207,7 +227,7 @@ impl Publishing {
 }
 
 /// The state of this very content, if it is published already.
-fn existing_state(
+pub(super) fn existing_state(
     skill: Option<&Skill>,
     inspection: &Inspection,
     options: &PublishOptions,

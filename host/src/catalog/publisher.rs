@@ -27,7 +27,7 @@ pub struct TrustedKey {
     #[schemars(with = "Option<String>")]
     pub revoked_at: Option<Timestamp>,
     #[serde(skip)]
-    pem: String,
+    pub(crate) pem: String,
 }
 
 impl From<KeyRow> for TrustedKey {

@@ -309,7 +309,7 @@ impl Facts<'_> {
         let pinned = matches!(self.purpose, Use::Pinned(_) | Use::Verifier(Some(_)))
             || binding.is_some_and(|binding| matches!(binding.version, VersionChoice::Exact(_)));
         ensure!(
-            pinned || !release.held,
+            pinned || !release.held || release.reaches(self.caller),
             Unavailable => Remedy::Promote { skill: skill(), version: version() }, "{} is held for pinned bindings",
             label()
         );

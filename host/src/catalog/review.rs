@@ -9,13 +9,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::content::Contents;
+use super::diffs::{self, FileDiff};
 use super::listing::{Listings, VersionSummary};
 use super::skill::Release;
-use crate::package::{Manifest, Obstacle, Wheel};
+use crate::package::{Finding, Manifest, Obstacle, Wheel};
 use crate::storage::skills::Depth;
-use crate::types::{Result, SkillId, VersionState};
+use crate::types::{OrInternal, Result, SkillId, VersionState};
 
-/// A version beside the approved one before it.
+/// A version beside the one that callers get now, or else the approved one before it.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Review {
@@ -29,6 +30,10 @@ pub struct Review {
     pub changes: Vec<Difference>,
     /// A unified diff of the instructions; empty if they are the same.
     pub instructions: String,
+    /// Each file that differs.
+    pub files: Vec<FileDiff>,
+    /// What a scan of all its files has found, the serious first.
+    pub findings: Vec<Finding>,
     /// The other skills' trigger cases and examples that it would win.
     pub takes: Vec<Taken>,
     /// Its scripts that need more than this host has.
@@ -98,8 +103,10 @@ impl Listings {
                 .iter()
                 .filter(|other| other.state == VersionState::Approved && other.version() != version)
         };
-        let previous =
-            approved().find(|other| other.version() < version).or(approved().next_back());
+        let previous = skill
+            .current_besides(release)
+            .or(approved().find(|other| other.version() < version))
+            .or(approved().next_back());
         let (before, old_text) = match previous {
             Some(previous) => {
                 (contents.facts_of(previous).await?, contents.instructions(previous).await?)
@@ -121,7 +128,18 @@ impl Listings {
         let diff = similar::TextDiff::configure()
             .timeout(Duration::from_secs(2))
             .diff_lines(&old_text, &new_text);
+        let new_files = release.package(&self.storage).await?.files().clone();
+        let old_files = match previous {
+            Some(previous) => previous.package(&self.storage).await?.files().clone(),
+            None => Default::default(),
+        };
+        let findings = self.findings(&release.manifest, new_files.clone()).await?;
+        let files = tokio::task::spawn_blocking(move || diffs::between(&old_files, &new_files))
+            .await
+            .or_internal("comparing")?;
         Ok(Review {
+            files,
+            findings,
             version: self.version_summary(release).await?,
             against: previous.map(|previous| previous.version().clone()),
             changes: changes.collect(),

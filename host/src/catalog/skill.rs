@@ -8,6 +8,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::actor::Actor;
+use super::rollouts::Canary;
 use super::schemas::{Schemas, ToolSchemas};
 use crate::package::{Manifest, Tool, Workflow};
 use crate::schema::Schema;
@@ -44,6 +45,7 @@ pub(crate) struct Release {
     pub component: Option<Digest>,
     pub state: VersionState,
     pub held: bool,
+    pub rollout: Option<Canary>,
     pub reason: Option<String>,
     pub published_at: Timestamp,
     pub signers: Vec<String>,
@@ -66,6 +68,7 @@ impl Release {
             component: row.component,
             state: row.state,
             held: row.held,
+            rollout: row.rollout.and_then(|json| serde_json::from_str(&json).ok()),
             reason: row.reason,
             published_at: row.published_at,
             signers: Vec::new(),

@@ -10,7 +10,27 @@ use crate::package::{Package, PublicKey, VerifiedPackage};
 use crate::storage::{self, Storage};
 use crate::types::{Page, Paged, Remedy, Result, check_name};
 
-fn check_publisher(name: &str) -> Result<()> {
+impl Publisher {
+    /// Fails unless `key` has the name, or is free to take it.
+    fn is_claimed_by(&self, name: &str, key: &PublicKey) -> Result<bool> {
+        if let Some(known) = self.keys.iter().find(|known| known.key_id == key.id()) {
+            ensure!(
+                known.revoked_at.is_none(),
+                Revoked,
+                "this home's own key has been revoked for {name}"
+            );
+            return Ok(true);
+        }
+        ensure!(
+            name == OPERATOR || !self.is_known(),
+            Untrusted,
+            "another key holds the publisher name {name}; choose another name, or if another home imported under it, copy its import.key here"
+        );
+        Ok(false)
+    }
+}
+
+pub(super) fn check_publisher(name: &str) -> Result<()> {
     if name == OPERATOR { Ok(()) } else { check_name(name) }
 }
 
@@ -29,21 +49,15 @@ impl Trust {
     /// Trusts `key` for a name that no other key holds, and never restores a revoked one.
     pub async fn claim_publisher(&self, actor: &Actor, name: &str, key: &PublicKey) -> Result<()> {
         let mut edit = self.editor.edit(actor).await?;
-        let publisher = Publisher::load(edit.tx.reader(), name).await?;
-        if let Some(known) = publisher.keys.iter().find(|known| known.key_id == key.id()) {
-            ensure!(
-                known.revoked_at.is_none(),
-                Revoked,
-                "this home's own key has been revoked for {name}"
-            );
-            return Ok(());
+        match Publisher::load(edit.tx.reader(), name).await?.is_claimed_by(name, key)? {
+            true => Ok(()),
+            false => self.add_key(edit, name, key).await,
         }
-        ensure!(
-            name == OPERATOR || !publisher.is_known(),
-            Untrusted,
-            "another key holds the publisher name {name}; choose another name, or if another home imported under it, copy its import.key here"
-        );
-        self.add_key(edit, name, key).await
+    }
+
+    /// Fails as [`claim_publisher`](Self::claim_publisher) would.
+    pub async fn check_claim(&self, name: &str, key: &PublicKey) -> Result<()> {
+        Publisher::load(self.storage.reader(), name).await?.is_claimed_by(name, key).map(drop)
     }
 
     async fn add_key(&self, mut edit: Edit<'_>, publisher: &str, key: &PublicKey) -> Result<()> {

@@ -63,7 +63,7 @@ impl Change {
                 Awaited::Guard(Some(id.clone())).wake(tx, now);
                 Awaited::Access(id.clone()).wake_for(tx, scope.user(), now);
             }
-            Self::ApiKey(_) | Self::Users | Self::Runtime | Self::Everything => {}
+            Self::ApiKey(_) | Self::Users | Self::Runtime | Self::MasterKey | Self::Everything => {}
         }
     }
 }

@@ -43,6 +43,8 @@ section! {
         tools: BTreeMap<String, ToolCallback> = BTreeMap::new(),
         /// How `skillhost serve` listens, and what it takes from a client.
         server: ServerSettings = ServerSettings::default(),
+        /// What a report of usage puts as its cost.
+        prices: Prices = Prices::default(),
         /// The most that one call may have.
         ceilings: Ceilings = Ceilings::default(),
         /// How many calls run and wait.
@@ -252,6 +254,18 @@ impl BackgroundSettings {
         let pause =
             (first * (1 << failures.saturating_sub(1).min(20))).min(Duration::from_hours(1));
         pause + pause * u32::from(random::<1>()[0]) / 1024
+    }
+}
+
+section! {
+    /// In any one currency.
+    Prices {
+        /// For each call, step or job that ran.
+        call: f64 = 0.0,
+        /// For fuel.
+        billion_fuel: f64 = 0.0,
+        /// For the model's tokens.
+        million_tokens: f64 = 0.0,
     }
 }
 

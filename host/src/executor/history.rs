@@ -35,6 +35,10 @@ pub struct Run {
     pub status: RunStatus,
     /// With what error.
     pub error_code: Option<ErrorCode>,
+    /// With `skill_failed`, the skill's own code for it.
+    pub own_code: Option<String>,
+    /// From the request's `traceparent`.
+    pub trace_id: Option<String>,
     /// When the call arrived.
     #[schemars(with = "String")]
     pub started_at: Timestamp,
@@ -69,6 +73,8 @@ impl From<RunRow> for Run {
             tokens,
             origins,
             reason,
+            own_code,
+            trace_id,
         } = row;
         let origins = origins.iter().flat_map(|all| all.split(' ')).map(String::from).collect();
         let caller = Caller { user: user_id, ..caller };
@@ -82,6 +88,8 @@ impl From<RunRow> for Run {
             trigger: cause,
             status,
             error_code,
+            own_code,
+            trace_id,
             started_at,
             latency_us,
             fuel,
@@ -122,6 +130,8 @@ pub struct RunFilter {
     pub version: Option<Version>,
     /// For this user.
     pub user: Option<String>,
+    /// In this organization.
+    pub org: Option<String>,
     /// That ended so.
     pub status: Option<RunStatus>,
     /// With this error.
@@ -146,6 +156,7 @@ impl RunFilter {
             ("error_code", text(self.error_code.as_ref().map(|it| it as _))),
             ("status", text(self.status.as_ref().map(|it| it as _))),
             ("skill", text(self.skill.as_ref().map(|it| it as _))),
+            ("org", self.org.clone()),
             ("version", text(self.version.as_ref().map(|it| it as _))),
         ];
         let after = self.since.map(|since| RunId::first_at(since.as_millisecond()).to_string());

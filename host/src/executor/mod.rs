@@ -20,6 +20,7 @@ mod run_writer;
 mod samples;
 mod spending;
 mod statistics;
+mod usage;
 
 use std::sync::Arc;
 
@@ -44,6 +45,9 @@ use samples::Samples;
 pub(crate) use spending::Account;
 pub(crate) use statistics::Statistics;
 pub use statistics::{Interval, Stats};
+use tracing::Instrument;
+pub use usage::Usage;
+pub(crate) use usage::usage;
 
 use crate::capability::{Capabilities, Services};
 use crate::catalog::{Catalog, Runtimes, SignInLinks};
@@ -152,6 +156,8 @@ impl Executor {
             parent,
             context.map_or(Trigger::Explicit, JobContext::trigger),
         );
+        let record = recorder.record();
+        let span = tracing::error_span!("run", id = %record.id, skill = %record.skill, trace_id = record.trace_id.map(tracing::field::display));
         // After the recorder is open, so that closing either waits for this call or is seen by it.
         if outer.is_none() {
             if let Err(refusal) = self.require_ready() {
@@ -164,8 +170,14 @@ impl Executor {
                 None => self.activity.note(&record.caller, record.started_at),
             }
         }
-        let result = match self.admit(call, known, outer, context, &mut recorder).await {
-            Ok(Admission::Run(admitted)) => self.execute(admitted, outer, &mut recorder).await,
+        let result = match self
+            .admit(call, known, outer, context, &mut recorder)
+            .instrument(span.clone())
+            .await
+        {
+            Ok(Admission::Run(admitted)) => {
+                self.execute(admitted, outer, &mut recorder).instrument(span.clone()).await
+            }
             Ok(Admission::Repeat(first)) => {
                 recorder.discard();
                 let repeated = |error: Error| {
@@ -188,7 +200,7 @@ impl Executor {
             result => result,
         };
         let log = wants_log.then(|| recorder.log()).flatten();
-        match (recorder.close(result, context).await, log) {
+        match (recorder.close(result, context).instrument(span).await, log) {
             (outcome, None) => outcome,
             (Ok(result), log) => Ok(CallResult { log, ..result }),
             (Err(error), log) => Err(error.with("log", log)),

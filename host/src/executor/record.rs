@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::catalog::Release;
-use crate::storage::runs::NewRun;
-use crate::types::{Caller, ErrorCode, RunId, RunStatus, SkillId, Trigger};
+use crate::storage::runs::{Failure, NewRun};
+use crate::types::{Caller, ErrorCode, RunId, RunStatus, SkillId, TraceId, Trigger};
 
 /// A run in the form that is cheapest to make. It holds no input or output.
 pub(super) struct RunRecord {
@@ -24,6 +24,8 @@ pub(super) struct RunRecord {
     pub tokens: u64,
     pub origins: Vec<String>,
     pub reason: Option<String>,
+    pub trace_id: Option<TraceId>,
+    pub failure: Option<Box<Failure>>,
     /// Whether only its totals are left to write.
     pub is_stored: bool,
 }
@@ -68,6 +70,8 @@ impl RunRecord {
             tokens,
             origins,
             reason,
+            trace_id: TraceId::current(),
+            failure: None,
             is_stored,
         }
     }
@@ -93,6 +97,8 @@ impl RunRecord {
             tokens: self.tokens,
             origins: &self.origins,
             reason: self.reason.as_deref(),
+            trace_id: self.trace_id,
+            failure: self.failure.as_deref(),
         }
     }
 }

@@ -126,6 +126,13 @@ impl RunRecorder {
             _ => error,
         });
         let outcome = outcome.map_err(|error| error.with("run_id", run.record.id));
+        if let (Err(error), Some(_)) = (&outcome, &run.invocation) {
+            let failure =
+                run.executor.samples.failure(run.record.id, error, run.sampled_input.is_some());
+            // Not the message, which may hold what the user gave.
+            tracing::info!(code = %error.code(), own_code = failure.own_code, "a call failed");
+            run.record.failure = Some(failure.into());
+        }
         let used_capability = run.finish(outcome.as_ref().err().map(Error::code));
         if let Some(context) = context {
             *context.spent.lock() = Spent { fuel: run.record.fuel, tokens: run.record.tokens };

@@ -11,8 +11,9 @@ use serde_json::Value;
 use super::request::CallResult;
 use crate::capability::Invocation;
 use crate::config::Settings;
+use crate::storage::runs::Failure;
 use crate::storage::{self, Storage, Tx};
-use crate::types::{Result, RunId, text};
+use crate::types::{Error, ErrorCode, Result, RunId, text};
 
 const REDACTED: &str = "[redacted]";
 const MAX_TEXT: usize = 2000;
@@ -70,22 +71,40 @@ impl Samples {
             error: outcome.as_ref().err().map(|error| redact_text(error.message())),
             log: redact_text(&call.meter.log.text()),
         };
-        let expires_at = self
-            .storage
-            .clock
-            .after(Duration::from_hours(self.settings.retention.samples_hours.into()));
-        let sealed = self.storage.vault.seal(&call.run_id.to_string(), &sample)?;
+        let (sealed, expires_at) = self.seal(call.run_id, &sample)?;
         storage::samples::insert(
             tx,
             call.run_id,
             &call.release.manifest.id,
             &call.caller,
-            sealed,
+            &sealed,
             expires_at,
         );
         Ok(())
     }
 
+    fn seal(&self, run: RunId, sample: &Sample) -> Result<(Vec<u8>, i64)> {
+        let life = Duration::from_hours(self.settings.retention.samples_hours.into());
+        Ok((self.storage.vault.seal(&run.to_string(), sample)?, self.storage.clock.after(life)))
+    }
+
+    /// What is kept of every failure. If the run `is_sampled`, its sample has the message.
+    pub(super) fn failure(&self, run: RunId, error: &Error, is_sampled: bool) -> Failure {
+        let sample = Sample {
+            input: Value::Null,
+            output: None,
+            error: Some(redact_text(error.message())),
+            log: String::new(),
+        };
+        let own_code = Some(error.own_code()).filter(|_| error.code() == ErrorCode::SkillFailed);
+        Failure {
+            own_code: own_code
+                .map(|code| text::clip(&redact_text(&code), 64).replace(char::is_control, " ")),
+            sample: self.seal(run, &sample).ok().filter(|_| !is_sampled),
+        }
+    }
+
+    /// One with a null input has only the message of a failure.
     pub async fn get(&self, run: RunId) -> Result<Option<Sample>> {
         let sealed =
             storage::samples::sealed(&self.storage, run, self.storage.clock.millis()).await?;

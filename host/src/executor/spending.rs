@@ -15,6 +15,9 @@ const SETTLING: Duration = Duration::from_secs(10);
 const MIN_PAUSE: Duration = Duration::from_millis(5);
 const MAX_PAUSE: Duration = Duration::from_millis(200);
 
+/// In the place of a user, for a pooled budget. No id holds a control character.
+const POOL: &str = "\u{1}pool";
+
 /// Fuel and tokens.
 type Amounts = (u64, u64);
 
@@ -31,7 +34,7 @@ impl Account {
     pub fn new(skill: &SkillId, caller: &Caller, allowance: Allowance) -> Self {
         let key = AccountKey {
             skill: skill.clone(),
-            user: caller.user_id().into(),
+            user: if allowance.pooled { POOL } else { caller.user_id() }.into(),
             org: caller.org_id().into(),
             period_ms: allowance.period_ms,
         };
@@ -100,10 +103,15 @@ impl Account {
         }
         Err(err!(
             Busy,
-            "this user's other calls may spend all that is left of their budget for {}",
+            "this {}'s other calls may spend all that is left of their budget for {}",
+            self.holder(),
             self.key.skill
         )
         .retryable())
+    }
+
+    fn holder(&self) -> &'static str {
+        if self.allowance.pooled { "organization" } else { "user" }
     }
 
     fn left(&self, row: &SpendingRow) -> Amounts {
@@ -126,13 +134,18 @@ impl Account {
     }
 
     pub fn out_of_fuel(&self) -> Error {
-        err!(OverBudget, "this call used up the user's fuel budget for {}", self.key.skill)
-            .because(Cause::Limit("fuel".into()))
+        err!(
+            OverBudget,
+            "this call used up the {}'s fuel budget for {}",
+            self.holder(),
+            self.key.skill
+        )
+        .because(Cause::Limit("fuel".into()))
     }
 
     /// The row as it stands `now`, if that leaves room for a call.
     fn room_for_call(&self, mut row: SpendingRow, now: i64) -> Result<SpendingRow> {
-        let Allowance { cooldown_ms, calls, fuel, tokens, period_ms } = self.allowance;
+        let Allowance { cooldown_ms, calls, fuel, tokens, period_ms, .. } = self.allowance;
         let left_of =
             |span: u64, since: i64| span.saturating_sub(now.saturating_sub(since).max(0) as u64);
         let cooling =
@@ -155,7 +168,8 @@ impl Account {
         };
         let error = err!(
             OverBudget,
-            "this user is at the {limit} limit of {}; try again in {} s",
+            "this {} is at the {limit} limit of {}; try again in {} s",
+            self.holder(),
             self.key.skill,
             wait.div_ceil(1000)
         );

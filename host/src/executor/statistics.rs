@@ -10,9 +10,10 @@ use semver::Version;
 use serde::Serialize;
 
 use crate::storage::run_totals::{self, SPANS, Totals};
+use crate::storage::runs::RunFigures;
 use crate::storage::{self, Storage};
 use crate::types::time::timestamp;
-use crate::types::{Error, Page, Paged, Result, SkillId, text};
+use crate::types::{Error, Page, Paged, Result, RunId, SkillId, text};
 
 const INTERVALS: i64 = 48;
 /// The most runs that are read one by one.
@@ -93,6 +94,29 @@ impl Stats {
     }
 }
 
+/// Each version's totals and users.
+#[derive(Default)]
+struct Versions(BTreeMap<(SkillId, Option<Version>), (Totals, HashSet<String>)>);
+
+impl Versions {
+    fn count(&mut self, runs: impl IntoIterator<Item = RunFigures>) {
+        for run in runs {
+            let (totals, users) = self.0.entry((run.skill, run.version)).or_default();
+            totals.count(run.status, run.latency_us, run.tokens);
+            users.extend(run.user_id);
+        }
+    }
+
+    fn stats(self) -> Vec<Stats> {
+        self.0
+            .into_iter()
+            .map(|((skill, version), (totals, users))| {
+                Stats::new(skill, version, &totals, users.len() as u64)
+            })
+            .collect()
+    }
+}
+
 pub(crate) struct Statistics<'a> {
     pub storage: &'a Storage,
     /// With none, all skills.
@@ -148,22 +172,32 @@ impl Statistics<'_> {
         Ok(Paged { next: items.last().filter(|_| items.len() == limit).map(cursor), items })
     }
 
+    /// One organization's, which the totals do not tell apart. So it reads each of its runs.
+    pub async fn in_org(&self, org: &str) -> Result<Vec<Stats>> {
+        let (_turn, mut versions) = (self.storage.report_turn().await?, Versions::default());
+        let mut after = RunId::first_at(self.since.max(0)).to_string();
+        loop {
+            let runs = storage::runs::figures_in(self.storage, org, &after, self.since).await?;
+            let Some(last) = runs.last() else { break };
+            after.clone_from(&last.id);
+            versions.count(
+                runs.into_iter().filter(|run| self.skill.is_none_or(|skill| *skill == run.skill)),
+            );
+        }
+        let mut all = versions.stats();
+        all.sort_by_cached_key(Stats::order);
+        Ok(all)
+    }
+
     /// Nothing if there are too many runs.
     async fn exact(&self, skill: Option<&SkillId>) -> Result<Option<Vec<Stats>>> {
         let Some(runs) = storage::runs::figures(self.storage, skill, self.since, MAX_EXACT).await?
         else {
             return Ok(None);
         };
-        let mut versions = BTreeMap::<_, (Totals, HashSet<String>)>::new();
-        for run in runs {
-            let (totals, users) = versions.entry((run.skill, run.version)).or_default();
-            totals.count(run.status, run.latency_us, run.tokens);
-            users.extend(run.user_id);
-        }
-        let all = versions.into_iter().map(|((skill, version), (totals, users))| {
-            Stats::new(skill, version, &totals, users.len() as u64)
-        });
-        Ok(Some(all.collect()))
+        let mut versions = Versions::default();
+        versions.count(runs);
+        Ok(Some(versions.stats()))
     }
 
     /// Short stretches of time lead up to the first long one.

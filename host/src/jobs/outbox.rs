@@ -114,18 +114,22 @@ impl Outbox {
     }
 
     /// Up to `count` messages that may be delivered now, the oldest first. No other reader gets them for a while.
-    pub async fn take(&self, count: usize) -> Result<Vec<Notification>> {
+    pub async fn take(&self, count: usize, org: Option<&str>) -> Result<Vec<Notification>> {
         let (clock, mut taken, mut weight) = (&self.storage.clock, Vec::new(), Weight::default());
         let is_due = async || {
-            storage::outbox::due(self.storage.reader(), clock.millis(), 1)
+            storage::outbox::due(self.storage.reader(), clock.millis(), 1, org)
                 .await
                 .map(|due| !due.is_empty())
         };
         while taken.len() < count && !weight.is_full() && is_due().await? {
             let mut tx = self.storage.write().await?;
-            let rows =
-                storage::outbox::due(tx.reader(), clock.millis(), (count - taken.len()).min(CHUNK))
-                    .await?;
+            let rows = storage::outbox::due(
+                tx.reader(),
+                clock.millis(),
+                (count - taken.len()).min(CHUNK),
+                org,
+            )
+            .await?;
             if rows.is_empty() {
                 break;
             }
@@ -159,9 +163,9 @@ impl Outbox {
     }
 
     /// Doing it twice is no error.
-    pub async fn acknowledge(&self, id: &str) -> Result<()> {
+    pub async fn acknowledge(&self, id: &str, org: Option<&str>) -> Result<()> {
         let is_there =
-            check_id(id).is_ok() && storage::outbox::acknowledge(&self.storage, id).await?;
+            check_id(id).is_ok() && storage::outbox::acknowledge(&self.storage, id, org).await?;
         if is_there { Ok(()) } else { Err(MessageRow::missing(id)) }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Map, Value};
 
 use super::manifest::Manifest;
 use crate::types::{KIB, Result, text};
@@ -65,6 +66,39 @@ pub(crate) fn instructions(path: &str, bytes: &[u8]) -> Result<String> {
         .filter(|_| path.eq_ignore_ascii_case(FILE))
         .map_or(text.as_str(), |(_, body)| body);
     Ok(format!("{}\n", trim_blank_lines(body)))
+}
+
+/// A version's instructions as a `SKILL.md` that any agent reads, with its front matter. One that is so already stays as it is.
+pub(crate) fn skill_file(
+    manifest: &Manifest,
+    bytes: &[u8],
+) -> Result<(Map<String, Value>, String)> {
+    let (path, whole) =
+        (manifest.instructions.as_deref().unwrap_or_default(), text::decode(bytes)?);
+    let yaml =
+        split(&whole).ok().filter(|(yaml, _)| path == FILE && yaml.len() <= MAX_FRONT_MATTER);
+    let written: Map<_, _> = yaml.and_then(|(yaml, _)| from_yaml(yaml)).unwrap_or_default();
+    let mut fields = written.clone();
+    fields.insert("name".into(), manifest.id.name().into());
+    if !fields
+        .get("description")
+        .and_then(Value::as_str)
+        .is_some_and(|it| (1..=1024).contains(&it.chars().count()))
+    {
+        fields.insert("description".into(), text::clip(&manifest.description, 1023).into());
+    }
+    if manifest.explicit_only {
+        fields.insert("disable-model-invocation".into(), true.into());
+    }
+    if fields == written && whole.starts_with("---\n") {
+        return Ok((fields, whole));
+    }
+    // JSON is YAML too.
+    let lines: String = fields
+        .iter()
+        .map(|(name, value)| format!("{}: {value}\n", Value::from(name.as_str())))
+        .collect();
+    Ok((fields, format!("---\n{lines}---\n\n{}", instructions(path, bytes)?)))
 }
 
 /// Unlike `trim`, keeps the first line's indentation.

@@ -6,6 +6,7 @@ mod bundle;
 mod component;
 mod contract;
 mod discovery;
+mod fetch;
 mod folder;
 mod front_matter;
 mod keys;
@@ -17,6 +18,7 @@ mod registry;
 mod requests;
 mod resolve;
 mod rules;
+mod scan;
 mod schemas;
 mod scripts;
 mod size;
@@ -36,7 +38,11 @@ pub use component::DESCRIPTION_SECTION;
 pub(crate) use component::{TOOL_INTERFACE, WORKFLOW_INTERFACE, is_offered, supports_interface};
 pub use contract::{Contract, Criterion, TaskBudget};
 pub(crate) use discovery::find_bundles;
-pub(crate) use front_matter::{FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, instructions};
+pub(crate) use fetch::Fetched;
+pub use fetch::{Source, SourceKind};
+pub(crate) use front_matter::{
+    FILE as SKILL_FILE, FrontMatter, OPENAI_FILE, instructions, skill_file,
+};
 pub use keys::{PublicKey, SigningKey};
 pub(crate) use manifest::GUARD_TOOL;
 pub use manifest::{
@@ -48,6 +54,8 @@ pub(crate) use requests::is_host_header;
 pub use requests::{BasicPart, Endpoint, FormField, OAuthUse, SecretUse};
 pub use rules::{CASES_FILE, TriggerCases};
 pub(crate) use rules::{EXAMPLES_USED, MAX_PRIORITY, compile_patterns, is_telling_keyword};
+pub use scan::{Finding, FindingKind, Severity};
+pub(crate) use scan::{lookalike, scan};
 use schemars::JsonSchema;
 pub(crate) use scripts::{
     JAVASCRIPT, LIBRARY, PYTHON, RUN_TOOL, describe_run, is_scanned, unpack_library, wheel_part,
@@ -133,6 +141,44 @@ impl Package {
     /// remaining checks.
     pub fn from_folder(folder: &Path) -> Result<Self> {
         Self::new(folder::collect(folder)?)
+    }
+
+    /// Makes an unsigned package of the `SKILL.md` bundle in `folder`. `version` takes the place of the one in its front matter,
+    /// or of 1.0.0.
+    pub fn from_bundle(
+        folder: &Path,
+        publisher: &str,
+        version: Option<semver::Version>,
+    ) -> Result<Self> {
+        let file = discovery::entry_file(folder)
+            .ok_or_else(|| err!(NotFound, "{} has no {SKILL_FILE}", folder.display()))?;
+        let bundle = Bundle::read(&file)?.with_files()?;
+        let version = version.or(bundle.version.clone()).unwrap_or(Bundle::FIRST_VERSION);
+        bundle.package(&format!("{publisher}/{}", bundle.names.id).parse()?, &version)
+    }
+
+    /// A version as it is stored.
+    pub(crate) fn from_parts(files: Files, signatures: BTreeMap<String, [u8; 64]>) -> Result<Self> {
+        Ok(Self { signatures, ..Self::new(files)? })
+    }
+
+    /// The same content under another version, unsigned.
+    pub(crate) fn renumbered(mut self, version: &semver::Version) -> Result<Self> {
+        let mut manifest =
+            manifest_table(self.file(MANIFEST).unwrap_or_default()).unwrap_or_default();
+        manifest.insert("version".into(), version.to_string().into());
+        self.files.insert(MANIFEST.into(), manifest.to_string().into());
+        Self::new(self.files)
+    }
+
+    /// Names all that is in it but its version. So it is the same on two hosts that have numbered one bundle differently.
+    pub fn content(&self) -> Digest {
+        let files = self.files.iter().map(|(path, bytes)| (path.clone(), Digest::of(bytes)));
+        content_digest(files.collect(), self.file(MANIFEST).unwrap_or_default())
+    }
+
+    pub(crate) fn files(&self) -> &Files {
+        &self.files
     }
 
     /// Reads a package. Fails with `invalid_package` if any file is changed, unlisted, missing or
@@ -267,6 +313,38 @@ impl VerifiedPackage {
     pub fn signatures(&self) -> &BTreeMap<String, [u8; 64]> {
         &self.0.signatures
     }
+}
+
+#[cfg(feature = "oci")]
+pub(crate) async fn pull(reference: &str) -> Result<Package> {
+    Package::pull(reference).await
+}
+
+#[cfg(not(feature = "oci"))]
+pub(crate) async fn pull(reference: &str) -> Result<Package> {
+    Err(err!(Unavailable, "getting {reference} needs the library's feature `oci`"))
+}
+
+fn manifest_table(manifest: &[u8]) -> Option<toml::Table> {
+    text::decode(manifest).ok()?.parse().ok()
+}
+
+/// [`Package::content`], from the digests of all the files and the manifest's text.
+pub(crate) fn content_digest(mut files: BTreeMap<String, Digest>, manifest: &[u8]) -> Digest {
+    if let Some(mut table) = manifest_table(manifest) {
+        table.remove("version");
+        // As JSON with sorted keys, which no new release of a library spells otherwise.
+        let mut fields = serde_json::json!(table);
+        fields.sort_all_objects();
+        files.insert(MANIFEST.into(), Digest::of(fields.to_string().as_bytes()));
+    }
+    Digest::of(
+        files
+            .iter()
+            .map(|(path, digest)| format!("{}  {path}\n", digest.hex()))
+            .collect::<String>()
+            .as_bytes(),
+    )
 }
 
 /// The path, inside `folder`, of the component that its manifest names.

@@ -178,6 +178,6 @@ pub(crate) fn spawn<R: Send + 'static, W: Future<Output = Result<R>> + Send + 's
     runtime: &Handle,
     work: W,
 ) -> impl Future<Output = Result<R>> + use<R, W> {
-    let task = AbortOnDropHandle::new(runtime.spawn(work));
+    let task = AbortOnDropHandle::new(runtime.spawn(crate::types::trace::carried(work)));
     async move { task.await.or_internal("a task of the host failed")? }
 }

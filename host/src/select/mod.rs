@@ -1,8 +1,8 @@
 //! Choosing a skill for a message, and planning with the skills in view. It runs no skill.
 
-pub(crate) mod builtin;
 mod background;
 mod body;
+pub(crate) mod builtin;
 mod candidates;
 mod compose;
 mod drafting;
@@ -40,7 +40,9 @@ use tokio::sync::{RwLock, RwLockReadGuard};
 pub use turn::{Turn, TurnTool};
 pub(crate) use waiting::Waiting;
 
-use crate::catalog::{Catalog, Contents, Examples, Listings, Resolver, Runtimes, SignInLinks, Touched};
+use crate::catalog::{
+    Catalog, Contents, Examples, Listings, Resolver, Runtimes, SignInLinks, Touched,
+};
 use crate::config::Settings;
 use crate::executor::{Activity, Executor, RunWriter};
 use crate::llm::{Embedder, Model};

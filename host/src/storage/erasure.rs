@@ -1,4 +1,4 @@
-//! Deleting all that a user, a skill or a version owns, as the [registry](super::registry) has it.
+//! Deleting all that a user, an organization, a skill or a version owns, as the [registry](super::registry) has it.
 
 use semver::Version;
 
@@ -17,6 +17,8 @@ const FORGOTTEN: &str = "user:(forgotten)";
 pub(crate) enum Subject<'a> {
     /// What is stored under their id. Each of their scopes and own skills is a subject of its own.
     User(&'a str),
+    /// The same for an organization.
+    Org(&'a str),
     Scope(&'a Scope),
     Skill(&'a SkillId),
     Version(&'a SkillId, &'a Version),
@@ -27,6 +29,7 @@ impl Subject<'_> {
     fn test(self, table: &Table) -> Option<(&'static str, Vec<Value>)> {
         table.owners.iter().find_map(|owner| match (self, owner) {
             (Self::User(user), OwnedBy::User) => Some(("user_id = $1", vec![user.value()])),
+            (Self::Org(org), OwnedBy::Org) => Some(("org = $1 AND org <> ''", vec![org.value()])),
             (Self::Scope(scope), OwnedBy::Scope) => Some(("scope = $1", vec![scope.value()])),
             (Self::Skill(skill), OwnedBy::Skill | OwnedBy::Version) => {
                 Some(("skill = $1", vec![skill.value()]))

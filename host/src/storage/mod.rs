@@ -15,12 +15,14 @@ pub(crate) mod erasure;
 mod fault;
 mod gate;
 mod home;
+pub(crate) mod orgs;
 mod paging;
 #[cfg(test)]
 mod plans;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod registry;
+pub(crate) mod reseal;
 pub(crate) mod retention;
 mod schema;
 mod sqlite_writer;

@@ -43,7 +43,7 @@ fn written() -> Vec<Query> {
 }
 
 const LISTS: [(&str, &[&str]); 6] = [
-    ("runs", &["parent", "user_id", "error_code", "status", "skill"]),
+    ("runs", &["parent", "user_id", "error_code", "status", "skill", "org"]),
     ("sessions", &["user_id", "status", "skill", "org"]),
     ("tasks", &["user_id", "status", "skill", "org"]),
     ("jobs", &["user_id", "status", "skill", "org"]),
@@ -57,6 +57,7 @@ fn built() -> Vec<(Query, Option<&'static str>)> {
     let (scope, mut queries) = (Scope::User("ann".into()), Vec::new());
     for subject in [
         Subject::User("ann"),
+        Subject::Org("a"),
         Subject::Scope(&scope),
         Subject::Skill(&skill),
         Subject::Version(&skill, &version),
@@ -194,10 +195,14 @@ async fn every_table_declares_whose_its_rows_are_and_when_they_expire() {
             |owner| table.owners.contains(&owner) || matches!(table.owners, [OwnedBy::Row(..)]);
         for column in columns("").column::<String>(storage.reader()).await.unwrap() {
             let is_declared = match column.as_str() {
+                column if column.starts_with("sealed") => {
+                    super::reseal::SEALED.iter().any(|it| (it.0, it.1) == (&name, column))
+                }
                 "user_id" => owns(OwnedBy::User),
                 "scope" => {
                     owns(OwnedBy::Scope) || owns(OwnedBy::User) || table.mentions.contains(&"scope")
                 }
+                "org" => owns(OwnedBy::Org) || name == "migrated_owners",
                 "skill" => owns(OwnedBy::Skill) || owns(OwnedBy::Version),
                 // A grant that has expired stays, so that installing again does not renew it.
                 "expires_at" => table.expiry == Expiry::At || name == "grants",

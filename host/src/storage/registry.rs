@@ -2,14 +2,16 @@
 //! test fails for a table that is missing here.
 
 use Expiry::{At, WithRuns, WithServer, WithSpan};
-use OwnedBy::{Row, Scope, Shared, Skill, User, Version};
+use OwnedBy::{Org, Row, Scope, Shared, Skill, User, Version};
 
 /// What a row goes with. It is deleted when any of its owners is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OwnedBy {
     /// The one in its `user_id`.
     User,
-    /// The user whose scope is in its `scope`, if that is a user's.
+    /// The one in its `org`.
+    Org,
+    /// The user or organization whose scope is in its `scope`.
     Scope,
     /// The one in its `skill`.
     Skill,
@@ -87,26 +89,26 @@ pub(super) static TABLES: &[Table] = &[
     table("allowances", "skill, scope", &[Skill, Scope]),
     table("user_scopes", "user_id, scope", &[User]),
     table("migrated_owners", "scope", &[Scope]),
-    table("users", "user_id, org", &[User]),
-    table("spending", "skill, user_id, org, period_ms", &[Skill, User]),
-    table("kv_totals", "skill, scope, org", &[Skill, Scope]),
+    table("users", "user_id, org", &[User, Org]),
+    table("spending", "skill, user_id, org, period_ms", &[Skill, User, Org]),
+    table("kv_totals", "skill, scope, org", &[Skill, Scope, Org]),
     table("kv", "skill, scope, org, name", &[Row("kv_totals", "skill, scope, org")]),
-    table("runs", "id", &[Skill, User]).expiring(WithRuns),
+    table("runs", "id", &[Skill, User, Org]).expiring(WithRuns),
     table("run_totals", "skill, span, start, version", &[Skill]).expiring(WithSpan),
-    table("approvals", "id", &[Skill, User]).expiring(At),
+    table("approvals", "id", &[Skill, User, Org]).expiring(At),
     table("idempotency", "id", &[Skill, User]).expiring(At),
-    table("artifacts", "run_id, name", &[Skill, User]).expiring(At),
+    table("artifacts", "run_id, name", &[Skill, User, Org]).expiring(At),
     table("samples", "run_id", &[Skill, User]).expiring(At),
-    table("schedules", "id", &[Skill, User]),
+    table("schedules", "id", &[Skill, User, Org]),
     table("events", "id", &[User]).expiring(At),
-    table("jobs", "id", &[Skill, User]).expiring(At),
+    table("jobs", "id", &[Skill, User, Org]).expiring(At),
     table("journal", "job, position", &[Row("jobs", "job")]),
-    table("outbox", "id", &[Skill, User]).expiring(At),
-    table("sessions", "id", &[Skill, User]).expiring(At),
-    table("tasks", "id", &[Skill, User]).expiring(At),
+    table("outbox", "id", &[Skill, User, Org]).expiring(At),
+    table("sessions", "id", &[Skill, User, Org]).expiring(At),
+    table("tasks", "id", &[Skill, User, Org]).expiring(At),
     table("task_artifacts", "task, name", &[Row("tasks", "task")]),
     table("runtime_parts", "name", &[]),
-    table("workspaces", "id", &[Skill, User]).expiring(At),
+    table("workspaces", "id", &[Skill, User, Org]).expiring(At),
     table("workspace_files", "workspace, path", &[Row("workspaces", "workspace")]),
 ];
 

@@ -18,6 +18,7 @@ pub(crate) mod signature;
 pub(crate) mod text;
 pub(crate) mod time;
 mod timing;
+pub(crate) mod trace;
 mod version_choice;
 pub(crate) mod words;
 
@@ -42,3 +43,4 @@ pub use version_choice::VersionChoice;
 
 pub(crate) const KIB: usize = 1024;
 pub(crate) const MIB: usize = 1024 * KIB;
+pub use trace::TraceId;

@@ -35,7 +35,7 @@ impl Shutdown {
         &self,
         work: W,
     ) -> impl Future<Output = Result<T>> + use<T, W> {
-        let task = self.tracker.spawn_on(work, &self.runtime);
+        let task = self.tracker.spawn_on(super::trace::carried(work), &self.runtime);
         async move { task.await.or_internal("a task of the host failed")? }
     }
 

@@ -6,12 +6,12 @@ use std::str::FromStr;
 use semver::{Version, VersionReq};
 
 use super::error::{Error, Result};
-use super::text;
+use super::{Digest, text};
 
 /// For the text of a version or a range. It is checked on storing, so that longer stored ones still parse.
 pub(crate) const MAX_VERSION: usize = 256;
 
-/// Which versions a binding admits. Written `latest`, `1.2.0` or as a range such as `^1.2`.
+/// Which versions a binding admits. Written `latest`, `1.2.0`, as a range such as `^1.2`, or as `sha256:…`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum VersionChoice {
@@ -22,6 +22,8 @@ pub enum VersionChoice {
     Compatible(VersionReq),
     /// This one, held or not.
     Exact(Version),
+    /// The one with this [content](crate::Package::content) or this package. It is stored as `Exact`.
+    Digest(Digest),
     /// No choice: `bind` keeps the scope's version, and makes a new binding for the latest.
     Unspecified,
 }
@@ -32,6 +34,7 @@ impl VersionChoice {
             Self::Latest | Self::Unspecified => true,
             Self::Compatible(range) => range.matches(version),
             Self::Exact(exact) => exact == version,
+            Self::Digest(_) => false,
         }
     }
 }
@@ -42,6 +45,9 @@ impl FromStr for VersionChoice {
     fn from_str(text: &str) -> Result<Self> {
         if text == "latest" {
             return Ok(Self::Latest);
+        }
+        if text.starts_with("sha256:") {
+            return text.parse().map(Self::Digest);
         }
         let choice = text
             .trim_start_matches('=')
@@ -64,6 +70,7 @@ impl fmt::Display for VersionChoice {
             Self::Latest | Self::Unspecified => f.write_str("latest"),
             Self::Compatible(range) => range.fmt(f),
             Self::Exact(version) => version.fmt(f),
+            Self::Digest(digest) => digest.fmt(f),
         }
     }
 }

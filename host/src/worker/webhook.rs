@@ -51,7 +51,7 @@ impl Webhook {
         if self.is_paused(storage).await? {
             return Ok(0);
         }
-        let messages = outbox.take(AT_ONCE).await?;
+        let messages = outbox.take(AT_ONCE, None).await?;
         let deliveries: Vec<_> =
             messages.iter().map(|message| self.deliver_one(storage, outbox, message)).collect();
         futures_util::future::join_all(deliveries).await.into_iter().sum()
@@ -65,7 +65,7 @@ impl Webhook {
     ) -> Result<u64> {
         match self.post(message, storage.clock.now().as_second()).await {
             Ok(answer) if answer.status().is_success() => {
-                return outbox.acknowledge(&message.id).await.map(|()| 1);
+                return outbox.acknowledge(&message.id, None).await.map(|()| 1);
             }
             Ok(answer) if answer.status() == StatusCode::GONE => {
                 tracing::error!(

@@ -4,6 +4,7 @@ mod background;
 mod binary;
 mod catalog;
 mod gate;
+mod git;
 
 mod node;
 mod registry;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub use binary::{Cli, built, copy_of, repository, share_npm_packages};
 pub use catalog::{chat_server, completion, everyday, stocked};
 pub use gate::Gate;
+pub use git::{Repository, bundle};
 pub use node::Node;
 pub use registry::Registry;
 pub use scripts::{TOOLBOX, command, runtime_file};

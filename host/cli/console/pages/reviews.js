@@ -32,11 +32,12 @@ function diff(text) {
 
 export async function review(id, version) {
   const url = skillPath(id) + path`/versions/${version}`;
-  const { state, against, changes, instructions, takes } = await get(url);
-  const approve = ({ reason, hold }) => post(`${url}/approve`, { reason, hold: !!hold });
+  const { state, against, changes, files: diffs, findings, takes } = await get(url);
+  const approve = ({ reason, hold, accept }) => post(`${url}/approve`, { reason, hold: !!hold, accept_findings: !!accept });
   const ask = [
     reasonField("It may then run. It gets no permission that is not granted."),
     check("Hold it, for bindings pinned to it alone", "hold"),
+    findings.some((it) => it.severity === "serious") && check("Accept its serious findings", "accept"),
   ];
   const decisions = state === "draft" && [
     action("Reject", (fields) => post(`${url}/reject`, fields), { tone: "danger", ask: reasonField("It will not run."), then: "#/reviews" }),
@@ -45,8 +46,14 @@ export async function review(id, version) {
   const { files, ...sections } = Object.groupBy(changes, (change) => change.section);
   return [
     heading([skillLink(id), version, badge(state)], against ? `Compared with ${against}` : "All of it is new", decisions),
+    findings.length > 0 && card("Findings", table({
+      Severity: (it) => badge(it.severity),
+      Where: (it) => code(it.line ? `${it.file}:${it.line}` : it.file),
+      Reason: (it) => it.reason,
+      Excerpt: (it) => code(it.excerpt),
+    }, findings)),
     Object.entries(sections).map(([name, changes]) => card(name[0].toUpperCase() + name.slice(1), changes.map(difference))),
-    instructions !== "" && card("Instructions", diff(instructions)),
+    diffs.filter((file) => file.diff).map((file) => card(file.path, diff(file.diff))),
     takes.length > 0 && card("Messages that it would take from other skills",
       table({ "Meant for": (it) => skillLink(it.skill), Message: (it) => it.text }, takes)),
     files && card("Files", files.map(difference)),

@@ -81,6 +81,9 @@ pub enum Command {
         /// The period
         #[arg(long, value_name = "TIME", default_value = "1d")]
         per: String,
+        /// Let the users of an organization share it
+        #[arg(long, conflicts_with = "cooldown")]
+        pooled: bool,
         /// Exempt this scope from a wider scope's budget
         #[arg(long, conflicts_with_all = ["cooldown", "calls", "fuel", "tokens", "remove"])]
         unlimited: bool,
@@ -294,7 +297,17 @@ impl Command {
                 ))
                 .warnings(warnings));
             }
-            Self::Budget { target, cooldown, calls, fuel, tokens, per, unlimited: _, remove } => {
+            Self::Budget {
+                target,
+                cooldown,
+                calls,
+                fuel,
+                tokens,
+                per,
+                pooled,
+                unlimited: _,
+                remove,
+            } => {
                 let (id, scope) = target.parse()?;
                 let millis = |text: &str| {
                     skillhost::input::parse_duration(text).map(|span| span.as_millis() as u64)
@@ -302,12 +315,14 @@ impl Command {
                 let mut allowance = Allowance::default();
                 (allowance.cooldown_ms, allowance.period_ms) =
                     (cooldown.as_deref().map(millis).transpose()?, millis(&per)?);
-                (allowance.calls, allowance.fuel, allowance.tokens) = (calls, fuel, tokens);
+                (allowance.calls, allowance.fuel, allowance.tokens, allowance.pooled) =
+                    (calls, fuel, tokens, pooled);
                 operator.set_allowance(&id, &scope, (!remove).then_some(allowance)).await?;
                 match remove {
                     true => format!("Removed the budget of {id} for {scope}."),
                     false => format!(
-                        "Each user in {scope} may use {id}: {}.",
+                        "Each {} in {scope} may use {id}: {}.",
+                        if pooled { "organization" } else { "user" },
                         views::allowance(&allowance)
                     ),
                 }

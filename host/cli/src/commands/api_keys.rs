@@ -9,7 +9,7 @@ use crate::output::{Output, listing, or_blank, time};
 
 #[derive(Subcommand)]
 pub enum ApiKey {
-    /// Make a key, and print it once. With a user, it acts for that caller alone
+    /// Make a key, and print it once. With a user, it acts for that caller alone, and with only --org for that organization
     Create {
         /// admin, app, mcp, publisher or monitor
         #[arg(long)]
@@ -20,6 +20,9 @@ pub enum ApiKey {
         /// The one name that a publisher's key uploads under [default: that of its first upload]
         #[arg(long, value_name = "NAME")]
         publisher: Option<String>,
+        /// When it stops working: a date, or a length of time such as 90d
+        #[arg(long, value_name = "WHEN")]
+        expires: Option<String>,
         #[command(flatten)]
         caller: Box<CallerArgs>,
     },
@@ -35,9 +38,10 @@ pub enum ApiKey {
 impl ApiKey {
     pub async fn run(self, operator: &Operator) -> Result<Output> {
         Ok(match self {
-            Self::Create { role, name, publisher, caller } => {
+            Self::Create { role, name, publisher, expires, caller } => {
                 let mut terms = KeyTerms::new(role.parse()?);
                 (terms.name, terms.publisher, terms.caller) = (name, publisher, caller.caller()?);
+                terms.expires_at = expires.as_deref().map(crate::arguments::future).transpose()?;
                 let made = operator.create_api_key(terms).await?;
                 Output::new(&made, &made.key)
                     .note(format!("This is the key {}. It cannot be shown again.", made.about.id))
@@ -45,7 +49,7 @@ impl ApiKey {
             Self::List => listing(
                 &operator.api_keys().await?,
                 "There is no API key.",
-                ["ID", "ROLE", "NAME", "FOR", "CREATED", "REVOKED"],
+                ["ID", "ROLE", "NAME", "FOR", "CREATED", "EXPIRES", "REVOKED"],
                 |key| {
                     let whom = key
                         .publisher
@@ -57,6 +61,7 @@ impl ApiKey {
                         key.name.clone(),
                         whom,
                         time(key.created_at),
+                        or_blank(key.expires_at.map(time)),
                         or_blank(key.revoked_at.map(time)),
                     ]
                 },

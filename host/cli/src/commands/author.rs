@@ -58,6 +58,12 @@ pub enum Command {
     /// It builds first if the source has changed.
     Pack {
         dir: PathBuf,
+        /// For a SKILL.md bundle: the name to publish it under
+        #[arg(long, value_name = "NAME")]
+        publisher: Option<String>,
+        /// For a bundle: its version [default: the one in SKILL.md, or 1.0.0]
+        #[arg(long, requires = "publisher")]
+        version: Option<String>,
         /// The private key [default: the PEM text in SKILLHOST_SIGNING_KEY]
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
@@ -118,9 +124,23 @@ impl Command {
                     text,
                 )
             }
-            Self::Pack { dir, key, out } => {
+            Self::Pack { dir, publisher, version, key, out } => {
                 let key = signing_key(key)?;
                 require_replaceable(&out)?;
+                if let Some(publisher) = publisher {
+                    let package = skillhost::Package::from_bundle(
+                        &dir,
+                        &publisher,
+                        version.as_deref().map(crate::arguments::version).transpose()?,
+                    )?;
+                    let inspection = package.inspect()?;
+                    return signed("Packed", package, inspection, &key, &out);
+                }
+                if dir.join("SKILL.md").exists() && !dir.join("skill.toml").exists() {
+                    return Err(crate::invalid(
+                        "this is a SKILL.md bundle, which needs a name to be published under; pass --publisher NAME",
+                    ));
+                }
                 let package = super::built_package(&dir)?;
                 let inspection = skillhost::check(&dir)?;
                 signed("Packed", package, inspection, &key, &out)?

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
-use skillhost::api::Imported;
+use skillhost::api::{ImportOptions, Imported};
+use skillhost::package::{Source, SourceKind};
 use skillhost::types::VersionState;
 use skillhost::{
     Digest, Error, ErrorCode, Operator, Package, PublicKey, PublishOptions, Result, SkillId,
@@ -28,10 +29,16 @@ pub enum Command {
         #[command(flatten)]
         options: PublishArgs,
     },
-    /// Publish every SKILL.md bundle under a folder, or any component, signed with this home's own key
+    /// Publish every SKILL.md bundle in a folder, a zip file or a git repository, or any component, signed with this home's own key
     Import {
-        #[arg(value_name = "DIR|FILE.wasm")]
-        dir: PathBuf,
+        #[command(flatten)]
+        source: super::sources::SourceArgs,
+        /// Show what would happen, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Take skills whose branch or tag has moved back to an older commit
+        #[arg(long)]
+        allow_older: bool,
         /// The name to publish them under
         #[arg(long, value_name = "NAME")]
         publisher: String,
@@ -68,6 +75,9 @@ pub struct PublishArgs {
     /// Approve at once, with no review
     #[arg(long)]
     approve: bool,
+    /// Approve even what has serious findings
+    #[arg(long, requires = "approve")]
+    accept_findings: bool,
     /// user:ID or org:ID, for whom alone the skill exists
     #[arg(long, value_name = "SCOPE")]
     owner: Option<String>,
@@ -77,6 +87,7 @@ impl PublishArgs {
     fn options(self) -> Result<PublishOptions> {
         let mut options = PublishOptions::default();
         (options.approve, options.owner) = (self.approve, optional(self.owner)?);
+        options.accept_findings = self.accept_findings;
         Ok(options)
     }
 }
@@ -119,8 +130,11 @@ impl Command {
             Self::Publish { packages, options } => {
                 publish(operator, &packages, &options.options()?).await
             }
-            Self::Import { dir, publisher, options } => {
-                import(operator, &dir, &publisher, &options.options()?).await?
+            Self::Import { source, dry_run, allow_older, publisher, options: publish } => {
+                let mut options = ImportOptions::default();
+                (options.publish, options.dry_run, options.allow_older) =
+                    (publish.options()?, dry_run, allow_older);
+                import(operator, &source.source(), &publisher, &options).await?
             }
             Self::List => listing(
                 &operator.list().await?,
@@ -170,9 +184,11 @@ fn outcome(id: &SkillId, version: &Version, state: VersionState, created: bool) 
 async fn publish(operator: &Operator, paths: &[PathBuf], options: &PublishOptions) -> Output {
     let (mut published, mut refusal) = (Vec::new(), None);
     for path in paths {
+        let mut options = options.clone();
+        options.source = Some(Source::new(SourceKind::File, path.display().to_string()));
         let attempt = async {
             operator
-                .publish(Package::from_file(path)?, options)
+                .publish(Package::from_file(path)?, &options)
                 .await
                 .map_err(|error| error.about(path.display()))
         };
@@ -184,8 +200,10 @@ async fn publish(operator: &Operator, paths: &[PathBuf], options: &PublishOption
             }
         }
     }
-    let text: String =
-        published.iter().map(|p| outcome(&p.id, &p.version, p.state, p.created)).collect();
+    let text: String = published
+        .iter()
+        .map(|p| outcome(&p.id, &p.version, p.state, p.created) + &super::review::held(&p.findings))
+        .collect();
     let warnings = published
         .iter()
         .flat_map(|p| p.warnings.iter().map(|warning| format!("{}: {warning}", p.id)));
@@ -196,9 +214,9 @@ async fn publish(operator: &Operator, paths: &[PathBuf], options: &PublishOption
 
 async fn import(
     operator: &Operator,
-    dir: &Path,
+    source: &Source,
     publisher: &str,
-    options: &PublishOptions,
+    options: &ImportOptions,
 ) -> Result<Output> {
     // It draws only on a terminal; a log gets a line now and then instead.
     let bar = ProgressBar::no_length().with_style(
@@ -212,13 +230,16 @@ async fn import(
             eprintln!("Importing {done}/{total}");
         }
     };
-    let report = operator.import(dir, publisher, options, progress).await;
+    let report = operator.import_from(source, publisher, options, progress).await;
     bar.finish_and_clear();
     let report = report?;
 
     let lines = |i: &Imported| {
-        outcome(&i.id, &i.version, i.state, i.created)
-            + &views::scripts(&i.permissions, &i.cannot_run)
+        let line = match options.dry_run && i.created {
+            true => format!("Would publish {}@{} ({})\n", i.id, i.version, i.state),
+            false => outcome(&i.id, &i.version, i.state, i.created),
+        };
+        line + &super::review::held(&i.findings) + &views::scripts(&i.permissions, &i.cannot_run)
     };
     let mut text: String = report.imported.iter().map(lines).collect();
     text.extend(report.refused.iter().map(|refused| {

@@ -13,11 +13,23 @@ use crate::output::Output;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Erase one user's data, secrets, grants, runs and own skills
+    /// Erase one user's or one organization's data, secrets, grants, runs and own skills
     Forget {
-        #[arg(long, value_name = "ID")]
-        user: String,
+        #[arg(long, value_name = "ID", required_unless_present = "org")]
+        user: Option<String>,
+        #[arg(long, value_name = "ID", conflicts_with = "user")]
+        org: Option<String>,
     },
+    /// Write one user's or one organization's data to a new tar archive
+    ExportData {
+        file: PathBuf,
+        #[arg(long, value_name = "ID", required_unless_present = "org")]
+        user: Option<String>,
+        #[arg(long, value_name = "ID", conflicts_with = "user")]
+        org: Option<String>,
+    },
+    /// Encrypt everything with the last key in the master key's file, while nodes serve
+    RotateKey,
     /// Delete expired records now; this also happens by itself
     Prune,
     /// Write everything to one new file, while the host goes on serving
@@ -42,13 +54,39 @@ impl Command {
         let deleted = |count: u64| {
             Output::new(json!({"deleted": count}), format!("Deleted {count} records."))
         };
-        if matches!(self, Self::Forget { .. } | Self::Backup { .. } | Self::Migrate { .. }) {
+        if !matches!(self, Self::Prune | Self::Restore { .. }) {
             context.require_home()?;
         }
         match self {
-            Self::Forget { user } => {
-                with_operator(context, async |operator| operator.forget(&user).await.map(deleted))
-                    .await
+            Self::Forget { user, org } => {
+                with_operator(context, async |operator| match org {
+                    Some(org) => operator.forget_org(&org).await.map(deleted),
+                    None => operator.forget(&user.unwrap_or_default()).await.map(deleted),
+                })
+                .await
+            }
+            Self::ExportData { file, user, org } => {
+                with_home(context, async |host| {
+                    let failed = |error| skillhost::Error::file(&file, error);
+                    // Only its owner can read it, and it appears whole or not at all.
+                    let archive = tempfile::NamedTempFile::new_in(std::path::Path::new(".").join(&file).with_file_name("")).map_err(failed)?;
+                    match org {
+                        Some(org) => Box::pin(host.operator(context.actor()).export_org(&org, archive.as_file())).await?,
+                        None => Box::pin(host.user(&user.unwrap_or_default()).export(archive.as_file())).await?,
+                    }
+                    archive.persist_noclobber(&file).map_err(|error| failed(error.error))?;
+                    Ok(Output::new(json!({"path": file}), format!("Wrote {}.", file.display())))
+                })
+                .await
+            }
+            Self::RotateKey => {
+                with_operator(context, async |operator| {
+                    let rotation = crate::progress::Progress::during("Encrypting", operator.rotate_master_key()).await?;
+                    let text = format!("Encrypted {} values with the new key. Now delete the key file's other lines, on every node.", rotation.encrypted);
+                    let damaged = (rotation.unreadable > 0).then(|| format!("{} damaged values open with no key", rotation.unreadable));
+                    Ok(Output::new(&rotation, text).warnings(damaged))
+                })
+                .await
             }
             Self::Prune => {
                 with_operator(context, async |operator| operator.prune().await.map(deleted)).await

@@ -4,7 +4,6 @@ use clap::{Args, Subcommand};
 use skillhost::catalog::{Rollout, SkillStatus};
 use skillhost::{Operator, Result};
 
-use super::views;
 use crate::arguments::versioned;
 use crate::output::{Output, listing, time};
 
@@ -62,10 +61,13 @@ pub enum Command {
 pub enum Review {
     /// List the versions that wait for review
     List,
-    /// Show what a version changes against the approved one before it
+    /// Show what a version changes against the one that callers get now, and what a scan finds in it
     Show {
         #[arg(value_name = "ID@VERSION")]
         version: String,
+        /// Print this one of its files instead
+        #[arg(long, value_name = "PATH")]
+        file: Option<String>,
     },
     /// Let a version run
     Approve {
@@ -74,6 +76,9 @@ pub enum Review {
         /// Only for bindings pinned to it, until `promote`
         #[arg(long)]
         hold: bool,
+        /// Even if it has serious findings
+        #[arg(long)]
+        accept_findings: bool,
     },
     /// Turn a version down
     Reject(Verdict),
@@ -99,7 +104,7 @@ impl Command {
         let done = match self {
             Self::Review { version, command } => {
                 return command
-                    .or(version.map(|version| Review::Show { version }))
+                    .or(version.map(|version| Review::Show { version, file: None }))
                     .unwrap_or(Review::List)
                     .run(operator)
                     .await;
@@ -178,21 +183,25 @@ impl Review {
                     ]
                 },
             ),
-            Self::Show { version } => {
+            Self::Show { version, file } => {
                 let (id, version) = versioned(&version)?;
+                if let Some(path) = file {
+                    let content = operator.version_file(&id, &version, &path).await?;
+                    return Ok(Output::file(
+                        serde_json::json!({"path": path, "content": String::from_utf8_lossy(&content)}),
+                        content,
+                    ));
+                }
                 let review = operator.review(&id, &version).await?;
-                Output::new(&review, views::review(&review))
+                Output::new(&review, super::review::review(&review))
             }
-            Self::Approve { verdict: Verdict { version: label, why }, hold } => {
+            Self::Approve { verdict: Verdict { version: label, why }, hold, accept_findings } => {
                 let (id, version) = versioned(&label)?;
-                operator
-                    .approve_version(
-                        &id,
-                        &version,
-                        if hold { Rollout::Held } else { Rollout::Everyone },
-                        &why.reason,
-                    )
-                    .await?;
+                let rollout = if hold { Rollout::Held } else { Rollout::Everyone };
+                match accept_findings {
+                    true => operator.accept_version(&id, &version, rollout, &why.reason).await?,
+                    false => operator.approve_version(&id, &version, rollout, &why.reason).await?,
+                }
                 Output::done(format!(
                     "Approved {label}{}.",
                     if hold {

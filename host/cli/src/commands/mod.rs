@@ -12,11 +12,14 @@ mod examples;
 mod lifecycle;
 mod mcp;
 mod records;
+mod review;
+mod rollouts;
 mod runtime;
 mod select;
 mod serve;
 mod sessions;
 mod shipping;
+mod sources;
 mod tasks;
 mod testing;
 mod trial;
@@ -42,7 +45,11 @@ pub enum Command {
     #[command(flatten)]
     Catalog(catalog::Command),
     #[command(flatten)]
+    Sources(sources::Command),
+    #[command(flatten)]
     Lifecycle(lifecycle::Command),
+    #[command(flatten)]
+    Rollouts(rollouts::Command),
     /// Install the interpreters that run skills' scripts, and packages for them
     #[command(subcommand)]
     Runtime(runtime::Command),
@@ -112,6 +119,12 @@ impl Command {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Lifecycle(command) => {
+                with_operator(context, async |operator| command.run(operator).await).await
+            }
+            Self::Sources(command) => {
+                with_operator(context, async |operator| command.run(operator).await).await
+            }
+            Self::Rollouts(command) => {
                 with_operator(context, async |operator| command.run(operator).await).await
             }
             Self::Runtime(command) => {

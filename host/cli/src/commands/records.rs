@@ -21,8 +21,22 @@ pub enum Command {
     Stats {
         #[arg(long, value_name = "ID")]
         skill: Option<String>,
+        /// Only this organization's
+        #[arg(long, value_name = "ID")]
+        org: Option<String>,
         #[command(flatten)]
         since: Since,
+    },
+    /// Show the calls, fuel, tokens and cost of each organization and skill
+    Usage {
+        /// Only this organization's
+        #[arg(long, value_name = "ID")]
+        org: Option<String>,
+        #[command(flatten)]
+        since: Since,
+        /// Only what was before this, written as for --since
+        #[arg(long, value_name = "WHEN")]
+        until: Option<String>,
     },
     /// List operators' and users' actions, newest first
     Audit {
@@ -60,6 +74,8 @@ pub struct RunArgs {
     version: Option<String>,
     #[arg(long, value_name = "ID")]
     user: Option<String>,
+    #[arg(long, value_name = "ID")]
+    org: Option<String>,
     /// selected, completed, failed, or skipped (refused before it ran)
     #[arg(long)]
     status: Option<String>,
@@ -97,6 +113,7 @@ impl RunArgs {
             (self.user, optional(self.status)?, optional(self.error)?);
         (filter.since, filter.before, filter.limit) =
             (self.since.time()?, optional(self.before)?, Some(self.limit));
+        filter.org = self.org;
         Ok(filter)
     }
 }
@@ -114,8 +131,44 @@ impl Command {
                 views::RUN_HEADINGS,
                 views::run_row,
             ),
-            Self::Stats { skill, since } => {
-                let stats = operator.stats(optional(skill)?.as_ref(), since.time()?).await?;
+            Self::Usage { org, since, until } => {
+                let usage = operator
+                    .usage(
+                        org.as_deref(),
+                        since.time()?,
+                        until.as_deref().map(arguments::past).transpose()?,
+                    )
+                    .await?;
+                let total: f64 = usage.iter().map(|row| row.cost).sum();
+                let table = listing(
+                    &usage,
+                    "No run matches.",
+                    ["ORG", "SKILL", "CALLS", "FUEL", "TOKENS", "COST"],
+                    |row| {
+                        let [calls, fuel, tokens] =
+                            [row.calls, row.fuel, row.tokens].map(|count| count.to_string());
+                        [
+                            or_blank(row.org.as_ref()),
+                            row.skill.to_string(),
+                            calls,
+                            fuel,
+                            tokens,
+                            format!("{:.4}", row.cost),
+                        ]
+                    },
+                );
+                table.note(if total > 0.0 {
+                    format!("The total cost is {total:.4}.")
+                } else {
+                    "The cost comes from [prices] in config.toml.".into()
+                })
+            }
+            Self::Stats { skill, org, since } => {
+                let (skill, since) = (optional(skill)?, since.time()?);
+                let stats = match org {
+                    Some(org) => operator.stats_in(&org, skill.as_ref(), since).await?,
+                    None => operator.stats(skill.as_ref(), since).await?,
+                };
                 listing(
                     &stats,
                     "No run matches.",

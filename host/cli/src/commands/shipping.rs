@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use skillhost::api::Installation;
 use skillhost::catalog::SecretInfo;
-use skillhost::package::{FormField, Manifest};
+use skillhost::package::{FormField, Manifest, Source, SourceKind};
 use skillhost::{Error, ErrorCode, Operator, Package, Permission, PublicKey, Result, Scope};
 
 use super::author::require_replaceable;
@@ -37,14 +37,21 @@ pub enum Command {
     },
     /// Show a skill's signer and permissions, ask once, and then trust, publish and grant it
     ///
-    /// A folder is built, and signed with the home's own key.
+    /// It takes a package, an OCI reference, a folder, a zip file or a git repository. The last three are signed with the
+    /// home's own key, and only a folder is built.
     Install(InstallArgs),
 }
 
 #[derive(Args)]
 pub struct InstallArgs {
-    #[arg(value_name = "FILE|OCI-REFERENCE|DIR")]
-    source: String,
+    #[command(flatten)]
+    source: super::sources::SourceArgs,
+    /// The name to publish a SKILL.md bundle under
+    #[arg(long, value_name = "NAME", default_value = "local")]
+    publisher: String,
+    /// With --yes, install it even if it has serious findings
+    #[arg(long)]
+    accept_findings: bool,
     /// The key that must have signed it. A known publisher's new key needs this
     #[arg(long, value_name = "FILE.pub|KEY-ID")]
     key: Option<String>,
@@ -88,20 +95,38 @@ impl Command {
 }
 
 impl InstallArgs {
-    async fn package(&self, operator: &Operator) -> Result<Package> {
-        let path = Path::new(&self.source);
-        if path.is_dir() {
-            let mut package = super::built_package(path)?;
-            return operator.sign(&mut package).await.map(|()| package);
-        }
-        let is_remote = self.source.split_once('/').is_some_and(|(host, _)| {
+    async fn plan(&self, operator: &Operator, key: Option<&str>) -> Result<Installation> {
+        let (mut source, path) = (self.source.source(), Path::new(&self.source.typed));
+        let is_missing = source.kind == SourceKind::Folder && !path.exists();
+        let is_remote = self.source.typed.split_once('/').is_some_and(|(host, _)| {
             host == "localhost" || (host.contains(['.', ':']) && !host.starts_with('.'))
         });
-        if is_remote && !path.exists() {
-            Progress::during("Pulling", Package::pull(&self.source)).await
+        let is_project = source.kind == SourceKind::Folder
+            && source.folder.is_none()
+            && path.join("skill.toml").exists();
+        let package = if is_remote
+            && !path.exists()
+            && (is_missing
+                || self.source.typed.starts_with("localhost/")
+                || self.source.typed.starts_with("oci://"))
+        {
+            source = Source::new(SourceKind::Registry, &self.source.typed);
+            Progress::during("Pulling", Package::pull(&source.location)).await?
+        } else if is_project {
+            let mut package = super::built_package(path)?;
+            operator.sign(&mut package).await.map(|()| package)?
+        } else if is_missing || source.kind == SourceKind::File {
+            Package::from_file(path)?
         } else {
-            Package::from_file(path)
-        }
+            return Progress::during(
+                "Fetching",
+                operator.prepare_install_from(&source, &self.publisher, key),
+            )
+            .await;
+        };
+        let mut plan = operator.prepare_install(package, key).await?;
+        plan.source = Some(source);
+        Ok(plan)
     }
 
     async fn install(&self, operator: &Operator) -> Result<Output> {
@@ -110,9 +135,9 @@ impl InstallArgs {
                 .map(|id| id.hex())
                 .or_else(|_| PublicKey::from_file(key.as_ref()).map(|key| key.to_pem()))
         });
-        let plan = operator
-            .prepare_install(self.package(operator).await?, key.transpose()?.as_deref())
-            .await?;
+        let mut plan = self.plan(operator, key.transpose()?.as_deref()).await?;
+        // Whoever is asked has seen them.
+        plan.accept_findings = self.accept_findings || !self.yes;
         let (manifest, signer, scope) = (
             plan.skill.manifest.clone(),
             plan.signer.clone(),
@@ -219,10 +244,11 @@ fn summary(plan: &Installation, scope: &Scope) -> String {
         _ => format!(" The skill will belong to {scope} alone, for good."),
     };
     format!(
-        "{}@{}\n{}\nIt is signed by the key {}, which is {trust} for {}.\nAll of its permissions will be granted for {scope}.{owner}",
+        "{}@{}\n{}\n{}It is signed by the key {}, which is {trust} for {}.\nAll of its permissions will be granted for {scope}.{owner}",
         manifest.id,
         manifest.version,
         views::manifest(manifest),
+        super::review::held(&plan.findings),
         plan.signer,
         manifest.id.publisher()
     )

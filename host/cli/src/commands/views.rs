@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use skillhost::api::RunDetails;
-use skillhost::catalog::{Explanation, Grant, Preference, Review, SkillDetails, VersionSummary};
+use skillhost::catalog::{Explanation, Grant, Preference, SkillDetails, VersionSummary};
 use skillhost::package::{Inspection, Manifest, Obstacle};
 use skillhost::types::VersionChoice;
 use skillhost::{Allowance, Binding, Permission, Run};
@@ -136,15 +136,16 @@ pub fn inspection(package: &Inspection) -> String {
         + &section("Signatures (check one with `skillhost verify`)", [""], signers)
 }
 
-fn standing(version: &VersionSummary) -> String {
+pub fn standing(version: &VersionSummary) -> String {
     let marks = [
-        (version.held, "held"),
+        (version.held && version.rollout.is_none(), "held"),
         (!version.trusted, "key revoked"),
         (version.countersigned, "countersigned"),
     ];
     list(
         [version.state.to_string()]
             .into_iter()
+            .chain(version.rollout.map(|canary| format!("for {}% of users", canary.terms.percent)))
             .chain(marks.into_iter().filter(|(on, _)| *on).map(|(_, mark)| mark.into())),
     )
 }
@@ -190,6 +191,7 @@ pub fn allowance(allowance: &Allowance) -> String {
         per(allowance.fuel, "fuel"),
         per(allowance.tokens, "tokens"),
         allowance.cooldown_ms.map(|ms| format!("{} between calls", span(ms))),
+        allowance.pooled.then(|| "pooled".into()),
     ];
     Some(list(limits.into_iter().flatten()))
         .filter(|text| !text.is_empty())
@@ -217,7 +219,8 @@ pub fn skill(skill: &SkillDetails) -> String {
             v.version.to_string(),
             standing(v),
             time(v.published_at),
-            v.digest.hex()[..12].into(),
+            v.content.to_string(),
+            or_blank(v.source.as_ref().map(super::sources::describe)),
             or_blank(v.reason.as_ref()),
         ]
     });
@@ -228,81 +231,38 @@ pub fn skill(skill: &SkillDetails) -> String {
         summary.status,
         summary.owner,
         manifest(&skill.manifest)
-    ) + &section("Versions", ["VERSION", "STATE", "PUBLISHED", "DIGEST", "REASON"], versions)
-        + &section(
-            "Bindings",
-            ["", ""],
-            skill.bindings.iter().map(|bound| [bound.scope.to_string(), binding(&bound.value)]),
-        )
-        + &section(
-            "Users' preferences",
-            ["", ""],
-            skill.preferences.iter().map(|own| [own.scope.to_string(), preference(&own.value)]),
-        )
-        + &section(
-            "Grants",
-            ["", ""],
-            skill.grants.iter().map(|given| [given.permission.to_string(), grant(given)]),
-        )
-        + &section(
-            "Endpoints",
-            [""; 3],
-            skill
-                .endpoints
-                .iter()
-                .map(|it| [it.name.clone(), it.scope.to_string(), it.url.to_string()]),
-        )
-        + &section(
-            "Secrets with a value",
-            ["", ""],
-            skill.secrets.iter().map(|secret| [secret.name.clone(), secret.scope.to_string()]),
-        )
-        + &section(
-            "Budgets for each user",
-            ["", ""],
-            skill.allowances.iter().map(|set| [set.scope.to_string(), allowance(&set.value)]),
-        )
-}
-
-pub fn review(review: &Review) -> String {
-    let version = &review.version;
-    let against = review
-        .against
-        .as_ref()
-        .map_or("with no approved version to compare".into(), |other| format!("against {other}"));
-    let mut text =
-        format!("{}@{} ({}), {against}\n", version.id, version.version, standing(version));
-    // Nothing is cut short: a reviewer must see all that a model will.
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    for changes in review.changes.chunk_by(|a, b| a.section == b.section) {
-        text += &format!("\n{}\n", changes[0].section);
-        for change in changes {
-            let line = match (change.before.as_ref().map(plain), change.after.as_ref().map(plain)) {
-                (Some(_), Some(_)) if change.section == "files" => format!("~ {}", change.name),
-                (Some(before), Some(after)) => format!("~ {}: {before} → {after}", change.name),
-                (before, after) => {
-                    let sign = if before.is_some() { '-' } else { '+' };
-                    let value = before
-                        .or(after)
-                        .filter(|_| change.section != "files")
-                        .map(|value| format!(": {value}"));
-                    format!("{sign} {}{}", change.name, or_blank(value))
-                }
-            };
-            text += &format!("  {}\n", escape(line));
-        }
-    }
-    if !review.instructions.is_empty() {
-        text += "\ninstructions\n";
-        text.extend(review.instructions.lines().map(|line| format!("  {}\n", escape(line))));
-    }
-    let obstacles = review.cannot_run.iter().map(|obstacle| [obstacle.to_string()]);
-    text + &section("scripts that cannot run here", [""], obstacles)
-        + &section(
-            "messages that it would take from other skills",
-            [""; 2],
-            review.takes.iter().map(|taken| [taken.skill.to_string(), taken.text.clone()]),
-        )
+    ) + &section(
+        "Versions",
+        ["VERSION", "STATE", "PUBLISHED", "CONTENT", "SOURCE", "REASON"],
+        versions,
+    ) + &section(
+        "Bindings",
+        ["", ""],
+        skill.bindings.iter().map(|bound| [bound.scope.to_string(), binding(&bound.value)]),
+    ) + &section(
+        "Users' preferences",
+        ["", ""],
+        skill.preferences.iter().map(|own| [own.scope.to_string(), preference(&own.value)]),
+    ) + &section(
+        "Grants",
+        ["", ""],
+        skill.grants.iter().map(|given| [given.permission.to_string(), grant(given)]),
+    ) + &section(
+        "Endpoints",
+        [""; 3],
+        skill
+            .endpoints
+            .iter()
+            .map(|it| [it.name.clone(), it.scope.to_string(), it.url.to_string()]),
+    ) + &section(
+        "Secrets with a value",
+        ["", ""],
+        skill.secrets.iter().map(|secret| [secret.name.clone(), secret.scope.to_string()]),
+    ) + &section(
+        "Budgets",
+        ["", ""],
+        skill.allowances.iter().map(|set| [set.scope.to_string(), allowance(&set.value)]),
+    )
 }
 
 pub fn explanation(why: &Explanation) -> String {
@@ -390,7 +350,14 @@ fn label(run: &Run) -> String {
 }
 
 fn outcome(run: &Run) -> String {
-    format!("{}{}", run.status, or_blank(run.error_code.map(|code| format!(" ({code})"))))
+    format!(
+        "{}{}",
+        run.status,
+        or_blank(run.error_code.map(|code| format!(
+            " ({})",
+            list([code.to_string()].into_iter().chain(run.own_code.clone()))
+        )))
+    )
 }
 
 pub fn run_row(run: &Run) -> [String; 7] {
@@ -417,6 +384,8 @@ pub fn run(details: &RunDetails) -> String {
         ("Parent", or_blank(run.parent)),
         ("Started", time(run.started_at)),
         ("Outcome", outcome(run)),
+        ("Message", or_blank(details.error_message.as_ref())),
+        ("Trace", or_blank(run.trace_id.as_ref())),
         ("Latency", milliseconds(run.latency_us)),
         ("Fuel", run.fuel.to_string()),
         ("Tokens", or_blank(Some(run.tokens).filter(|tokens| *tokens > 0))),

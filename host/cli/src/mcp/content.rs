@@ -5,7 +5,6 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 use rmcp::model::{GetPromptResult, Prompt, ReadResourceResult, Resource};
 use serde_json::{Value, json};
 use skillhost::capability::Artifact;
-use skillhost::catalog::Encoding;
 use skillhost::select::Offer;
 use skillhost::{Error, ErrorCode, Result, SkillId};
 
@@ -21,13 +20,31 @@ pub fn prompt(Offer { manifest, .. }: &Offer) -> Option<Prompt> {
     ))
 }
 
-fn uri(skill: &SkillId, path: &str) -> String {
+pub(super) fn uri(skill: &SkillId, path: &str) -> String {
     format!(
         "{SKILL}{skill}/{}",
         utf8_percent_encode(
             path,
             const { &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_') }
         )
+    )
+}
+
+/// The skill, and the path within it, which is empty for its own folder.
+pub(super) fn read_uri(uri: &str) -> Result<(SkillId, String)> {
+    let unknown = || Error::new(ErrorCode::NotFound, "there is no such resource");
+    let mut parts = uri.strip_prefix(SKILL).ok_or_else(unknown)?.splitn(3, '/');
+    let (publisher, name) = parts.next().zip(parts.next()).ok_or_else(unknown)?;
+    Ok((
+        format!("{publisher}/{name}").parse()?,
+        percent_decode_str(parts.next().unwrap_or_default()).decode_utf8_lossy().into(),
+    ))
+}
+
+fn text_or_blob(bytes: Vec<u8>) -> (&'static str, String) {
+    String::from_utf8(bytes).map_or_else(
+        |binary| ("blob", BASE64_STANDARD.encode(binary.as_bytes())),
+        |text| ("text", text),
     )
 }
 
@@ -69,32 +86,19 @@ impl Skills {
     }
 
     pub(super) async fn resource(&self, uri: &str) -> Result<ReadResourceResult> {
-        let unknown = || Error::new(ErrorCode::NotFound, "there is no such resource");
-        let (field, content, media_type): (_, String, Value) = if let Some(digest) =
+        let ((field, content), media_type): (_, Value) = if let Some(digest) =
             uri.strip_prefix(ARTIFACT)
         {
             let (artifact, bytes) = self.user().work().artifact(digest.parse()?).await?;
-            let (field, content) = String::from_utf8(bytes).map_or_else(
-                |binary| ("blob", BASE64_STANDARD.encode(binary.as_bytes())),
-                |text| ("text", text),
-            );
-            (field, content, artifact.media_type.into())
+            (text_or_blob(bytes), artifact.media_type.into())
         } else {
-            let [publisher, name, path] =
-                uri.strip_prefix(SKILL).ok_or_else(unknown)?.splitn(3, '/').collect::<Vec<_>>()[..]
-            else {
-                return Err(unknown());
+            let (id, path) = read_uri(uri)?;
+            // A file that the Skills extension lists must come with exactly the bytes that its digest is of.
+            let bytes = match self.host.agent_file(&id, &path, &self.caller).await.ok().flatten() {
+                Some(bytes) => bytes,
+                None => self.host.load(&id, Some(&path), &self.caller).await?.bytes(),
             };
-            let path = percent_decode_str(path).decode_utf8_lossy();
-            let content = self
-                .host
-                .load(&format!("{publisher}/{name}").parse()?, Some(&path), &self.caller)
-                .await?;
-            (
-                if content.encoding == Encoding::Text { "text" } else { "blob" },
-                content.content,
-                mime_guess::from_path(&*path).first_raw().into(),
-            )
+            (text_or_blob(bytes), mime_guess::from_path(&path).first_raw().into())
         };
         let contents = vec![typed(json!({"uri": uri, "mimeType": media_type, field: content}))];
         Ok(ReadResourceResult::new(contents)

@@ -7,6 +7,7 @@ mod message;
 mod own_tools;
 mod progress;
 mod sign_in;
+mod skills;
 mod stdio;
 mod tools;
 
@@ -158,11 +159,12 @@ macro_rules! listing {
 impl ServerHandler for Skills {
     fn get_info(&self) -> ServerConfig {
         let changing = json!({"listChanged": self.mode == Mode::All});
-        let capabilities = match self.mode {
+        let mut capabilities = match self.mode {
             Mode::All => json!({"tools": changing, "prompts": changing, "resources": changing}),
             // It lists none, and reads those that results link to.
             Mode::Search => json!({"tools": changing, "resources": changing}),
         };
+        capabilities["extensions"] = json!({skills::EXTENSION: {"directoryRead": true}});
         ServerConfig::new(typed(capabilities)).with_server_info(typed(
             json!({"name": "skillhost", "version": env!("CARGO_PKG_VERSION")}),
         ))
@@ -190,9 +192,17 @@ impl ServerHandler for Skills {
         let _in_hand = self.calls.token();
         let cancelled =
             || protocol_error(Error::new(ErrorCode::Cancelled, "the call was cancelled"));
+        let trace = context
+            .meta
+            .get("traceparent")
+            .and_then(Value::as_str)
+            .and_then(skillhost::types::TraceId::from_traceparent);
         context
             .ct
-            .run_until_cancelled(self.call(request, &context))
+            .run_until_cancelled(skillhost::types::TraceId::scope(
+                trace,
+                self.call(request, &context),
+            ))
             .await
             .unwrap_or_else(|| Err(cancelled()))
     }
@@ -235,6 +245,19 @@ impl ServerHandler for Skills {
             }
             _ => protocol_error(error),
         })
+    }
+
+    async fn on_custom_request(
+        &self,
+        request: rmcp::model::CustomRequest,
+        _: Context,
+    ) -> Answer<rmcp::model::CustomResult> {
+        match self.extension(&request.method, &request.params.unwrap_or_default()).await {
+            Some(answer) => answer.map(rmcp::model::CustomResult).map_err(protocol_error),
+            None => {
+                Err(ErrorData::new(rmcp::model::ErrorCode::METHOD_NOT_FOUND, request.method, None))
+            }
+        }
     }
 
     fn accepted_subscription_filter(

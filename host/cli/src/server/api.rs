@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 use skillhost::capability::Artifact;
 use skillhost::{Error, KeyRole, Operator, Principal, ProgressListener, Result, SkillId, Version};
 
+use skillhost::types::TraceId;
+
 use super::openapi::{Document, Operation};
 use super::{Server, events, reply};
 use crate::room::Share;
@@ -190,6 +192,10 @@ impl Route<'_> {
             let (started, (mut request, body)) = (Instant::now(), request.into_parts());
             let received = receive(&server, &operation, &mut request, body).await;
             let line = operation.line;
+            let trace =
+                super::auth::header(&request, "traceparent").and_then(TraceId::from_traceparent);
+            let handler =
+                move |call, request, json| TraceId::scope(trace, handler(call, request, json));
             let finish = move |server: &Server, answer: Result<Response>| {
                 let response = answer.unwrap_or_else(reply::failure);
                 server.metrics.count_request(line, &response, started);

@@ -4,28 +4,27 @@ use std::path::Path;
 
 use semver::Version;
 
-use super::{ImportReport, Imported};
+use super::{ImportOptions, ImportReport, Imported};
 use crate::api::operator::Operator;
-use crate::catalog::PublishOptions;
-use crate::package::{Bundle, Package, PlainComponent};
+use crate::package::{Bundle, Package, PlainComponent, Source};
 use crate::types::{OrInternal, Result, SkillId};
 
 impl Operator {
     pub(super) async fn import_component(
         &self,
-        file: &Path,
+        source: &Source,
         publisher: &str,
-        options: &PublishOptions,
+        options: &ImportOptions,
     ) -> Result<ImportReport> {
+        let file = Path::new(&source.location);
         let path = file.to_owned();
         let read = tokio::task::spawn_blocking(move || PlainComponent::read(&path));
         let component =
             read.await.or_internal("reading")?.map_err(|error| error.about(file.display()))?;
         let id: SkillId = format!("{publisher}/{}", component.name).parse()?;
         let mut package = self.next_package(&id, &component).await?;
-        package.sign(&self.claim(publisher).await?);
-        let published = self.publish(package, options).await?;
-        let manifest = self.host.parts.catalog.listings.manifest(&id, &published.version).await?;
+        package.sign(&self.claim(publisher, options).await?);
+        let (published, manifest) = self.take(package, source.clone(), options).await?;
         let mut warnings = published.warnings;
         if manifest.imports.keys().any(|name| name.starts_with("wasi:http/outgoing-handler")) {
             warnings.push(
@@ -43,6 +42,7 @@ impl Operator {
             created: published.created,
             permissions: manifest.declared().cloned().collect(),
             cannot_run: Vec::new(),
+            findings: published.findings,
             warnings,
         };
         let runtime_installed = self.runtime().await?.installed;

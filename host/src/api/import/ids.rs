@@ -38,7 +38,7 @@ impl Import<'_> {
         &self,
         bundles: Vec<Vec<PathBuf>>,
     ) -> Result<(Vec<Placed>, Refusals)> {
-        let root = self.root.to_owned();
+        let root = self.fetched.root.clone();
         let (groups, refusals) = tokio::task::spawn_blocking(move || group_by_name(&root, bundles))
             .await
             .or_internal("reading")?;
@@ -142,7 +142,7 @@ impl Import<'_> {
     /// stays with the bundle that has it, or with none if that cannot be told.
     async fn settle(&self, name: &str, namesakes: Vec<Candidate>) -> Result<Vec<Placed>> {
         let by_path = |name: &str, file: &Path| {
-            let folder = file.strip_prefix(self.root).unwrap_or(file).with_file_name("");
+            let folder = file.strip_prefix(&self.fetched.root).unwrap_or(file).with_file_name("");
             suffixed(name, &folder.to_string_lossy())
         };
         // For each bundle, the suffixed ids that its paths have from earlier imports, and whether each needs no warning.

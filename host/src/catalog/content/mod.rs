@@ -1,9 +1,11 @@
 //! A version's files: instructions and references on request.
 
+mod agent_skill;
 mod lookup;
 
 use std::collections::BTreeMap;
 
+pub use agent_skill::{AgentFile, AgentSkill};
 use base64::prelude::*;
 use schemars::JsonSchema;
 use semver::Version;

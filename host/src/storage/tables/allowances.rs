@@ -21,6 +21,8 @@ pub(crate) struct AllowanceRow {
     pub tokens: Option<u64>,
     #[sqlx(try_from = "Int")]
     pub period_ms: u64,
+    #[sqlx(try_from = "Int")]
+    pub pooled: bool,
 }
 
 pub(crate) async fn of_skill(database: &Database, skill: &SkillId) -> Result<Vec<AllowanceRow>> {
@@ -28,10 +30,10 @@ pub(crate) async fn of_skill(database: &Database, skill: &SkillId) -> Result<Vec
 }
 
 pub(crate) fn insert(tx: &mut Tx, skill: &SkillId, row: &AllowanceRow) {
-    let AllowanceRow { scope, cooldown_ms, calls, fuel, tokens, period_ms } = row;
+    let AllowanceRow { scope, cooldown_ms, calls, fuel, tokens, period_ms, pooled } = row;
     tx.queue(sql!(
-        "INSERT INTO allowances (skill, scope, cooldown_ms, calls, fuel, tokens, period_ms) VALUES ($1, $2, $3, $4, $5, $6, $7)",
-        skill, scope, cooldown_ms, calls, fuel, tokens, period_ms
+        "INSERT INTO allowances (skill, scope, cooldown_ms, calls, fuel, tokens, period_ms, pooled) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        skill, scope, cooldown_ms, calls, fuel, tokens, period_ms, pooled
     ));
 }
 

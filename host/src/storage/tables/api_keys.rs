@@ -24,14 +24,20 @@ pub(crate) struct ApiKeyRow {
     pub created_at: Timestamp,
     #[sqlx(try_from = "Int")]
     pub revoked_at: Option<Timestamp>,
+    #[sqlx(try_from = "Int")]
+    pub valid_until: Option<Timestamp>,
 }
 
 pub(crate) fn insert(tx: &mut Tx, key: &ApiKeyRow) {
-    let ApiKeyRow { id, hash, name, role, publisher, caller, created_at, .. } = key;
+    let ApiKeyRow { id, hash, name, role, publisher, caller, created_at, valid_until, .. } = key;
     tx.queue(sql!(
-        "INSERT INTO api_keys (id, hash, name, role, publisher, user_id, caller, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-        id, hash, name, role, publisher, caller.user, caller, created_at
+        "INSERT INTO api_keys (id, hash, name, role, publisher, user_id, caller, created_at, valid_until) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        id, hash, name, role, publisher, caller.user, caller, created_at, valid_until
     ));
+}
+
+pub(crate) fn remove(tx: &mut Tx, id: &str) {
+    tx.queue(sql!("DELETE FROM api_keys WHERE id = $1", id));
 }
 
 /// The key that has this id, or else this hash.

@@ -38,5 +38,6 @@ pub(crate) mod tasks;
 pub(crate) mod triggers;
 pub(crate) mod users;
 pub(crate) mod vectors;
+pub(crate) mod versions;
 pub(crate) mod webhooks;
 pub(crate) mod workspaces;

@@ -83,15 +83,16 @@ pub(crate) async fn due(
     from: Reader<'_>,
     now: i64,
     limit: usize,
+    org: Option<&str>,
 ) -> Result<Vec<Stored<MessageRow>>> {
     let query = sql!(
         "SELECT *, (SELECT quiet_hours FROM users WHERE users.user_id = outbox.user_id AND users.org IN (outbox.org, '')
             AND quiet_hours IS NOT NULL ORDER BY users.org DESC LIMIT 1) AS quiet_hours
-        FROM outbox WHERE due_at <= $1
+        FROM outbox WHERE due_at <= $1 AND org = COALESCE($3, org)
             AND NOT EXISTS (SELECT 1 FROM skills WHERE skills.skill = outbox.skill AND disabled IS NOT NULL)
             AND NOT EXISTS (SELECT 1 FROM disabled_publishers WHERE publisher < outbox.skill AND outbox.skill LIKE publisher || '/%')
         ORDER BY due_at, id LIMIT $2 {skip_locked}",
-        now, limit
+        now, limit, org
     );
     query.stored(from).await
 }
@@ -106,10 +107,11 @@ pub(crate) fn postpone(tx: &mut Tx, id: &str, due_at: i64, attempts: u64) {
 }
 
 /// Says whether there is such a message.
-pub(crate) async fn acknowledge(database: &Database, id: &str) -> Result<bool> {
+pub(crate) async fn acknowledge(database: &Database, id: &str, org: Option<&str>) -> Result<bool> {
     let update = sql!(
-        "UPDATE outbox SET status = 'delivered', due_at = NULL, sealed = NULL WHERE id = $1",
-        id
+        "UPDATE outbox SET status = 'delivered', due_at = NULL, sealed = NULL WHERE id = $1 AND org = COALESCE($2, org)",
+        id,
+        org
     );
     Ok(database.execute(update).await? == 1)
 }

@@ -11,10 +11,10 @@ use crate::storage::database::Database;
 use crate::storage::query::Query;
 use crate::storage::transaction::Tx;
 use crate::storage::work::Record;
-use crate::types::{Caller, ErrorCode, Result, RunId, RunStatus, SkillId, Trigger, text};
+use crate::types::{Caller, ErrorCode, Result, RunId, RunStatus, SkillId, TraceId, Trigger, text};
 
-const COLUMNS: &str = "id, skill, version, tool, user_id, caller, parent, cause, status, error_code, started_at, latency_us, fuel, tokens, origins, reason";
-const WIDTH: usize = 16;
+const COLUMNS: &str = "id, skill, version, tool, user_id, caller, parent, cause, status, error_code, started_at, latency_us, fuel, tokens, origins, reason, org, own_code, trace_id";
+const WIDTH: usize = 19;
 /// How many rows a statement may have. There are few sizes, so that all stay prepared.
 const SIZES: [usize; 4] = [1, 4, 16, 64];
 
@@ -50,6 +50,8 @@ pub(crate) struct RunRow {
     /// With spaces between them.
     pub origins: Option<String>,
     pub reason: Option<String>,
+    pub own_code: Option<String>,
+    pub trace_id: Option<String>,
 }
 
 impl Record for RunRow {
@@ -73,6 +75,16 @@ pub(crate) struct NewRun<'a> {
     pub tokens: u64,
     pub origins: &'a [String],
     pub reason: Option<&'a str>,
+    pub trace_id: Option<TraceId>,
+    pub failure: Option<&'a Failure>,
+}
+
+/// Why a run that ran has failed.
+pub(crate) struct Failure {
+    /// The skill's own code, if it gave one.
+    pub own_code: Option<String>,
+    /// A sealed sample with only the message, and when that expires.
+    pub sample: Option<(Vec<u8>, i64)>,
 }
 
 impl NewRun<'_> {
@@ -100,6 +112,14 @@ impl NewRun<'_> {
             .bind(&(!self.origins.is_empty()).then(|| self.origins.join(" ")))
             // PostgreSQL would refuse the whole batch, at every try.
             .bind(&self.reason.map(|reason| reason.replace('\0', "")))
+            .bind(&self.caller.org)
+            .bind(&self.failure.and_then(|failure| failure.own_code.as_deref()))
+            .bind(&self.trace_id.map(|id| id.to_string()))
+    }
+
+    fn sample(&self) -> Option<Query> {
+        let (sealed, expires_at) = self.failure?.sample.as_ref()?;
+        Some(super::samples::statement(self.id, self.skill, self.caller, sealed, *expires_at))
     }
 }
 
@@ -120,11 +140,13 @@ static PLAIN: LazyLock<[String; 4]> =
 
 pub(crate) fn insert(tx: &mut Tx, run: &NewRun) {
     tx.queue(run.bind(Query::new(NUMBERED[0].as_str())));
+    run.sample().into_iter().for_each(|sample| tx.queue(sample));
 }
 
 /// It must be the first thing in `tx`, as its values have no numbers.
 pub(crate) async fn insert_all(tx: &mut Tx, runs: &[NewRun<'_>]) -> Result<()> {
     let statements = if tx.database.is_sqlite() { &*PLAIN } else { &*NUMBERED };
+    let samples: Vec<_> = runs.iter().filter_map(NewRun::sample).collect();
     let mut chunks = runs.chunks(SIZES[SIZES.len() - 1]).peekable();
     while let Some(chunk) = chunks.next() {
         let size = SIZES.iter().position(|size| *size >= chunk.len()).unwrap_or_default();
@@ -132,10 +154,13 @@ pub(crate) async fn insert_all(tx: &mut Tx, runs: &[NewRun<'_>]) -> Result<()> {
         let rows = chunk.iter().cycle().take(SIZES[size]);
         let insert =
             rows.fold(Query::new(statements[size].as_str()), |insert, run| run.bind(insert));
-        match chunks.peek() {
-            Some(_) => drop(tx.run(insert).await?),
-            None => tx.queue(insert),
+        match chunks.peek().is_some() || !samples.is_empty() {
+            true => drop(tx.run(insert).await?),
+            false => tx.queue(insert),
         }
+    }
+    for sample in samples {
+        tx.run(sample).await?;
     }
     Ok(())
 }
@@ -143,6 +168,7 @@ pub(crate) async fn insert_all(tx: &mut Tx, runs: &[NewRun<'_>]) -> Result<()> {
 /// What statistics need of a run.
 #[derive(FromRow)]
 pub(crate) struct RunFigures {
+    pub id: String,
     #[sqlx(try_from = "Text")]
     pub skill: SkillId,
     #[sqlx(try_from = "Text")]
@@ -204,4 +230,46 @@ pub(crate) async fn last_outcomes(
         skill, count, 10 * count
     );
     Ok(query.column::<String>(database).await?.iter().map(|status| status == "completed").collect())
+}
+
+/// The next few of an organization's runs from `since` on.
+pub(crate) async fn figures_in(
+    database: &Database,
+    org: &str,
+    after: &str,
+    since: i64,
+) -> Result<Vec<RunFigures>> {
+    sql!("SELECT * FROM runs WHERE org = $1 AND org <> '' AND id > $2 AND started_at >= $3 ORDER BY id LIMIT 2000", org, after, since).sound(database.synced()).await
+}
+
+/// What one organization's calls of one skill have taken.
+#[derive(FromRow)]
+pub(crate) struct UsageRow {
+    pub org: Option<String>,
+    #[sqlx(try_from = "Text")]
+    pub skill: SkillId,
+    #[sqlx(try_from = "Int")]
+    pub calls: u64,
+    #[sqlx(try_from = "Int")]
+    pub fuel: u64,
+    #[sqlx(try_from = "Int")]
+    pub tokens: u64,
+}
+
+/// A run's fuel and tokens include those of the runs below it, so those are left out.
+pub(crate) async fn usage(
+    database: &Database,
+    org: Option<&str>,
+    since: i64,
+    until: i64,
+) -> Result<Vec<UsageRow>> {
+    let sums =
+        "SELECT org, skill, COUNT(CASE WHEN status IN ('completed', 'failed') THEN 1 END) AS calls,
+        CAST(SUM(fuel) AS BIGINT) AS fuel, CAST(SUM(tokens) AS BIGINT) AS tokens FROM runs
+        WHERE id >= $1 AND started_at >= $2 AND started_at < $3 AND parent || '' IS NULL";
+    let mut query = Query::new(sums).bind(&RunId::first_at(since)).bind(&since).bind(&until);
+    if let Some(org) = org {
+        query = query.and(" AND org <> '' AND org = ?", org);
+    }
+    query.then(" GROUP BY org, skill").sound(database.synced()).await
 }

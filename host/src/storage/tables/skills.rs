@@ -40,6 +40,8 @@ pub(crate) struct VersionRow {
     pub state: VersionState,
     #[sqlx(try_from = "Int")]
     pub held: bool,
+    /// As JSON.
+    pub rollout: Option<String>,
     pub reason: Option<String>,
     #[sqlx(try_from = "Int")]
     pub published_at: Timestamp,
@@ -105,7 +107,7 @@ pub(in crate::storage) fn versions_query(Range(first, last): &Range, depth: Dept
         Depth::Described => (format!("COALESCE({APPROVED}, {SMALL})"), ""),
     };
     let query = format!(
-        "SELECT skill, version, digest, component, state, held, reason, published_at, {text} AS text
+        "SELECT skill, version, digest, component, state, held, rollout, reason, published_at, {text} AS text
         FROM versions WHERE skill >= $1 AND skill <= $2 {test}"
     );
     Query::new(query).bind(first).bind(last)
@@ -314,9 +316,10 @@ pub(crate) struct Standing<'a> {
     pub reason: Option<&'a str>,
 }
 
+/// It ends any rollout.
 pub(crate) fn set_standing(tx: &mut Tx, skill: &SkillId, version: &Version, standing: &Standing) {
     tx.queue(sql!(
-        "UPDATE versions SET state = $3, held = $4, reason = $5 WHERE skill = $1 AND version = $2",
+        "UPDATE versions SET state = $3, held = $4, reason = $5, rollout = NULL WHERE skill = $1 AND version = $2",
         skill,
         version,
         standing.state,

@@ -117,4 +117,8 @@ pub enum Field {
     Database,
     /// Another home folder.
     Home,
+    /// The word that a version's serious findings are accepted.
+    AcceptFindings,
+    /// The word that an older commit or version is wanted.
+    AllowOlder,
 }

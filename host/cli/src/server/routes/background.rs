@@ -141,17 +141,16 @@ pub fn add(api: &mut Api) {
         "Take notifications to deliver. Each is offered again in a minute unless acknowledged",
     )
     .json(async |c: Call, body: Take| {
-        let host = c.principal.whole_host()?;
-        let mut taken = host.take_notifications(body.limit.get() as usize).await?;
-        if body.wait && taken.is_empty() {
-            let next = tokio::time::timeout(Duration::from_secs(25), host.next_notification());
-            taken.extend(
-                c.stopping().run_until_cancelled(next).await.and_then(Result::ok).transpose()?,
-            );
+        let until = tokio::time::Instant::now() + Duration::from_secs(25);
+        loop {
+            let taken = c.principal.take_notifications(body.limit.get() as usize).await?;
+            let is_over = !body.wait || !taken.is_empty() || tokio::time::Instant::now() >= until;
+            let pause = tokio::time::sleep(Duration::from_millis(250));
+            if is_over || c.stopping().run_until_cancelled(pause).await.is_none() {
+                return Ok(Page::only(taken));
+            }
         }
-        Ok(Page::only(taken))
     });
-    api.route(App, "POST /v1/notifications/{id}/ack", "Mark a notification as delivered").action(
-        async |c: Call, _: Nothing| c.principal.whole_host()?.acknowledge(c.text("id")).await,
-    );
+    api.route(App, "POST /v1/notifications/{id}/ack", "Mark a notification as delivered")
+        .action(async |c: Call, _: Nothing| c.principal.acknowledge(c.text("id")).await);
 }

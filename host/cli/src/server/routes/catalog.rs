@@ -23,6 +23,8 @@ struct Approve {
     reason: String,
     /// Only for bindings pinned to it, until it is promoted.
     hold: bool,
+    /// Even if it has serious findings.
+    accept_findings: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -116,7 +118,18 @@ pub fn add(api: &mut Api) {
     )
     .action(async |c: Call, body: Approve| {
         let rollout = if body.hold { Rollout::Held } else { Rollout::Everyone };
-        c.operator()?.approve_version(&c.skill()?, &c.version()?, rollout, &body.reason).await
+        match body.accept_findings {
+            true => {
+                c.operator()?
+                    .accept_version(&c.skill()?, &c.version()?, rollout, &body.reason)
+                    .await
+            }
+            false => {
+                c.operator()?
+                    .approve_version(&c.skill()?, &c.version()?, rollout, &body.reason)
+                    .await
+            }
+        }
     });
     api.route(
         Admin,

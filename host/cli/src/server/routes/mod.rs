@@ -4,11 +4,12 @@ mod access;
 mod background;
 mod calls;
 mod catalog;
-mod my_skills;
 mod examples;
+mod my_skills;
 mod records;
 mod sessions;
 mod tasks;
+mod updates;
 mod users;
 mod webhooks;
 
@@ -31,6 +32,7 @@ pub fn all() -> Api {
         my_skills::add,
         webhooks::add,
         catalog::add,
+        updates::add,
         examples::add,
         access::add,
         records::add,

@@ -15,6 +15,7 @@ struct Runs {
     skill: Option<SkillId>,
     version: Option<String>,
     user: Option<String>,
+    org: Option<String>,
     status: Option<RunStatus>,
     error: Option<ErrorCode>,
     since: Moment,
@@ -26,6 +27,8 @@ struct Runs {
 #[serde(default, deny_unknown_fields)]
 struct Stats {
     skill: Option<SkillId>,
+    /// Only this organization's, all on one page.
+    org: Option<String>,
     since: Moment,
     cursor: Option<String>,
     limit: Limit,
@@ -48,6 +51,14 @@ struct Audit {
     limit: Limit,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Usage {
+    org: Option<String>,
+    since: Moment,
+    until: Moment,
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Deleted {
     pub deleted: u64,
@@ -61,6 +72,7 @@ pub fn add(api: &mut Api) {
                 (query.skill, version(query.version.as_deref())?, query.user, query.status);
             (filter.error_code, filter.since, filter.before, filter.limit) =
                 (query.error, query.since.past()?, query.cursor, Some(query.limit.get()));
+            filter.org = query.org;
             Ok(Page::of(c.operator()?.runs(&filter).await?, query.limit, |run| run.id.to_string()))
         },
     );
@@ -68,6 +80,13 @@ pub fn add(api: &mut Api) {
         .json(async |c: Call, _: Nothing| c.operator()?.run(c.parse("id")?).await);
     api.route(Admin, "GET /v1/stats", "Show use, success and latency for each version").json(
         async |c: Call, query: Stats| {
+            if let Some(org) = &query.org {
+                return c
+                    .operator()?
+                    .stats_in(org, query.skill.as_ref(), query.since.past()?)
+                    .await
+                    .map(Page::only);
+            }
             let page = Paging::new(query.cursor, query.limit).page();
             c.operator()?
                 .stats_page(query.skill.as_ref(), query.since.past()?, &page)
@@ -98,6 +117,37 @@ pub fn add(api: &mut Api) {
             Ok(Deleted { deleted: c.operator()?.forget(c.text("user")).await? })
         },
     );
+    api.route(
+        Admin,
+        "GET /v1/usage",
+        "Show the calls, fuel, tokens and cost of each organization and skill",
+    )
+    .json(async |c: Call, query: Usage| {
+        c.operator()?
+            .usage(query.org.as_deref(), query.since.past()?, query.until.past()?)
+            .await
+            .map(Page::only)
+    });
+    api.route(
+        Admin,
+        "GET /v1/orgs/{org}/export",
+        "Download an organization's data, as a tar archive",
+    )
+    .archive(async |c: Call, _: Nothing| {
+        let (operator, org) = (c.operator()?, c.text("org").to_owned());
+        super::write_archive(async move |file| operator.export_org(&org, file).await).await
+    });
+    api.route(Admin, "DELETE /v1/orgs/{org}", "Erase all of an organization's data").json(
+        async |c: Call, _: Nothing| {
+            Ok(Deleted { deleted: c.operator()?.forget_org(c.text("org")).await? })
+        },
+    );
+    api.route(
+        Admin,
+        "POST /v1/master-key/rotate",
+        "Encrypt everything with the last key in the master key's file",
+    )
+    .json(async |c: Call, _: Nothing| c.operator()?.rotate_master_key().await);
     api.route(Admin, "POST /v1/prune", "Delete expired records now")
         .json(async |c: Call, _: Nothing| Ok(Deleted { deleted: c.operator()?.prune().await? }));
 }
