@@ -121,6 +121,14 @@ async fn nothing_is_removed_unless_asked_and_no_file_undoes_a_withdrawal() {
     assert_eq!(world.host.user("private-user").access().await.unwrap().consents.len(), 1);
     assert_eq!(world.host.user("private-user").own_skills().await.unwrap().len(), 1);
 
+    cli.ok("rollback team/tea@1.0.1");
+    // As from another home on this database.
+    std::fs::remove_file(world.home().join("import.key")).unwrap();
+    assert_eq!(
+        cli.ok(&format!("apply {file}")),
+        json!({"changes": [], "kept": ["- rollback of team/tea@1.0.1"]})
+    );
+
     cli.ok("withdraw team/tea@1.0.1");
     refused(cli.json(&format!("apply {file}")), Conflict, "withdrawn here");
 }
@@ -138,6 +146,8 @@ async fn a_pin_follows_its_content_to_a_host_that_numbers_it_otherwise() {
         NotFound,
         "content",
     );
+    // Nine tenths of its users would be left with no version.
+    refused(cli.json(&format!("apply {file}")), VersionExists, "no number for 1.0.0");
     staging.cli().ok("promote team/tea@1.0.1");
     staging.cli().ok(&format!("export {file}"));
     cli.ok(&format!("apply {file}"));
@@ -151,4 +161,27 @@ async fn a_pin_follows_its_content_to_a_host_that_numbers_it_otherwise() {
         json!([1, "1.0.0", "1.0.0"])
     );
     assert_eq!(cli.ok(&format!("apply {file}"))["changes"], json!([]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_withdrawn_version_does_not_take_a_live_one_of_the_same_content_with_it() {
+    let ((staging, mut upstream, file), production) = (staging().await, World::new().await);
+    upstream.commit(&[("skills/tea/SKILL.md", &bundle("tea", "Brew."))]);
+    for line in ["update", "withdraw team/tea@1.0.2", &format!("export {file}")] {
+        staging.cli().ok(line);
+    }
+    production.cli().ok(&format!("apply {file}"));
+    assert_eq!(production.cli().ok(&format!("apply {file}"))["changes"], json!([]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_empty_file_and_a_pin_to_a_draft_are_refused() {
+    let (staging, mut upstream, file) = staging().await;
+    upstream.commit(&[("skills/tea/SKILL.md", &bundle("tea", "Steep it for long."))]);
+    let cli = staging.cli();
+    cli.ok("update");
+    cli.ok("bind team/tea --scope org:y --version 1.0.2");
+    refused(cli.json(&format!("export {file}")), Conflict, "for org:y is pinned to 1.0.2");
+    std::fs::write(&file, "\n").unwrap();
+    refused(cli.json(&format!("apply {file} --prune")), InvalidInput, "missing field `skills`");
 }

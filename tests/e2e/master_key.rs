@@ -52,7 +52,10 @@ async fn the_key_is_rotated_while_a_node_serves_and_the_old_one_then_opens_nothi
         }
     };
     let (rotation, ()) = tokio::join!(rotate, serve);
-    assert!(rotation.encrypted >= 5 && rotation.unreadable == 0, "{rotation:?}");
+    assert!(
+        rotation.switched && rotation.encrypted >= 5 && rotation.unreadable == 0,
+        "{rotation:?}"
+    );
 
     write(&path, &old);
     refused(

@@ -173,7 +173,18 @@ async fn an_organization_is_exported_and_erased_and_its_users_keep_what_they_hav
         user.save_own_skill("mine", &PromptText::new("Mine.", text("skill"))).await.unwrap();
         user.consent(&id, &[parse("kv")], &GrantTerms::default()).await.unwrap();
         world.bind(PROBE, &format!("group@{org}:g"), Binding::off()).await;
-        world.bind(PROBE, &format!("org:{org}"), Binding::on()).await;
+        let mut binding = Binding::on();
+        binding.config = Some(json!({"of": text("setting")}));
+        world.bind(PROBE, &format!("org:{org}"), binding).await;
+        let nobody = crate::support::caller(json!({"org": org}));
+        world
+            .host
+            .upload(
+                &Attachment::new("n.txt", "text/plain", text("unowned").as_bytes()).unwrap(),
+                &nobody,
+            )
+            .await
+            .unwrap();
         world.cli().ok(&format!("apikey create --role app --org {org}"));
     }
     world.runs().await;
@@ -182,7 +193,9 @@ async fn an_organization_is_exported_and_erased_and_its_users_keep_what_they_hav
     let archive =
         String::from_utf8_lossy(&std::fs::read(world.folder.path().join("all.tar")).unwrap())
             .into_owned();
-    for what in ["note", "file", "message", "shared", "question", "upload", "skill"] {
+    for what in
+        ["note", "file", "message", "shared", "question", "upload", "skill", "setting", "unowned"]
+    {
         assert!(archive.contains(&format!("leaving-{what}")), "{what}");
     }
     assert!(!archive.contains("staying"));
@@ -190,7 +203,7 @@ async fn an_organization_is_exported_and_erased_and_its_users_keep_what_they_hav
     let (node, key) = world.serve(KeyRole::Admin).await;
     node.ok(&key, "DELETE /v1/orgs/leaving", Value::Null).await;
     assert!(!world.stores("leaving").await);
-    for table in ["sessions", "samples", "idempotency", "artifacts", "outbox", "user_scopes"] {
+    for table in ["sessions", "samples", "idempotency", "outbox", "user_scopes"] {
         assert_eq!(world.count(table).await, 1, "{table}");
     }
     assert_eq!(
@@ -198,4 +211,14 @@ async fn an_organization_is_exported_and_erased_and_its_users_keep_what_they_hav
         json!(["staying-note"])
     );
     assert!(world.stores("staying-file").await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_period_that_ends_before_it_begins_is_not_taken_for_no_usage() {
+    let world = World::new().await;
+    refused(
+        world.cli().json("usage --since 2027-02-01 --until 2027-01-01"),
+        InvalidInput,
+        "ends before",
+    );
 }

@@ -23,7 +23,7 @@ async fn every_changed_text_file_is_compared_with_what_callers_get() {
         .await
         .unwrap();
     let draft = coach("3.0.0", "One.\nTwo.\u{1b}[2K\n")
-        .file("scripts/a.sh", b"echo \xff hi\n".to_vec())
+        .file("scripts/a.sh", b"echo \xff hi\n\0\0\0\0\0".to_vec())
         .file("assets/a.png", vec![0; 64]);
     world.draft(&draft).await;
     let review = world.cli().ok("review show acme/coach@3.0.0");

@@ -125,6 +125,8 @@ async fn a_key_for_one_caller_acts_for_no_other() {
             node.refusal(&bobs, "POST /v1/offers", json!({"caller": {id: "other"}})).await,
             "403 denied"
         );
+    }
+    for id in ["agent", "group", "conversation"] {
         refused(
             world.cli().json(&format!("apikey create --role app --{id} x")),
             InvalidInput,

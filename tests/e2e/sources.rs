@@ -160,6 +160,7 @@ fn a_zip_file_is_read_as_macs_and_sites_make_it() {
     );
 
     refused(import("slip.zip", zipped(&[("../../out", "x")])), InvalidPackage, "leads out");
+    refused(import("long.zip", zipped(&[(&"x".repeat(2000), "x")])), InvalidPackage, "too long");
     let through = zipped(&[
         ("a", &format!("-> {}", folder.path().display())),
         ("a/out", "x"),
@@ -190,11 +191,16 @@ fn install_and_pack_take_a_bundle_and_a_repositorys_skill_is_not_built() {
     let code = "id = 'acme/code'\nversion = '1.0.0'\ndescription = 'Code.'\nkind = 'tool'\ncomponent = 'skill.wasm'";
     upstream.commit(&[("code/skill.toml", code), ("code/skill.py", "raise SystemExit")]);
     refused(
-        cli.json(&format!("install {} --folder code --yes", upstream.url)),
+        cli.json(&format!("install {} --folder code --publisher acme --yes", upstream.url)),
         InvalidManifest,
         "skill.wasm",
     );
-    cli.ok(&format!("install {} --folder coach --yes", upstream.url));
+    refused(
+        cli.json(&format!("install {} --folder coach --yes", upstream.url)),
+        Untrusted,
+        "calls itself acme/coach",
+    );
+    cli.ok(&format!("install {} --folder coach --publisher acme --yes", upstream.url));
     for (version, outcome) in [("1.1.0", json!("1.1.0")), ("0.9.0", Value::Null)] {
         Skill::prompt("acme/coach", "Be brief.")
             .version(version)
@@ -237,4 +243,11 @@ async fn over_http_a_zip_file_is_uploaded_and_sources_are_followed() {
         node.get(&key, "/v1/skills/team/pdf/versions/1.0.1/file?path=forms.md").await["content"],
         "Changed.\n"
     );
+    // The repository would undo this upload.
+    let upload = zipped(&[("pdf/SKILL.md", &bundle("pdf", "Uploaded."))]);
+    assert_eq!(
+        node.send_bytes(&key, "POST /v1/imports?publisher=team&approve=true", upload).await.0,
+        200
+    );
+    assert_eq!(node.ok(&key, "POST /v1/update", json!({})).await["items"], json!([]));
 }

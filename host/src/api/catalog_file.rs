@@ -151,7 +151,8 @@ impl Fetching<'_> {
                 release.state,
             ));
         }
-        entry.versions.sort_by(|a, b| b.version.cmp(&a.version));
+        // The withdrawn ones come last, and so match only the stored versions that no other does.
+        entry.versions.sort_by(|a, b| (a.withdrawn, &b.version).cmp(&(b.withdrawn, &a.version)));
         // An older version must stay below the newer ones, or callers would get it in their place.
         let mut ceiling: Option<Version> = None;
         for mut listed in std::mem::take(&mut entry.versions) {
@@ -182,11 +183,14 @@ impl Fetching<'_> {
                     )
                     .await?
                 }
-                _ if listed.imported => continue,
+                // It can be done without, as callers get a newer one.
+                _ if listed.imported && entry.versions.iter().any(VersionEntry::serves_all) => {
+                    continue;
+                }
                 _ => {
                     return Err(err!(
                         VersionExists,
-                        "{} is published here with other content",
+                        "this host has no number for {} below the newer versions, or has other content under it",
                         listed.version
                     ));
                 }
@@ -208,7 +212,8 @@ impl Fetching<'_> {
             let missing = || {
                 err!(
                     NotFound,
-                    "a binding is pinned to {}, which the file does not have or this host has no place for",
+                    "the binding for {} is pinned to {}, which is withdrawn, is not in the file, or has no free number on this host",
+                    binding.scope,
                     binding.version
                 )
             };

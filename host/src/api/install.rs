@@ -107,7 +107,7 @@ impl Operator {
     }
 
     /// [`prepare_install`](Self::prepare_install) for the one skill in a git repository, a zip file or a folder, which it signs with the
-    /// home's own key. A `SKILL.md` bundle gets `publisher`. Nothing is built.
+    /// home's own key. A `SKILL.md` bundle gets `publisher`, and a `skill.toml` must name it. Nothing is built.
     pub async fn prepare_install_from(
         &self,
         source: &Source,

@@ -18,6 +18,8 @@ const MAX_PASSES: u32 = 120;
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Rotation {
+    /// False if the file's last key was in use already, as when an earlier rotation was cut off.
+    pub switched: bool,
     /// How many values it has encrypted anew.
     pub encrypted: u64,
     /// How many no key opens, as they were damaged before.
@@ -34,6 +36,7 @@ impl Operator {
         let Parts { storage, catalog, .. } = &*self.host.parts;
         storage.vault.reload(storage).await?;
         storage.vault.check_key()?;
+        let switched = !storage.vault.uses_last_key();
         // Every node must be able to read under the new key before any writes under it.
         for action in ["key.prepare", "key.rotate"] {
             let mut edit = catalog.editor.edit(&self.actor).await?;
@@ -54,10 +57,11 @@ impl Operator {
                 // Nodes hold secrets as they were stored.
                 let edit = catalog.editor.edit(&self.actor).await?.changed(Change::Everything);
                 edit.commit("key.rotated", "", None, json!({"encrypted": encrypted})).await?;
-                return storage
-                    .purge_log()
-                    .await
-                    .map(|()| Rotation { encrypted, unreadable: pass.unreadable });
+                return storage.purge_log().await.map(|()| Rotation {
+                    switched,
+                    encrypted,
+                    unreadable: pass.unreadable,
+                });
             }
             if pass.moved < pass.outdated {
                 tokio::time::sleep(Duration::from_secs(1)).await;

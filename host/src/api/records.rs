@@ -95,6 +95,11 @@ impl Operator {
     ) -> Result<Vec<Usage>> {
         let Parts { storage, executor, settings, .. } = &*self.host.parts;
         org.map(check_id).transpose()?;
+        ensure!(
+            since.zip(until).is_none_or(|(since, until)| since <= until),
+            InvalidInput,
+            "the period ends before it begins"
+        );
         executor.flush().await?;
         usage(
             storage,

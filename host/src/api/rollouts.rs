@@ -40,7 +40,10 @@ impl Operator {
         version: &Version,
         terms: RolloutTerms,
     ) -> Result<()> {
-        self.require_no_findings(skill, version).await?;
+        self.require_no_findings(skill, version).await.map_err(|error| match error.code() {
+            crate::types::ErrorCode::Denied => err!(Denied, "{skill}@{version} has serious findings; review it, and approve it on hold with them accepted, before you roll it out"),
+            _ => error,
+        })?;
         self.host.parts.catalog.lifecycle.roll(&self.actor, skill, version, Some(terms), "").await
     }
 
@@ -99,9 +102,15 @@ impl Host {
                     .max_error_percent
                     .is_some_and(|most| 100.0 * failed as f64 > most * runs as f64)
             {
-                let reason = format!("rolled back, as {failed} of its {runs} runs failed");
-                operator.roll_back(&id, &version, &reason).await?;
-                tracing::warn!(skill = %id, %version, reason, "a rollout has been rolled back");
+                let reason = format!("{failed} of its {runs} runs failed");
+                match operator.roll_back(&id, &version, &reason).await {
+                    Ok(()) => {
+                        tracing::warn!(skill = %id, %version, reason, "a rollout has been rolled back")
+                    }
+                    Err(error) => {
+                        tracing::error!(%error, reason, "a rollout cannot be rolled back")
+                    }
+                }
             }
         }
         Ok(())

@@ -24,14 +24,17 @@ pub struct FileDiff {
     pub diff: Option<String>,
 }
 
-/// A stray byte does not make a script binary. Line ends are left as they are, since a lone CR can hide a line.
+/// No stray bytes or padding make a script binary. Line ends are left as they are, since a lone CR can hide a line.
 fn as_text(content: Option<&bytes::Bytes>) -> Option<String> {
     let Some(content) = content else { return Some(String::new()) };
-    let is_binary = content.iter().filter(|byte| **byte == 0).count() > content.len() / 100;
-    match is_binary {
+    let lossy = String::from_utf8_lossy(content.get(..MAX_SIZE + 1).unwrap_or(content));
+    let odd = lossy.chars().filter(|c| *c == char::REPLACEMENT_CHARACTER).count();
+    let readable = lossy.chars().filter(|c| !c.is_control()).count() - odd;
+    match content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
         _ if content.len() > MAX_SIZE => None,
-        true => text::decode(content).ok().filter(|text| !text.contains('\0')),
-        false => Some(String::from_utf8_lossy(content).into()),
+        true => Some(text::decode(content).unwrap_or(lossy.into())),
+        false => (content.is_empty() || readable > 4 * odd && !content.starts_with(b"\0asm"))
+            .then(|| lossy.into()),
     }
 }
 

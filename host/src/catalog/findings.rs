@@ -22,10 +22,11 @@ pub(crate) fn require_none(manifest: &Manifest, serious: &[Finding]) -> Result<(
     let Some(Finding { file, reason, .. }) = serious.first() else { return Ok(()) };
     let error = err!(
         Denied,
-        "{}@{} has {} serious finding(s) to review and accept; the first is in {file:?}: {reason}",
+        "{}@{} has {} serious finding(s) to review and accept; the first is in {file:?}: {}",
         manifest.id,
         manifest.version,
-        serious.len()
+        serious.len(),
+        reason.trim_end_matches('.')
     );
     Err(error.with("findings", serious).needs(Field::AcceptFindings))
 }

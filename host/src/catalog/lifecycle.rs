@@ -124,7 +124,10 @@ impl Lifecycle {
         let skill = Skill::require(&mut edit.tx, actor, id).await?;
         let release = skill.release(version)?;
         let (state, held) = step.from(release)?;
-        let kept = release.reason.as_deref().filter(|_| state == release.state);
+        let kept = release
+            .reason
+            .as_deref()
+            .filter(|_| state == release.state && !release.is_rolled_back());
         let given = Some(reason).filter(|reason| !reason.is_empty());
         storage::skills::set_standing(
             &mut edit.tx,

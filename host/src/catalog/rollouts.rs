@@ -14,6 +14,9 @@ use crate::storage::skills::Standing;
 use crate::storage::{self, Tx};
 use crate::types::{Caller, Digest, Result, SkillId, VersionState};
 
+/// What the reason of a version that has been rolled back starts with.
+const ROLLED_BACK: &str = "rolled back";
+
 /// How far to roll a version out.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -45,6 +48,10 @@ pub struct Canary {
 }
 
 impl Release {
+    pub(super) fn is_rolled_back(&self) -> bool {
+        self.held && self.reason.as_ref().is_some_and(|reason| reason.starts_with(ROLLED_BACK))
+    }
+
     /// Whether its rollout has reached the caller. The answer is the same on every node. Callers with no user come last.
     pub(super) fn reaches(&self, caller: &Caller) -> bool {
         self.rollout.is_some_and(|Canary { terms, .. }| {
@@ -123,11 +130,12 @@ impl Lifecycle {
             IllegalTransition,
             "callers prefer {other} to {version}, so nobody would get it"
         );
+        let why = format!("{ROLLED_BACK}{}", super::cached::because(reason));
         storage::skills::set_standing(
             &mut edit.tx,
             id,
             version,
-            &Standing { state, held: true, reason: Some(reason).filter(|it| !it.is_empty()) },
+            &Standing { state, held: true, reason: terms.is_none().then_some(&why) },
         );
         if is_new {
             let whole = release.whole(edit.tx.reader()).await?;

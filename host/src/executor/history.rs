@@ -35,7 +35,7 @@ pub struct Run {
     pub status: RunStatus,
     /// With what error.
     pub error_code: Option<ErrorCode>,
-    /// With `skill_failed`, the skill's own code for it.
+    /// With `skill_failed`, the skill's own code for it, if that has only letters and underscores.
     pub own_code: Option<String>,
     /// From the request's `traceparent`.
     pub trace_id: Option<String>,

@@ -96,10 +96,13 @@ impl Samples {
             error: Some(redact_text(error.message())),
             log: String::new(),
         };
-        let own_code = Some(error.own_code()).filter(|_| error.code() == ErrorCode::SkillFailed);
+        // A code is stored in the clear, so only a plain name is: other text may be what the user gave.
+        let is_name = |code: &str| {
+            code.len() <= 40 && code.bytes().all(|it| it.is_ascii_alphabetic() || it == b'_')
+        };
         Failure {
-            own_code: own_code
-                .map(|code| text::clip(&redact_text(&code), 64).replace(char::is_control, " ")),
+            own_code: Some(error.own_code().to_string())
+                .filter(|code| error.code() == ErrorCode::SkillFailed && is_name(code)),
             sample: self.seal(run, &sample).ok().filter(|_| !is_sampled),
         }
     }

@@ -97,7 +97,14 @@ mod tests {
     #[test]
     fn both_databases_have_one_schema() {
         let texts = |migrator: &Migrator| {
-            migrator.iter().map(|m| m.sql.as_str().to_owned()).collect::<Vec<_>>()
+            // Each database has its own functions for reading JSON.
+            let schema = |sql: &str| {
+                sql.lines()
+                    .filter(|line| !line.starts_with("UPDATE runs SET org"))
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            };
+            migrator.iter().map(|m| schema(m.sql.as_str())).collect::<Vec<_>>()
         };
         let postgres: Vec<_> = texts(&POSTGRES)
             .iter()

@@ -118,6 +118,11 @@ impl Vault {
         Ok(())
     }
 
+    pub fn uses_last_key(&self) -> bool {
+        let Keys { all, current } = &*self.keys.read();
+        *current == all.len().checked_sub(1)
+    }
+
     /// Fails if the file has only one.
     pub fn mark_for_last_key(&self) -> Result<Mark> {
         let Keys { all, .. } = &*self.keys.read();

@@ -82,7 +82,10 @@ impl Command {
             Self::RotateKey => {
                 with_operator(context, async |operator| {
                     let rotation = crate::progress::Progress::during("Encrypting", operator.rotate_master_key()).await?;
-                    let text = format!("Encrypted {} values with the new key. Now delete the key file's other lines, on every node.", rotation.encrypted);
+                    let text = match rotation.switched || rotation.encrypted > 0 {
+                        true => format!("Encrypted {} values with the key on the file's last line. Keep that line, and delete the others on every node.", rotation.encrypted),
+                        false => "Nothing has changed: the key on the file's last line was in use already. Keep that line, and put a new key below it.".into(),
+                    };
                     let damaged = (rotation.unreadable > 0).then(|| format!("{} damaged values open with no key", rotation.unreadable));
                     Ok(Output::new(&rotation, text).warnings(damaged))
                 })

@@ -46,7 +46,7 @@ pub enum Command {
 pub struct InstallArgs {
     #[command(flatten)]
     source: super::sources::SourceArgs,
-    /// The name to publish a SKILL.md bundle under
+    /// The name to publish a bundle under. A skill.toml in a repository or a zip file must have it
     #[arg(long, value_name = "NAME", default_value = "local")]
     publisher: String,
     /// With --yes, install it even if it has serious findings

@@ -131,12 +131,14 @@ impl Command {
                 let mut text = lines(&applied.changes);
                 text += &match (applied.changes.len(), dry_run) {
                     (0, _) => "Nothing to change.".into(),
-                    (count, true) => format!("It would make {count} changes."),
-                    (count, false) => format!("Made {count} changes."),
+                    (count, true) => format!("Changes it would make: {count}."),
+                    (count, false) => format!("Changes made: {count}."),
                 };
                 if !applied.kept.is_empty() {
-                    text +=
-                        &format!("\nWith --prune it would also remove:\n{}", lines(&applied.kept));
+                    text += &format!(
+                        "\nWith --prune it would also remove or lift:\n{}",
+                        lines(&applied.kept)
+                    );
                 }
                 Output::new(&applied, text)
             }

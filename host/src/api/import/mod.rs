@@ -231,6 +231,14 @@ impl Operator {
         let (fetched, options) = (source.fetch().await?, ImportOptions::default());
         if fetched.root.join("skill.toml").is_file() {
             let mut package = Package::from_folder(&fetched.root)?;
+            // The home's key may be trusted for that name, and a stranger must not choose it.
+            let id = package.claimed_id()?;
+            ensure!(
+                id.publisher() == publisher,
+                Untrusted,
+                "it calls itself {id}; name {} as the publisher only if this source speaks for it",
+                id.publisher()
+            );
             return self.sign(&mut package).await.map(|()| (package, fetched.source));
         }
         check_name(publisher)?;

@@ -11,7 +11,7 @@ use super::{Import, ImportOptions};
 use crate::api::Operator;
 use crate::package::{Fetched, Package, Source, SourceKind};
 use crate::storage::versions::{self, Described};
-use crate::types::{Error, Field, Result, SkillId};
+use crate::types::{Error, Field, Result, SkillId, VersionState};
 
 /// A skill whose source has other content than its highest version, or cannot be read.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -55,6 +55,15 @@ impl Operator {
         rows.sort_by(|a, b| (&a.skill, &b.version).cmp(&(&b.skill, &a.version)));
         rows.dedup_by(|a, b| a.skill == b.skill);
         for Described { skill, version, json } in rows {
+            // A later version came by another way, and the source would undo it.
+            let stored = self.host.parts.catalog.listings.stored_skill(&skill).await?;
+            if stored
+                .iter()
+                .flat_map(|stored| &stored.releases)
+                .any(|it| it.state == VersionState::Approved && *it.version() > version)
+            {
+                continue;
+            }
             // A folder that is no bundle would have to be built.
             let is_followed = |source: &Source| {
                 source.kind != SourceKind::File

@@ -126,8 +126,18 @@ impl Applying<'_> {
             self.set_key(&entry.publisher, &key, entry.revoked).await?;
             listed.push((entry.publisher.clone(), key.id()));
         }
+        // Another home on this database may have imported them, with a key that no file lists.
+        let mut importers = Vec::new();
+        for (id, entry) in &file.skills {
+            let skill = Skill::load(self.edit.tx.reader(), id, Depth::Listed).await?;
+            for version in entry.versions.iter().filter(|listed| listed.imported) {
+                let release = skill.as_ref().and_then(|skill| skill.release(&version.version).ok());
+                importers.extend(release.iter().flat_map(|release| release.signers.clone()));
+            }
+        }
         for key in self.catalog.authors_keys(&own_key.id()).await? {
             let is_extra = key.revoked_at.is_none()
+                && !importers.contains(&key.key_id)
                 && !listed.contains(&(key.publisher.clone(), key.key_id.clone()));
             if is_extra
                 && self.removes(
@@ -224,6 +234,12 @@ impl Applying<'_> {
             "it belongs to {} here, and a skill's owner never changes",
             skill.owner
         );
+        ensure!(
+            entry.versions.iter().all(|listed| listed.rollout.is_none())
+                || entry.versions.iter().any(VersionEntry::serves_all),
+            InvalidInput,
+            "it has a rollout, and no version for the rest of its users"
+        );
         for release in &skill.releases {
             match entry.versions.iter().find(|listed| listed.version == *release.version()) {
                 Some(listed) => self.version(release, listed).await?,
@@ -299,7 +315,7 @@ impl Applying<'_> {
         listed: &VersionEntry,
     ) -> Result<()> {
         use VersionState::*;
-        let (id, version, tx) = (&release.manifest.id, release.version(), &mut self.edit.tx);
+        let (id, version) = (&release.manifest.id, release.version());
         let (state, rollout) =
             if listed.withdrawn { (Withdrawn, None) } else { (Approved, listed.rollout) };
         let held = state == Approved && (listed.held || rollout.is_some());
@@ -314,6 +330,14 @@ impl Applying<'_> {
             "{version} has been {} here; mark it as withdrawn in the file, or leave it out",
             release.state
         );
+        // Or a file that is applied at each push would bring back a version that has just failed.
+        if state == Approved
+            && release.is_rolled_back()
+            && !self.removes(Change::Skill(id.clone()), format!("rollback of {}", release.label()))
+        {
+            return Ok(());
+        }
+        let tx = &mut self.edit.tx;
         storage::skills::set_standing(tx, id, version, &Standing { state, held, reason: None });
         rollout
             .iter()

@@ -6,7 +6,7 @@ use super::{
 use crate::catalog::{Catalog, Grant, Release, Skill};
 use crate::storage;
 use crate::storage::publishers::KeyRow;
-use crate::types::{Page, Permission, Result, Scope, VersionState};
+use crate::types::{Page, Permission, Result, Scope, VersionChoice, VersionState};
 
 impl Catalog {
     /// `own_key` is the id of the home's own, in whose place each host puts its own.
@@ -83,7 +83,17 @@ impl Catalog {
             });
         }
         for row in storage::bindings::of_skill(database.reader(), id).await? {
-            entry.bindings.push(BindingEntry::new(row.scope.clone(), (&row).into()));
+            let binding = BindingEntry::new(row.scope.clone(), (&row).into());
+            if let VersionChoice::Exact(pin) = &binding.version {
+                ensure!(
+                    !skill.releases.iter().any(runs)
+                        || entry.versions.iter().any(|listed| listed.version == *pin),
+                    Conflict,
+                    "the binding of {id} for {} is pinned to {pin}, which cannot run, so no other host could apply it; approve that version or change the binding",
+                    row.scope
+                );
+            }
+            entry.bindings.push(binding);
         }
         let is_asked = |permission: &Permission| {
             let mut manifests = skill

@@ -23,10 +23,11 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct CatalogFile {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trust: Vec<KeyEntry>,
+    /// Required, so that an empty file does not prune everything.
     pub skills: BTreeMap<SkillId, SkillEntry>,
 }
 
@@ -74,6 +75,12 @@ pub(crate) struct VersionEntry {
     pub withdrawn: bool,
     rollout: Option<RolloutTerms>,
     pub source: Option<Source>,
+}
+
+impl VersionEntry {
+    pub fn serves_all(&self) -> bool {
+        !self.withdrawn && !self.held && self.rollout.is_none()
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,11 +1,11 @@
 //! Getting one commit's files with the `git` program. There is no checkout, so no hook, filter or submodule comes into play.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::tree::{MAX_BYTES, Tree};
+use super::tree::{MAX_BYTES, MAX_PATH, Tree};
 use crate::types::{Error, OrInternal, Result, text};
 
 const PATIENCE: Duration = Duration::from_mins(10);
@@ -146,11 +146,17 @@ impl Drop for Running {
 
 /// It reads as git writes, since a small repository can name the same folders billions of times.
 fn list(store: &Path, commit: &str, tree: &mut Tree) -> Result<Vec<Blob>> {
-    let ((mut git, _input, output), mut blobs) =
+    let ((mut git, _input, mut output), mut blobs) =
         (Running::start(store, &["ls-tree", "-r", "-t", "-l", "-z", commit])?, Vec::new());
-    for (count, line) in output.split(0).enumerate() {
+    for count in 0.. {
         ensure!(count < 2_000_000, TooLarge, "it has too many files and folders");
-        let line = line.or_internal("reading from git")?;
+        let mut line = Vec::new();
+        (&mut output)
+            .take(2 * MAX_PATH as u64)
+            .read_until(0, &mut line)
+            .or_internal("reading from git")?;
+        let Some(end) = line.pop() else { break };
+        ensure!(end == 0, TooLarge, "a path in it has over {MAX_PATH} bytes");
         let line = String::from_utf8_lossy(&line);
         let (facts, path) = line.split_once('\t').unwrap_or_default();
         if let [mode, "blob", id, size] = facts.split_whitespace().collect::<Vec<_>>()[..] {

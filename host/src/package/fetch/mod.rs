@@ -161,11 +161,13 @@ impl Source {
     pub(crate) fn recorded(mut self) -> Self {
         match (self.kind, url::Url::parse(&self.location)) {
             (SourceKind::Git, Ok(mut url))
-                if url.scheme().starts_with("http")
-                    && url.has_authority()
-                    && self.location.contains('@') =>
+                if url.has_authority() && self.location.contains('@') =>
             {
-                let _ = (url.set_password(None), url.set_username(""));
+                let _ = url.set_password(None);
+                // Over HTTP a token can stand in the place of the name.
+                if url.scheme().starts_with("http") {
+                    let _ = url.set_username("");
+                }
                 self.location = url.into();
             }
             (SourceKind::Git | SourceKind::Registry, _) => {}
@@ -293,6 +295,7 @@ mod tests {
                 "https://gitlab.com/acme/skills/-/blob/v2/pdf/SKILL.md",
                 "https://gitlab.com/acme/skills v2 pdf/",
             ),
+            ("ssh://git:secret@example.com/skills", "ssh://git@example.com/skills"),
             ("git@example.com:acme/skills.git", "git@example.com:acme/skills.git"),
             ("https://ann:token@example.com/skills.git#dev", "https://example.com/skills.git dev"),
         ] {

@@ -1,21 +1,27 @@
 //! Writing a stranger's files into a folder, within limits, so that nothing is written or linked outside it.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::PathBuf;
 
 use crate::types::{Error, MIB, Result, text};
 
+/// With the folders.
 const MAX_FILES: usize = 100_000;
+pub(super) const MAX_PATH: usize = 1024;
 pub(super) const MAX_BYTES: u64 = 1024 * MIB as u64;
 
 /// A relative path with plain slashes, and without `.` or empty parts.
 pub(super) fn clean(path: &str) -> Result<String> {
     let parts: Vec<_> = path.split(['/', '\\']).filter(|part| !["", "."].contains(part)).collect();
-    let is_plain = !parts.contains(&"..") && parts.len() <= 64 && !path.contains('\0');
+    let is_plain = !parts.contains(&"..")
+        && parts.len() <= 64
+        && path.len() <= MAX_PATH
+        && !path.contains('\0');
     ensure!(
         is_plain,
         InvalidPackage,
-        "the path {:?} leads out of its folder, or is too deep",
+        "the path {:?} leads out of its folder, or is too long",
         text::clip(path, 200)
     );
     Ok(parts.join("/"))
@@ -26,6 +32,7 @@ pub(super) struct Tree {
     /// What is not in this folder is left out.
     only: Option<String>,
     files: usize,
+    folders: HashSet<String>,
     bytes: u64,
     /// They are made last, so that no file is written through one.
     links: Vec<(PathBuf, String)>,
@@ -38,6 +45,7 @@ impl Tree {
             top,
             only: only.map(|folder| folder + "/"),
             files: 0,
+            folders: HashSet::new(),
             bytes: 0,
             links: Vec::new(),
         })
@@ -49,9 +57,10 @@ impl Tree {
         if path.is_empty() || self.only.as_ref().is_some_and(|folder| !path.starts_with(folder)) {
             return Ok(None);
         }
+        self.folders.extend(path.match_indices('/').map(|(end, _)| path[..end].to_owned()));
         (self.files, self.bytes) = (self.files + 1, self.bytes.saturating_add(size));
         ensure!(
-            self.files <= MAX_FILES && self.bytes <= MAX_BYTES,
+            self.files + self.folders.len() <= MAX_FILES && self.bytes <= MAX_BYTES,
             TooLarge,
             "it unpacks to over {MAX_FILES} files or {MAX_BYTES} bytes; name a folder within it"
         );

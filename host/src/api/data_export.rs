@@ -1,18 +1,19 @@
-//! What a user can see of their own: their skills, what they have given to those, and all their data.
+//! Exporting all of a user's or an organization's data.
 
 use std::io::Write;
 
 use base64::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Operator, Parts, User};
-use crate::catalog::{Preference, UserAccess, UserSkill};
+use super::{Operator, Parts, User, Work};
+use crate::catalog::Preference;
 use crate::executor::RunFilter;
 use crate::jobs::Filter;
 use crate::storage::kv::{KeyRange, StoreKey};
+use crate::storage::work::Reach;
 use crate::storage::{self, Home, Storage};
-use crate::types::{Caller, Cause, Error, OrInternal, Page, Paged, Result, Scope, text};
+use crate::types::{Caller, Cause, Error, OrInternal, Result, Scope, text};
 
 const PAGE: u32 = 1000;
 
@@ -76,6 +77,68 @@ impl<W: Write> Archive<W> {
         Ok(())
     }
 
+    /// With `unowned`, only that of this organization's callers with no user.
+    async fn add_work(&mut self, work: &Work, unowned: Option<&str>) -> Result<()> {
+        fn narrow<S>(filter: Filter<S>, org: Option<&str>) -> Filter<S> {
+            Filter { user: org.map(|_| String::new()), org: org.map(String::from), ..filter }
+        }
+        self.add_pages("sessions", |filter| async move {
+            work.sessions(&narrow(filter, unowned)).await
+        })
+        .await?;
+        self.add_pages("tasks", |filter| async move { work.tasks(&narrow(filter, unowned)).await })
+            .await?;
+        self.add_pages("schedules", |filter| async move {
+            work.schedules(&narrow(filter, unowned)).await
+        })
+        .await?;
+        self.add_pages("jobs", |filter| async move { work.jobs(&narrow(filter, unowned)).await })
+            .await?;
+        self.add_pages("notifications", |filter| async move {
+            work.notifications(&narrow(filter, unowned)).await
+        })
+        .await?;
+        Ok(())
+    }
+
+    async fn add_artifacts(&mut self, storage: &Storage, reach: Reach<'_>) -> Result<()> {
+        for file in storage::artifacts::of_user(storage, reach, storage.clock.millis()).await? {
+            let content = storage::artifacts::content(storage.reader(), &file).await?;
+            self.add(
+                &format!("artifacts/{}/{}", file.run_id, file.artifact.name),
+                &content.unwrap_or_default(),
+            )?;
+        }
+        Ok(())
+    }
+
+    async fn add_runs(
+        &mut self,
+        Parts { storage, executor, .. }: &Parts,
+        reach: Reach<'_>,
+    ) -> Result<()> {
+        executor.flush().await?;
+        let mut filter = RunFilter {
+            user: reach.user.filter(|user| !user.is_empty()).map(String::from),
+            org: reach.org.filter(|org| !org.is_empty()).map(String::from),
+            limit: Some(PAGE),
+            ..RunFilter::default()
+        };
+        for number in 1.. {
+            let mut runs = filter.list(storage).await?;
+            let Some(last) = runs.last() else { break };
+            filter.before = Some(last.id);
+            runs.retain(|run| {
+                reach.user == Some(run.caller.user_id())
+                    && reach.org.is_none_or(|org| org == run.caller.org_id())
+            });
+            if !runs.is_empty() {
+                self.add_json(&format!("runs/{number}.json"), &runs)?;
+            }
+        }
+        Ok(())
+    }
+
     /// A file for each page of a list that goes from the newest back.
     async fn add_pages<S, T: Serialize, F: Future<Output = Result<Vec<T>>>>(
         &mut self,
@@ -101,28 +164,6 @@ impl<W: Write> Archive<W> {
 }
 
 impl User {
-    /// One page of the skills that the user has or could turn on, by id. Each word of `query` must be in a skill's id,
-    /// name, description or keywords.
-    pub async fn skills(&self, query: &str, page: &Page) -> Result<Paged<UserSkill>> {
-        self.host.parts.catalog.user_skills(&self.caller(), query, page).await
-    }
-
-    /// Those of the user's scopes that the handle reaches.
-    async fn scopes(&self) -> Result<Vec<Scope>> {
-        match self.actor.reach()?.org {
-            Some(_) => Ok(vec![self.scope.clone()]),
-            None => {
-                storage::scopes::of_user(self.host.parts.storage.reader(), self.caller().user_id())
-                    .await
-            }
-        }
-    }
-
-    /// The user's consents, connected accounts, endpoints and webhooks.
-    pub async fn access(&self) -> Result<UserAccess> {
-        self.host.parts.catalog.user_access(&self.scopes().await?).await
-    }
-
     /// Writes all the user's data as a tar archive, without the values of their secrets. `out` should be quick to write to,
     /// as a file is. Fails with `denied` for a handle that is confined to one chat.
     pub async fn export(&self, out: impl Write + Send) -> Result<()> {
@@ -133,22 +174,13 @@ impl User {
     }
 
     async fn export_into(&self, archive: &mut Archive<impl Write>) -> Result<()> {
-        let work = &self.work();
         self.export_settings(archive).await?;
         archive
             .add_stores(&self.host.parts.storage, self.scope.in_any_org(), self.actor.reach()?.org)
             .await?;
         self.export_files(archive).await?;
-        archive.add_pages("sessions", |filter| async move { work.sessions(&filter).await }).await?;
-        archive.add_pages("tasks", |filter| async move { work.tasks(&filter).await }).await?;
-        archive
-            .add_pages("schedules", |filter| async move { work.schedules(&filter).await })
-            .await?;
-        archive.add_pages("jobs", |filter| async move { work.jobs(&filter).await }).await?;
-        archive
-            .add_pages("notifications", |filter| async move { work.notifications(&filter).await })
-            .await?;
-        self.export_runs(archive).await?;
+        archive.add_work(&self.work(), None).await?;
+        archive.add_runs(&self.host.parts, self.actor.reach()?).await?;
         let edit = self.host.parts.catalog.editor.edit(&self.actor).await?;
         edit.commit("export", "", Some(&self.scope), json!({})).await
     }
@@ -208,45 +240,64 @@ impl User {
                 archive.add(&path, &content.unwrap_or_default())?;
             }
         }
-        for file in storage::artifacts::of_user(storage, reach, storage.clock.millis()).await? {
-            let content = storage::artifacts::content(storage.reader(), &file).await?;
-            archive.add(
-                &format!("artifacts/{}/{}", file.run_id, file.artifact.name),
-                &content.unwrap_or_default(),
-            )?;
-        }
-        Ok(())
-    }
-
-    async fn export_runs(&self, archive: &mut Archive<impl Write>) -> Result<()> {
-        let (Parts { storage, executor, .. }, reach) = (&*self.host.parts, self.actor.reach()?);
-        executor.flush().await?;
-        let mut filter = RunFilter {
-            user: reach.user.map(String::from),
-            org: reach.org.filter(|org| !org.is_empty()).map(String::from),
-            limit: Some(PAGE),
-            ..RunFilter::default()
-        };
-        for number in 1.. {
-            let mut runs = filter.list(storage).await?;
-            let Some(last) = runs.last() else { break };
-            filter.before = Some(last.id);
-            runs.retain(|run| reach.org.is_none_or(|org| org == run.caller.org_id()));
-            if !runs.is_empty() {
-                archive.add_json(&format!("runs/{number}.json"), &runs)?;
-            }
-        }
-        Ok(())
+        archive.add_artifacts(storage, reach).await
     }
 }
 
 impl Operator {
+    async fn export_org_settings(
+        &self,
+        org: &str,
+        archive: &mut Archive<impl Write>,
+    ) -> Result<()> {
+        let Parts { storage, catalog, .. } = &*self.host.parts;
+        let is_its = |scope: &Scope| scope.caller().org.as_deref() == Some(org);
+        for id in catalog.listings.skill_ids().await? {
+            let Some(skill) = catalog
+                .listings
+                .stored_skill(&id)
+                .await?
+                .filter(|skill| !skill.releases.is_empty())
+            else {
+                continue;
+            };
+            let (details, mut settings) = (json!(self.show(&id).await?), Map::new());
+            for part in ["bindings", "grants", "allowances", "endpoints", "secrets"] {
+                let all = details[part].as_array().into_iter().flatten();
+                let own: Vec<_> = all
+                    .filter(|it| Scope::deserialize(&it["scope"]).is_ok_and(|scope| is_its(&scope)))
+                    .collect();
+                settings.extend((!own.is_empty()).then(|| (part.into(), json!(own))));
+            }
+            if !settings.is_empty() {
+                archive.add_json(&format!("settings/{id}.json"), &settings)?;
+            }
+            for release in skill.releases.iter().filter(|_| skill.owner == Scope::Org(org.into())) {
+                archive.add(
+                    &format!("skills/{id}-{}.skill", release.version()),
+                    &release.package(storage).await?.to_bytes(),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn export_unowned(&self, org: &str, archive: &mut Archive<impl Write>) -> Result<()> {
+        let reach = Reach { user: Some(""), org: Some(org), ..Reach::default() };
+        archive.folder = "no-user/".into();
+        archive.add_work(&self.work(), Some(org)).await?;
+        archive.add_artifacts(&self.host.parts.storage, reach).await?;
+        archive.add_runs(&self.host.parts, reach).await
+    }
+
     /// Writes an organization's data as a tar archive: each user's as [`User::export`] does, the stores of its conversations,
-    /// and its usage.
+    /// the work of its callers with no user, what is set for it, its own skills, and its usage.
     pub async fn export_org(&self, org: &str, out: impl Write + Send) -> Result<()> {
         let (storage, mut archive) = (&self.host.parts.storage, Archive::new(out));
         archive.add_json("usage.json", &self.usage(Some(org), None, None).await?)?;
         self.note("export.org").await?;
+        self.export_org_settings(org, &mut archive).await?;
+        self.export_unowned(org, &mut archive).await?;
         let owners = storage::orgs::store_owners(storage, org).await?;
         for (number, owner) in (1..).zip(owners.iter().filter(|owner| owner.user().is_none())) {
             archive.folder = format!("conversations/{number}/");
