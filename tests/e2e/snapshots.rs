@@ -106,7 +106,7 @@ async fn a_snapshot_is_held_to_the_rules_of_any_component() {
             InvalidPackage,
             words,
         );
-        assert_eq!(files_under(&world.home().join("cache")), [std::path::Path::new(""); 0]);
+        assert_eq!(files_under(&world.home().join("cache")), Vec::<std::path::PathBuf>::new());
     }
     world.publish(&Skill::prebuilt("acme/s1", snapshot(&memory(8000, 1), ""))).await;
     refused(answer(&world.host, 1).await, OutOfMemory, "");

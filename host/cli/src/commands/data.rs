@@ -72,7 +72,7 @@ impl Command {
                     let archive = tempfile::NamedTempFile::new_in(std::path::Path::new(".").join(&file).with_file_name("")).map_err(failed)?;
                     match org {
                         Some(org) => Box::pin(host.operator(context.actor()).export_org(&org, archive.as_file())).await?,
-                        None => Box::pin(host.user(&user.unwrap_or_default()).export(archive.as_file())).await?,
+                        None => Box::pin(host.user(user.unwrap_or_default()).export(archive.as_file())).await?,
                     }
                     archive.persist_noclobber(&file).map_err(|error| failed(error.error))?;
                     Ok(Output::new(json!({"path": file}), format!("Wrote {}.", file.display())))

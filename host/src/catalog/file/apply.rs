@@ -246,10 +246,8 @@ impl Applying<'_> {
                 None if release.state == VersionState::Approved
                     && (!release.held || release.rollout.is_some()) =>
                 {
-                    if self.removes(
-                        Change::Skill(id.clone()),
-                        format!("version {}, by holding it", release.label()),
-                    ) {
+                    let what = format!("version {}, by holding it", release.label());
+                    if self.removes(Change::Skill(id.clone()), what) {
                         let standing = Standing { state: release.state, held: true, reason: None };
                         storage::skills::set_standing(
                             &mut self.edit.tx,

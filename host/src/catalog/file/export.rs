@@ -86,7 +86,7 @@ impl Catalog {
             let binding = BindingEntry::new(row.scope.clone(), (&row).into());
             if let VersionChoice::Exact(pin) = &binding.version {
                 ensure!(
-                    !skill.releases.iter().any(runs)
+                    !skill.releases.iter().any(|it| runs(it.as_ref()))
                         || entry.versions.iter().any(|listed| listed.version == *pin),
                     Conflict,
                     "the binding of {id} for {} is pinned to {pin}, which cannot run, so no other host could apply it; approve that version or change the binding",

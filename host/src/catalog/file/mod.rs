@@ -86,7 +86,7 @@ impl VersionEntry {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct BindingEntry {
-    scope: Scope,
+    pub scope: Scope,
     enabled: Option<bool>,
     #[serde(default, skip_serializing_if = "is_default")]
     opt_in: bool,
