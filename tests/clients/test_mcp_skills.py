@@ -3,7 +3,7 @@
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.oauth import BearerAuth
-from mcp.extensions.skills import SkillsClientExtension
+from mcp.extensions.skills.client import SkillsClientExtension
 
 pytestmark = pytest.mark.anyio
 PDF = "---\nname: pdf\ndescription: Merges PDFs.\nlicense: MIT\nmetadata:\n  tags: [a, b]\n---\nMerge.\n"

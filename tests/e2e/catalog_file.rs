@@ -123,7 +123,9 @@ async fn nothing_is_removed_unless_asked_and_no_file_undoes_a_withdrawal() {
 
     cli.ok("rollback team/tea@1.0.1");
     // As from another home on this database.
-    std::fs::remove_file(world.home().join("import.key")).unwrap();
+    for name in ["import.key", "import.key.pub"] {
+        std::fs::remove_file(world.home().join(name)).unwrap();
+    }
     assert_eq!(
         cli.ok(&format!("apply {file}")),
         json!({"changes": [], "kept": ["- rollback of team/tea@1.0.1"]})

@@ -247,17 +247,34 @@ impl ServerHandler for Skills {
         })
     }
 
-    async fn on_custom_request(
+    async fn list_skills(
         &self,
-        request: rmcp::model::CustomRequest,
+        request: Option<PaginatedRequestParams>,
         _: Context,
-    ) -> Answer<rmcp::model::CustomResult> {
-        match self.extension(&request.method, &request.params.unwrap_or_default()).await {
-            Some(answer) => answer.map(rmcp::model::CustomResult).map_err(protocol_error),
-            None => {
-                Err(ErrorData::new(rmcp::model::ErrorCode::METHOD_NOT_FOUND, request.method, None))
-            }
-        }
+    ) -> Answer<rmcp::model::ListSkillsResult> {
+        let (skills, next) =
+            self.skill_entries(cursor(request).as_deref()).await.map_err(protocol_error)?;
+        listing!(rmcp::model::ListSkillsResult, skills, next)
+    }
+
+    async fn get_skill(
+        &self,
+        request: rmcp::model::GetSkillRequestParams,
+        _: Context,
+    ) -> Answer<rmcp::model::GetSkillResult> {
+        self.skill_entry(&request.uri).await.map_err(protocol_error)
+    }
+
+    async fn read_resource_directory(
+        &self,
+        request: rmcp::model::ReadResourceDirectoryRequestParams,
+        _: Context,
+    ) -> Answer<ListResourcesResult> {
+        listing!(
+            ListResourcesResult,
+            self.read_folder(&request.uri).await.map_err(protocol_error)?,
+            None
+        )
     }
 
     fn accepted_subscription_filter(

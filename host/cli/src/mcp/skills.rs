@@ -2,49 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use rmcp::model::{GetSkillResult, Resource, Skill};
+use serde_json::json;
 use skillhost::catalog::AgentSkill;
 use skillhost::{Error, ErrorCode, Result, SkillId};
 
-use super::Skills;
 use super::content::{read_uri, uri};
+use super::{Skills, typed};
 use crate::invalid;
 
 pub const EXTENSION: &str = "io.modelcontextprotocol/skills";
 /// Each entry takes a read of its `SKILL.md`.
 const PAGE: usize = 100;
 
-fn entry(id: &SkillId, AgentSkill { front_matter, files, .. }: AgentSkill) -> Value {
+fn entry(id: &SkillId, AgentSkill { front_matter, files, .. }: AgentSkill) -> Result<Skill> {
     let resources: Vec<_> = files
         .iter()
         .map(|file| json!({"uri": uri(id, &file.path), "digest": file.digest, "size": file.size}))
         .collect();
-    json!({"uri": resources[0]["uri"], "frontmatter": front_matter, "resources": resources})
+    let entry =
+        json!({"uri": resources[0]["uri"], "frontmatter": front_matter, "resources": resources});
+    // One entry that breaks the extension's rules would fail a whole listing.
+    let skill =
+        serde_json::from_value::<Skill>(entry).ok().filter(|skill| skill.validate().is_ok());
+    skill.ok_or_else(|| invalid(format!("{id} does not fit the Skills extension")))
 }
 
 impl Skills {
-    /// Nothing for a method that is not the extension's.
-    pub(super) async fn extension(
+    pub(super) async fn skill_entries(
         &self,
-        method: &str,
-        parameters: &Value,
-    ) -> Option<Result<Value>> {
-        let wanted =
-            || read_uri(parameters["uri"].as_str().ok_or_else(|| invalid("give a `uri`"))?);
-        let answer = match method {
-            "skills/list" => self.list_skills(parameters["cursor"].as_str()).await,
-            "skills/get" => async { self.get_skill(wanted()?).await }.await,
-            "resources/directory/read" => async { self.read_folder(wanted()?).await }.await,
-            _ => return None,
-        };
-        Some(answer.map(|mut answer| {
-            (answer["resultType"], answer["ttlMs"], answer["cacheScope"]) =
-                ("complete".into(), 0.into(), "private".into());
-            answer
-        }))
-    }
-
-    async fn list_skills(&self, cursor: Option<&str>) -> Result<Value> {
+        cursor: Option<&str>,
+    ) -> Result<(Vec<Skill>, Option<String>)> {
         let after = cursor.map(str::parse).transpose()?;
         let (offers, mut skills) =
             (self.host.offers(&self.caller, after.as_ref(), PAGE).await?, Vec::new());
@@ -58,23 +46,25 @@ impl Skills {
                     return Err(error);
                 }
                 // Its files cannot be read until the user has consented.
-                skill => skills.extend(skill.ok().map(|skill| entry(id, skill))),
+                skill => skills.extend(skill.and_then(|skill| entry(id, skill)).ok()),
             }
         }
-        Ok(match offers.get(PAGE - 1) {
-            Some(last) => json!({"skills": skills, "nextCursor": last.manifest.id}),
-            None => json!({"skills": skills}),
-        })
+        Ok((skills, offers.get(PAGE - 1).map(|last| last.manifest.id.to_string())))
     }
 
-    async fn get_skill(&self, (id, path): (SkillId, String)) -> Result<Value> {
+    pub(super) async fn skill_entry(&self, wanted: &str) -> Result<GetSkillResult> {
+        let (id, path) = read_uri(wanted)?;
         (path == "SKILL.md")
             .then_some(())
             .ok_or_else(|| invalid("a skill's URI ends in /SKILL.md"))?;
-        Ok(json!({"skill": entry(&id, self.host.agent_skill(&id, &self.caller).await?)}))
+        let skill = entry(&id, self.host.agent_skill(&id, &self.caller).await?)?;
+        Ok(typed(
+            json!({"skill": skill, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}),
+        ))
     }
 
-    async fn read_folder(&self, (id, folder): (SkillId, String)) -> Result<Value> {
+    pub(super) async fn read_folder(&self, wanted: &str) -> Result<Vec<Resource>> {
+        let (id, folder) = read_uri(wanted)?;
         let (start, mut children) =
             (if folder.is_empty() { folder } else { folder + "/" }, BTreeMap::new());
         for file in self.host.agent_skill(&id, &self.caller).await?.files {
@@ -86,7 +76,7 @@ impl Skills {
             children.insert(name.to_owned(), json!({"uri": uri(&id, &format!("{start}{name}")), "name": name, "mimeType": media_type.unwrap_or("application/octet-stream")}));
         }
         (!children.is_empty())
-            .then(|| json!({"resources": children.into_values().collect::<Vec<_>>()}))
+            .then(|| children.into_values().map(typed).collect())
             .ok_or_else(|| Error::new(ErrorCode::NotFound, "there is no such directory"))
     }
 }
