@@ -58,8 +58,8 @@ def test_an_operator_reviews_approves_grants_binds_and_tries_a_message(home, pag
 
     follow(page, "Review")
     follow(page, "acme/weather")
-    expect(page.locator(".diff .minus").last).to_have_text("-Be brief.")
-    expect(page.locator(".diff .plus").last).to_have_text("+Be exact.")
+    expect(page.locator(".diff .minus").first).to_have_text("-Be brief.")
+    expect(page.locator(".diff .plus").first).to_have_text("+Be exact.")
     submit(page, "Approve", Reason="read it")
     expect(page.get_by_role("row", name="1.1.0")).to_contain_text("approved")
 
@@ -141,4 +141,4 @@ def test_a_skills_html_is_shown_as_text(home, page):
         page.reload()
         expect(page.locator("main")).to_contain_text(HTML)
         expect(page.locator("main img, #injected")).to_have_count(0)
-    expect(page.locator(".diff")).to_contain_text(r"\u{202e}")
+    expect(page.locator(".diff").first).to_contain_text(r"\u{202e}")

@@ -177,7 +177,12 @@ async def test_a_large_catalog_offers_only_find_load_and_call(home, connect):
     home.example("text-stats")
     home.skill("coach", files={"instructions.md": "Be kind.\n"})
     async with connect(search=True) as client:
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["find_skills", "load_skill", "call_tool"]
+        assert [tool.name for tool in (await client.list_tools()).tools] == [
+            "find_skills",
+            "load_skill",
+            "call_tool",
+            "upload_file",
+        ]
         found = (await client.call_tool("find_skills", {"query": "count the words"})).structured_content["skills"]
         call = {"name": found[0]["tools"][0]["name"], "arguments": {"text": "a b c"}}
         assert (await client.call_tool("call_tool", call)).structured_content["words"] == 3

@@ -14,7 +14,7 @@ use crate::types::{Result, SkillId, check_id};
 pub struct Filter<S = ()> {
     /// Of this skill.
     pub skill: Option<SkillId>,
-    /// Of this user.
+    /// Of this user. With `org`, an empty one stands for its callers with no user.
     pub user: Option<String>,
     /// Of this organization.
     pub org: Option<String>,
@@ -41,7 +41,8 @@ impl<S: Serialize> Filter<S> {
         read: impl Fn(R, &mut Weight) -> Result<T>,
     ) -> Result<Vec<T>> {
         let (reach, status) = (actor.reach()?, json!(self.status));
-        [&self.user, &self.org, &self.before]
+        let user = self.user.as_ref().filter(|user| !user.is_empty() || self.org.is_none());
+        [user, self.org.as_ref(), self.before.as_ref()]
             .into_iter()
             .flatten()
             .try_for_each(|id| check_id(id))?;
