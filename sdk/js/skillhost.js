@@ -48,7 +48,7 @@ function schemas({ input = { type: "object" }, output, ...unknown }) {
 export function tool(name, { description, idempotency, approval, hidden, ...rest }, run) {
   if (tools.has(name)) throw new Error(`there are two tools named ${name}`);
   const call = async (input) => parsed(rest.output, await run(await parsed(rest.input, input, "invalid_input")), "invalid_output");
-  // zod compiles a schema when it is first used, which would otherwise be in every call. No field takes this value, so no refinement runs.
+  // zod compiles a schema when it is first used, which would otherwise be in every call. A typed field refuses this value before any refinement runs.
   for (const schema of [rest.input, rest.output].filter((it) => it?.["~standard"]?.vendor === "zod" && it.shape)) {
     parsed(schema, Object.fromEntries(Object.keys(schema.shape).map((key) => [key, Symbol()])), "").catch(() => {});
   }
