@@ -103,7 +103,7 @@ impl Samples {
         Failure {
             own_code: Some(error.own_code().to_string())
                 .filter(|code| error.code() == ErrorCode::SkillFailed && is_name(code)),
-            sample: self.seal(run, &sample).ok().filter(|_| !is_sampled),
+            sample: if is_sampled { None } else { self.seal(run, &sample).ok() },
         }
     }
 

@@ -50,8 +50,8 @@ pub(crate) async fn pass(storage: &Storage) -> Result<Pass> {
     let mut pass = Pass::default();
     for (table, column, context) in SEALED {
         let key = Table::named(table).map_or("", |table| table.key);
-        let (width, mut after) =
-            (key.split(", ").count(), vec![String::new(); key.split(", ").count()]);
+        let width = key.split(", ").count();
+        let mut after = vec![String::new(); width];
         let values = text::list((1..=width).map(|n| format!("${n}")));
         let page = format!(
             "SELECT * FROM {table} WHERE ({key}) > ({values}) AND {column} IS NOT NULL ORDER BY {key} LIMIT {PAGE}"
